@@ -11,11 +11,6 @@
 namespace strain::fuzz {
 namespace {
 
-std::string signal_name(int number) {
-  const char* name = sigabbrev_np(number);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", number);
-}
-
 struct Wording {
   std::string kind;
   std::string what;
@@ -43,6 +38,11 @@ Wording wording_of(const Ending& ending, const Limits& limits, const CrashReport
 }
 
 }  // namespace
+
+std::string signal_name(int number) {
+  const char* name = sigabbrev_np(number);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", number);
+}
 
 Death explain_death(const Ending& ending, const Limits& limits, bool in_engine, Finding suspect) {
   const CrashReport report = read_crash_report(ending.log);

@@ -18,7 +18,7 @@ struct Remains {
 
 Remains remains_in(const std::filesystem::path& folder);
 
-/// The folder's summary, without its findings. Throws std::exception unless it has one.
+/// What `summary_from` reads of the folder's summary. Throws std::exception unless it has one.
 Summary summary_in(const std::filesystem::path& folder);
 
 class Folder {

@@ -39,8 +39,8 @@ struct LaterFormat : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// All but the findings, which have files of their own. Empty for text that is not a campaign's
-/// summary.
+/// The fuzzer, jobs, seconds and totals. Empty for text that is not a campaign's summary. Throws
+/// LaterFormat.
 std::optional<Summary> summary_from(std::string_view text);
 /// All but the inputs and the log. Empty for text that is not a finding.json.
 std::optional<SavedFinding> finding_from(std::string_view text);

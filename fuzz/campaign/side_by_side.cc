@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 
+#include "fuzz/finding/detail.h"
 #include "fuzz/model/format.h"
 #include "fuzz/model/shape.h"
 #include "fuzz/program/text.h"
@@ -59,11 +60,6 @@ Difference shown_by(const Finding& finding) {
       {"stray-write", Difference::value}};
   const auto found = by_kind.find(finding.kind);
   return found == by_kind.end() ? Difference::error : found->second;
-}
-
-std::string detail_of(const Finding& finding, std::string_view label) {
-  const auto found = std::ranges::find(finding.details, label, &Detail::label);
-  return found == finding.details.end() ? "" : found->text;
 }
 
 Differences between(const Side& a, const Side& b) {

@@ -25,9 +25,7 @@ Action declare(Options& options) {
                Options::Need::required);
   options.text("--engine", choice.engine, "What runs the corpus (default: the campaigns' engine)",
                Options::Need::optional);
-  options.one_of("--sanitizer", choice.sanitizer,
-                 "Which build (default: address, where there is one)",
-                 {"address", "thread", "none"});
+  options.sanitizer(choice.sanitizer);
   options.limits(merge.limits);
   return [](bool json) {
     merge.out = out;

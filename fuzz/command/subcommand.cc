@@ -18,12 +18,16 @@ void Options::engine(Choice& choice, Need need) {
 void Options::build(Choice& choice) {
   one_of("--target", choice.target, "What to run",
          {"programs", "schedules", "lifetimes", "parsers"});
-  one_of("--sanitizer", choice.sanitizer, "Which build (default: address, where there is one)",
-         {"address", "thread", "none"});
+  sanitizer(choice.sanitizer);
   text("--cpu", choice.cpu, "libtorch's kernels: default, avx2 or avx512 (default: its own choice)",
        Need::optional);
   text("--device", choice.device, "Where libtorch computes: cpu or cuda (default: cpu)",
        Need::optional);
+}
+
+void Options::sanitizer(std::string& name) {
+  one_of("--sanitizer", name, "Which build (default: address, where there is one)",
+         {"address", "thread", "none"});
 }
 
 void Options::limits(Limits& limits) {

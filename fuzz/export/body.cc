@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fuzz/export/check.h"
+#include "fuzz/finding/detail.h"
 
 namespace strain::fuzz::exporting {
 namespace {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "fuzz/finding/detail.h"
 #include "fuzz/ops/rules.h"
 #include "fuzz/program/text.h"
 
@@ -51,7 +52,7 @@ void Check::remember() {
     return;
   const std::string now = is_stray ? stray_place() : place_of(*last.destination);
   before_ = code_.fresh("as_before");
-  code_.statement(fmt::format("{}{} = {}", code_.is_python() ? "" : "const auto ", before_, now));
+  code_.declare(before_, now, "const auto");
 }
 
 void Check::results() {
@@ -225,8 +226,7 @@ void Check::aliasing() {
       if (operand.count() == 0) continue;
       const std::int64_t size = format_of(operand.dtype).bytes;
       const std::string distance = code_.fresh("bytes_apart");
-      code_.statement(fmt::format("{}{} = {}", code_.is_python() ? "" : "const auto ", distance,
-                                  bytes_between(operand, tensor)));
+      code_.declare(distance, bytes_between(operand, tensor), "const auto");
       const auto end = static_cast<std::int64_t>(extent(operand.shape, operand.strides, 0));
       code_.open(fmt::format(
           fmt::runtime(code_.is_python() ? "if {0} <= {1} < {2}" : "if ({0} <= {1} && {1} < {2})"),

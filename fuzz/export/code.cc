@@ -70,6 +70,11 @@ void Code::line(std::string_view text) {
 
 void Code::statement(std::string_view text) { line(std::string(text) + (is_python() ? "" : ";")); }
 
+void Code::declare(std::string_view id, std::string_view value, std::string_view type) {
+  const std::string assignment = fmt::format("{} = {}", id, value);
+  statement(is_python() ? assignment : fmt::format("{} {}", type, assignment));
+}
+
 void Code::comment(std::string_view text) { line(trimmed(commented(text, dialect_))); }
 
 void Code::open(std::string_view head) {

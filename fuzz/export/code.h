@@ -23,6 +23,8 @@ class Code {
   void line(std::string_view text);
   /// The same with the dialect's end of a statement.
   void statement(std::string_view text);
+  /// The statement that declares `id`, in C++ as a `type`.
+  void declare(std::string_view id, std::string_view value, std::string_view type = "auto");
   /// `text` may be anything.
   void comment(std::string_view text);
   /// Starts a block. The brace or the colon after `head` is added.

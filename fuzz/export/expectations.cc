@@ -164,7 +164,7 @@ void Expectations::picks(std::string_view what, std::string_view items, std::str
   define_equal();
   define(kPicks, kPicksInPython, {"<cstdint>"});
   const std::string name = code_.fresh("all_items");
-  code_.statement(fmt::format("{}{} = {}", code_.is_python() ? "" : "const auto ", name, items));
+  code_.declare(name, items, "const auto");
   const auto picked = [&](std::string_view indices) {
     const std::string values = fmt::format("picked_by({}, {})", indices, name);
     return in_any_order ? sorted(values) : values;

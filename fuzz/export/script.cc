@@ -4,8 +4,10 @@
 #include <map>
 
 #include "fuzz/export/identifiers.h"
+#include "fuzz/finding/detail.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/statements.h"
+#include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/whole.h"
 
@@ -129,7 +131,7 @@ class Walk {
       step.operands.push_back(variables_.at(name));
     if (line.form != Form::plain)
       step.destination = line.form == Form::out ? variables_.at(instruction.out) : step[0];
-    step.compute = plan.results.empty() && !line.operands.empty() ? line[0].dtype : plan.compute;
+    step.compute = filed_dtype(line, plan);
     step.answer = plan.legality == Legality::valid ? Answer::result : Answer::result_or_refusal;
     step.is_deferred = is_deferring_;
     return step;
@@ -279,11 +281,6 @@ Script script_of(const Exhibit& exhibit, const EngineInfo& engine) {
   mark_uses(script);
   choose_memory(script);
   return script;
-}
-
-std::string_view detail_of(const Finding& finding, std::string_view label) {
-  const auto found = std::ranges::find(finding.details, label, &Detail::label);
-  return found == finding.details.end() ? std::string_view() : found->text;
 }
 
 }  // namespace strain::fuzz::exporting

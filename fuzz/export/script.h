@@ -88,7 +88,4 @@ struct Script {
 /// Of `engine`, it reads `runs_whole` and which ops have views.
 Script script_of(const Exhibit& exhibit, const EngineInfo& engine);
 
-/// The text of the finding's first detail under `label`, or nothing.
-std::string_view detail_of(const Finding& finding, std::string_view label);
-
 }  // namespace strain::fuzz::exporting

@@ -10,6 +10,16 @@
 namespace strain::fuzz {
 namespace {
 
+/// The shortest spelling of a value of `dtype`.
+Scalar literal(Real value, DType dtype) {
+  if (dtype == DType::boolean) return value != 0;
+  const bool is_whole = value == std::trunc(value) && std::fabs(value) < 1e6L;
+  if (!is_floating(dtype) || (is_whole && (value != 0 || !std::signbit(value))))
+    return static_cast<std::int64_t>(value);
+  const double shortest = std::strtod(print_real(value, dtype).c_str(), nullptr);
+  return rounded(shortest, dtype) == value ? shortest : static_cast<double>(value);
+}
+
 Arguments arguments_of(const Instruction& line) {
   return {line.attributes, find_op(line.op)->defaults};
 }
@@ -73,11 +83,7 @@ void set_values(Instruction& line, const Reals& values) {
   const auto spelled = [&](Real value) {
     return literal(clamped(value, layout.dtype), layout.dtype);
   };
-  const auto is_like_first = [&](Real value) {
-    return std::isnan(value) ? std::isnan(values[0])
-                             : value == values[0] && std::signbit(value) == std::signbit(values[0]);
-  };
-  if (std::ranges::all_of(values, is_like_first))
+  if (std::ranges::all_of(values, [&](Real value) { return is_same(value, values[0]); }))
     return line.set("value", value_of(spelled(values.empty() ? 1 : values[0])));
   List list;
   list.reserve(values.size());
@@ -105,6 +111,10 @@ Ints packed_strides(const Layout& layout) {
   return strides;
 }
 
+bool is_same(Real a, Real b) {
+  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+}
+
 Real clamped(Real value, DType dtype) {
   const Format& format = format_of(dtype);
   if (!is_floating(dtype))
@@ -112,15 +122,6 @@ Real clamped(Real value, DType dtype) {
   if (value == 0 || !std::isfinite(value)) return value;
   return std::copysign(rounded(std::clamp(std::fabs(value), format.tiny, format.max), dtype),
                        value);
-}
-
-Scalar literal(Real value, DType dtype) {
-  if (dtype == DType::boolean) return value != 0;
-  const bool is_whole = value == std::trunc(value) && std::fabs(value) < 1e6L;
-  if (!is_floating(dtype) || (is_whole && (value != 0 || !std::signbit(value))))
-    return static_cast<std::int64_t>(value);
-  const double shortest = std::strtod(print_real(value, dtype).c_str(), nullptr);
-  return rounded(shortest, dtype) == value ? shortest : static_cast<double>(value);
 }
 
 }  // namespace strain::fuzz

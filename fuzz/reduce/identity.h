@@ -11,7 +11,7 @@ namespace strain::fuzz {
 
 struct Identity {
   std::string title;
-  /// The oracle's own finding for the reduced program, without its input and details.
+  /// The oracle's own finding for the reduced program, as `sign_of` cuts it down.
   Finding sign = {};
   /// The op to blame, and all that fail on the same program in the same way. Empty for the targets
   /// that have no ops.
@@ -25,7 +25,7 @@ struct Identity {
 /// What an identity keeps of a finding. The stack is that of `with_stack`.
 Finding sign_of(const Finding& finding, const Finding& with_stack);
 
-/// "tril, triu: wrong value (non-contiguous destination)"
+/// "tril, triu: wrong value (strided destination)"
 std::string title_of(const Identity& identity);
 
 /// Whether what was `found` is the bug that is `known`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "fuzz/finding/detail.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/compare.h"
 #include "fuzz/oracle/whole.h"
@@ -40,9 +41,7 @@ bool is_from_allocator(std::string_view message) {
 
 /// The first frame that has a name of its own, which a lambda has not.
 std::string site_of(const Finding& finding) {
-  const auto stack = std::ranges::find(finding.details, "stack", &Detail::label);
-  if (stack == finding.details.end()) return {};
-  for (const std::string_view frame : split(stack->text, '\n')) {
+  for (const std::string_view frame : split(detail_of(finding, "stack"), '\n')) {
     const std::size_t end = frame.find(" at ");
     if (end != std::string_view::npos && !frame.starts_with("operator"))
       return std::string(frame.substr(0, end));

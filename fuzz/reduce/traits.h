@@ -63,7 +63,7 @@ std::vector<std::string> names_of(Traits traits, const Op& op);
 /// A name that `op` has no trait for is left out.
 Traits traits_named(const std::vector<std::string>& names, const Op& op);
 
-/// "needs a non-contiguous input; passes when it is contiguous", for any trait but an attribute.
+/// "needs a non-contiguous input; passes when contiguous", for any trait but an attribute.
 std::string_view sentence_for(Trait trait);
 
 }  // namespace strain::fuzz

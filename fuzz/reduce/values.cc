@@ -18,10 +18,6 @@ constexpr std::array<Real, 6> kPlainValues = {1, 0, 2, 9, 3, -1};
 constexpr std::array<std::string_view, 3> kPlainFills = {"arange", "ints", "positive"};
 constexpr std::array<unsigned, 4> kAwkward = {kHasNan, kHasInfinity, kHasNegativeZero, kHasRemote};
 
-bool is_same(Real a, Real b) {
-  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
-}
-
 long oddness(Real value, DType dtype) {
   const auto* plain =
       std::ranges::find_if(kPlainValues, [&](Real each) { return is_same(each, value); });

@@ -66,8 +66,8 @@ Html facts_of(const Entry& entry) {
   if (entry.ops.size() > 1 || (!entry.ops.empty() && entry.ops[0] != entry.finding.op))
     add("ops", html("<code>{}</code>", joined(entry.ops, ", ")));
   Html symptoms;
-  for (const Symptom& symptom : entry.also)
-    symptoms += html("<p>{} <code class='note'>{}</code></p>", symptom.title, symptom.path);
+  for (const Also& also : entry.also)
+    symptoms += html("<p>{} <code class='note'>{}</code></p>", also.title, also.path);
   add("also as", symptoms);
   add("first seen", html("after {}", duration(entry.seconds)));
   if (!entry.path.empty()) add("file", html("<code>{}</code>", entry.path));

@@ -3,6 +3,7 @@
 #include "fuzz/ops/table.h"
 #include "fuzz/program/dtype.h"
 #include "fuzz/report/sections.h"
+#include "fuzz/worker/status.h"
 
 namespace strain::fuzz::report {
 namespace {
@@ -86,8 +87,7 @@ Html draw(HeatMap map, const Record& record, bool is_open) {
 Html heat_maps_of(const Record& record) {
   Strings dtypes;
   for (const DType dtype : kDTypes) dtypes.emplace_back(name_of(dtype));
-  const Strings layouts = {"empty",    "0-dim",       "contiguous", "gapped",
-                           "permuted", "overlapping", "aliased"};
+  const Strings layouts(kLayoutNames.begin(), kLayoutNames.end());
   const Strings outcomes(kOutcomes.begin(), kOutcomes.end());
   Html maps =
       draw({"dtypes", "Op × dtype", &OpRecord::dtypes, dtypes, findings_of_dtype}, record, true);

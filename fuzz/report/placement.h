@@ -8,7 +8,7 @@
 namespace strain::fuzz::report {
 
 struct Placement {
-  /// "input", "out", "result" and so on.
+  /// "input", "destination", "result" and so on.
   std::string role;
   std::string name;
   std::string dtype;

@@ -104,9 +104,9 @@ class Fields {
     fields.read("text", detail.text);
   }
 
-  static void read_fields(const Fields& fields, Symptom& symptom) {
-    fields.read("title", symptom.title);
-    fields.read("path", symptom.path);
+  static void read_fields(const Fields& fields, Also& also) {
+    fields.read("title", also.title);
+    fields.read("path", also.path);
   }
 
   static void read_fields(const Fields& fields, Rate& rate) {

@@ -16,11 +16,13 @@ using Counts = std::map<std::string, std::uint64_t, std::less<>>;
 
 inline constexpr std::array kOutcomes = {"ran", "undecided", "refused", "unsupported"};
 
-struct Symptom {
+/// Another way in which a finding's bug shows.
+struct Also {
   std::string title;
   std::string path;
 };
 
+/// Unsigned, so that a negative count is damage.
 struct Rate {
   std::uint64_t failed = 0;
   std::uint64_t runs = 0;
@@ -34,7 +36,7 @@ struct Entry {
   bool is_known = false;
   Strings needs;
   Strings ops;
-  std::vector<Symptom> also;
+  std::vector<Also> also;
   Rate reproduces;
   std::string replay;
   std::string log;
@@ -47,13 +49,6 @@ struct OpRecord {
   Counts outcomes;
   Counts dtypes;
   Counts layouts;
-};
-
-struct Moment {
-  double seconds = 0;
-  std::uint64_t corpus = 0;
-  std::uint64_t coverage = 0;
-  std::uint64_t findings = 0;
 };
 
 struct Record {

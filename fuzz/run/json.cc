@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "fuzz/campaign/summary.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/run/render.h"
 
@@ -62,7 +63,7 @@ std::string json_of(const Diagnosis& diagnosis) {
   for (const Unseen& each : diagnosis.unseen)
     unseen.push_back({{"program", each.program}, {"reason", each.reason}});
   const Json value = {
-      {"format", 1},
+      {"format", kJsonFormat},
       {"verdict", name_in(kVerdicts, diagnosis.verdict)},
       {"findings", findings},
       {"undisturbed", diagnosis.undisturbed ? of_outcome(*diagnosis.undisturbed) : Json()},

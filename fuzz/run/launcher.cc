@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 
 #include "fuzz/campaign/catalog.h"
+#include "fuzz/campaign/death.h"
 #include "fuzz/run/executable.h"
 
 namespace strain::fuzz::run {
@@ -42,11 +42,8 @@ std::string describe(const Outcome& outcome) {
   switch (outcome.end) {
     case Outcome::End::exited:
       return fmt::format("exits with status {}", outcome.code);
-    case Outcome::End::signalled: {
-      const char* name = sigabbrev_np(outcome.code);
-      return name == nullptr ? fmt::format("is killed by signal {}", outcome.code)
-                             : fmt::format("is killed by SIG{}", name);
-    }
+    case Outcome::End::signalled:
+      return "is killed by " + signal_name(outcome.code);
     case Outcome::End::timed_out:
       return "runs past the time limit";
     case Outcome::End::deadlocked:

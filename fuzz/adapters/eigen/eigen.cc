@@ -92,7 +92,7 @@ class EigenAdapter final : public Adapter {
     const Op& op = *find_op(call.op);
     if (call.form != Form::plain) {
       const Handle& destination = call.form == Form::out ? *call.out : *call.operands[0];
-      assign(runner, op, call, std::any_cast<const Tensor&>(destination));
+      op.run_into(runner, call, std::any_cast<const Tensor&>(destination));
       return {};
     }
     Line line = {runner, call, {}};
@@ -119,19 +119,6 @@ class EigenAdapter final : public Adapter {
   }
 
  private:
-  static void assign(const Runner& runner, const Op& op, const Call& call,
-                     const Tensor& destination) {
-    const auto& [dtype, shape] = call.results[0];
-    if (destination.layout.shape != shape) throw Unsupported("a map cannot be resized");
-    if (destination.layout.dtype == dtype && is_dense(destination.layout)) {
-      op.run({runner, call, {runner.read(destination, shape, dtype)}});
-      return;
-    }
-    const Dense result = allocate(dtype, shape);
-    op.run({runner, call, {result}});
-    runner.write(destination, result);
-  }
-
   int threads_ = 0;
   std::shared_ptr<const Device> device_;
 };

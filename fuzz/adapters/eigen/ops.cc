@@ -403,6 +403,16 @@ std::map<std::string_view, Op> all_ops() {
 
 }  // namespace
 
+void Op::run_into(const Runner& runner, const Call& call, const Tensor& destination) const {
+  const auto& [dtype, shape] = call.results[0];
+  if (destination.layout.shape != shape) throw Unsupported("a map cannot be resized");
+  if (destination.layout.dtype == dtype && is_dense(destination.layout))
+    return run({runner, call, {runner.read(destination, shape, dtype)}});
+  const Dense result = allocate(dtype, shape);
+  run({runner, call, {result}});
+  runner.write(destination, result);
+}
+
 const Op* find_op(std::string_view name) {
   static const std::map<std::string_view, Op> ops = all_ops();
   const auto found = ops.find(name);

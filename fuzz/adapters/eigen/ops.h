@@ -25,6 +25,10 @@ struct Op {
   /// The op computes in the dtypes for which this is compiled.
   std::string_view kernel;
   void (*run)(const Line&);
+
+  /// For an in-place or `out=` form. Throws Unsupported unless `destination` has the result's
+  /// shape.
+  void run_into(const Runner& runner, const Call& call, const Tensor& destination) const;
 };
 
 /// Null if Eigen has no such op.

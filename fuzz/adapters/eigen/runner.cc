@@ -91,9 +91,9 @@ std::int64_t count(const Ints& shape) {
   return product;
 }
 
-Ints padded(Ints items, std::int64_t filler, std::size_t rank) {
-  if (items.size() > rank) throw Unsupported("no kernel is compiled for this rank");
-  items.insert(items.begin(), rank - items.size(), filler);
+Ints padded(Ints items, std::int64_t filler) {
+  if (std::ssize(items) > kRank) throw Unsupported("no kernel is compiled for this rank");
+  items.insert(items.begin(), kRank - items.size(), filler);
   return items;
 }
 

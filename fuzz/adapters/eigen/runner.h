@@ -14,8 +14,8 @@ struct Tensor {
 };
 
 std::int64_t count(const Ints& shape);
-/// With `filler` before its items, up to `rank` of them. Throws Unsupported if it has more.
-Ints padded(Ints items, std::int64_t filler = 1, std::size_t rank = kRank);
+/// With `filler` before its items, up to kRank of them. Throws Unsupported if it has more.
+Ints padded(Ints items, std::int64_t filler = 1);
 
 Dense allocate(DType dtype, Ints shape);
 /// The same memory.

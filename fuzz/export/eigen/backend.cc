@@ -114,22 +114,14 @@ class EigenBackend final : public exporting::Backend {
     Call call = {step.op->name, step.form, {}, nullptr, step.args(), step.meant, step.compute};
     for (const Variable& operand : step.operands) call.operands.push_back(&tensors_.at(operand.id));
 
-    if (!step.destination) {
-      Line line = {runner, call, {}};
-      for (const Variable& result : step.results) {
-        const Dense& memory = line.results.emplace_back(allocate(result.dtype, result.shape));
-        maps_.add(memory, result.id);
-        tensors_[result.id] = tensor_of(memory);
-      }
-      return op->run(line);
+    if (step.destination) return op->run_into(runner, call, held(*step.destination));
+    Line line = {runner, call, {}};
+    for (const Variable& result : step.results) {
+      const Dense& memory = line.results.emplace_back(allocate(result.dtype, result.shape));
+      maps_.add(memory, result.id);
+      tensors_[result.id] = tensor_of(memory);
     }
-    const Tensor& destination = held(*step.destination);
-    const auto& [dtype, shape] = step.meant[0];
-    if (destination.layout.dtype == dtype && is_dense(destination.layout))
-      return op->run({runner, call, {runner.read(destination, shape, dtype)}});
-    const Dense result = allocate(dtype, shape);
-    op->run({runner, call, {result}});
-    runner.write(destination, result);
+    op->run(line);
   }
 
   const Tensor& held(const Variable& tensor) const {

@@ -48,8 +48,7 @@ const Row& row_of(const Step& step) {
     add("roll", {"0 shifts ; dims"});
     add("tril triu", {"0 ; diagonal"});
     add("neg abs sign exp expm1 log log1p sqrt rsqrt reciprocal sin cos tanh sigmoid relu erf "
-        "floor "
-        "ceil round",
+        "floor ceil round",
         {});
     add("gelu", {"0 ; approximate", kFunctional});
     add("add sub", {"0 1|other ; alpha"});

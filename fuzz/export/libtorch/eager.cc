@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "fuzz/finding/detail.h"
+
 namespace strain::fuzz::exporting::libtorch {
 namespace {
 
@@ -83,7 +85,7 @@ bool Eager::has_gradients() const {
 }
 
 void Eager::assign(std::string_view id, std::string_view value) {
-  code.statement(fmt::format("{}{} = {}", code.is_python() ? "" : "at::Tensor ", id, value));
+  code.declare(id, value, "at::Tensor");
 }
 
 std::string Eager::flat_in_python(const Step& step) {
@@ -143,7 +145,7 @@ void Eager::compute(const Step& step) {
         fmt::format("auto [{}, {}] = {}", step.results[0].id, step.results[1].id, call));
   }
   pieces_ = code.fresh("all_pieces");
-  code.statement(fmt::format("{}{} = {}", code.is_python() ? "" : "auto ", pieces_, call));
+  code.declare(pieces_, call);
   for (std::size_t k = 0; k < step.results.size(); ++k) {
     if (!step.results[k].is_used) continue;
     assign(step.results[k].id,

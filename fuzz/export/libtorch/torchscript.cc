@@ -47,15 +47,11 @@ class TorchScript final : public Eager {
         input = fmt::format("{}({})", code.is_python() ? "copy.deepcopy" : "deep_copy", input);
     }
     code.comment("The executor optimises a graph once it has profiled it.");
-    if (has_gradients()) {
-      // The parts that autodiff takes over are graphs of their own, which the second run profiles.
-      code.statement(call(rehearsed));
-      keep("last_rehearsal", rehearsed);
-    } else {
-      code.statement(call(rehearsed));
-    }
+    code.statement(call(rehearsed));
+    // The parts that autodiff takes over are graphs of their own, which a second run profiles.
+    if (has_gradients()) code.declare("last_rehearsal", call(rehearsed));
     if (script.outputs.empty()) return code.statement(call(inputs_));
-    keep("all_outputs", inputs_);
+    code.declare("all_outputs", call(inputs_));
     for (std::size_t k = 0; k < script.outputs.size(); ++k)
       assign(script.outputs[k].id, item("all_outputs", k));
   }
@@ -86,11 +82,6 @@ class TorchScript final : public Eager {
     return fmt::format(
         fmt::runtime(code.is_python() ? "the_unit.f({})" : "the_unit.get_function(\"f\")({{{}}})"),
         joined(arguments, ", "));
-  }
-
-  void keep(std::string_view name, const std::vector<std::string>& arguments) {
-    code.statement(
-        fmt::format("{}{} = {}", code.is_python() ? "" : "auto ", name, call(arguments)));
   }
 
   std::string item(std::string_view tuple, std::size_t index) const {

@@ -91,7 +91,7 @@ class MlxBackend final : public exporting::Backend {
     Layout layout = declared_layout(step.args());
     const bool borrows = script.needs_guard || script.exhibit.finding.kind == "stray-write";
     if (!borrows && step.is_plain() && has_new_strides(layout)) {
-      return assign(tensor.id, copy_of(step, layout.shape), code);
+      return code.declare(tensor.id, copy_of(step, layout.shape));
     }
     const std::string flat = borrows ? borrowed(step) : copy_of(step, {std::ssize(step.storage)});
     // Python can point at a guard page only from the element before it.
@@ -99,10 +99,8 @@ class MlxBackend final : public exporting::Backend {
     const char* const pattern = code.is_python()
                                     ? "mx.as_strided({}, shape={}, strides={}, offset={})"
                                     : "mx::as_strided({}, {}, {}, {})";
-    assign(tensor.id,
-           fmt::format(fmt::runtime(pattern), flat, literal(layout.shape, code),
-                       literal(layout.strides, code), layout.offset),
-           code);
+    code.declare(tensor.id, fmt::format(fmt::runtime(pattern), flat, literal(layout.shape, code),
+                                        literal(layout.strides, code), layout.offset));
   }
 
   void compute(const Line& step) override {
@@ -136,10 +134,8 @@ class MlxBackend final : public exporting::Backend {
     const std::string cotangent =
         step.operands.size() > 1 ? step[1].id : filled("ones", step[0].shape, step[0].dtype);
     const std::string gradients = code.fresh("leaf_grads");
-    assign(gradients,
-           fmt::format("{}({}, {}, {}){}", mx("vjp"), function, list(leaves), list({cotangent}),
-                       code.is_python() ? "[1]" : ".second"),
-           code);
+    code.declare(gradients, fmt::format("{}({}, {}, {}){}", mx("vjp"), function, list(leaves),
+                                        list({cotangent}), code.is_python() ? "[1]" : ".second"));
     for (std::size_t k = 0; k < leaves.size(); ++k) {
       const std::string latest = fmt::format("{}[{}]", gradients, k);
       std::string& total = gradients_[leaves[k]];
@@ -152,7 +148,7 @@ class MlxBackend final : public exporting::Backend {
   void grad(const Line& step) override {
     const std::string& total = gradients_[step[0].id];
     const std::string& id = step.results[0].id;
-    assign(id, total.empty() ? filled("zeros", step[0].shape, step[0].dtype) : total, code);
+    code.declare(id, total.empty() ? filled("zeros", step[0].shape, step[0].dtype) : total);
     if (total.empty()) evaluate({id});
   }
 
@@ -296,7 +292,7 @@ class MlxBackend final : public exporting::Backend {
     for (const mx::array& result : results) {
       const std::size_t k = ids.size();
       ids.push_back(k < step.results.size() ? step.results[k].id : code.fresh("some_result"));
-      assign(ids.back(), printer.text(result), code);
+      code.declare(ids.back(), printer.text(result));
     }
     return ids;
   }
@@ -306,7 +302,7 @@ class MlxBackend final : public exporting::Backend {
     const std::string primals = code.fresh("leaf_values");
     code.open(fmt::format("auto {} = [&](const std::vector<mx::array>& {})", name, primals));
     for (std::size_t k = 0; k < leaves.size(); ++k) {
-      assign(leaves[k], fmt::format("{}[{}]", primals, k), code);
+      code.declare(leaves[k], fmt::format("{}[{}]", primals, k));
     }
   }
 

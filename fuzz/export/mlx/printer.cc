@@ -66,10 +66,6 @@ std::string list_text(const std::string& items, const exporting::Code& code) {
   return code.is_python() ? "[" + items + "]" : "{" + items + "}";
 }
 
-void assign(const std::string& id, const std::string& value, exporting::Code& code) {
-  code.statement(fmt::format("{}{} = {}", code.is_python() ? "" : "auto ", id, value));
-}
-
 Printer::Printer(const Arrays& results, bool is_failing, exporting::Code& code)
     : is_failing_(is_failing), code_(code) {
   for (const mx::array& result : results) use(result);
@@ -89,7 +85,7 @@ std::string Printer::text(const mx::array& array) {
   if (name.empty()) {
     const std::string value = call(array);
     name = code_.fresh(array->name + "_result");
-    assign(name, value, code_);
+    code_.declare(name, value);
   }
   return name;
 }
@@ -215,7 +211,7 @@ std::string Printer::python_scatter(const mx::Expression& call) {
   const std::string indices = texts(std::get<Arrays>(call.arguments[1]));
   if (call.name == "scatter") {
     const std::string copy = code_.fresh("scatter_result");
-    assign(copy, fmt::format("mx.array({})", target), code_);
+    code_.declare(copy, fmt::format("mx.array({})", target));
     code_.statement(fmt::format("{}[{}] = {}", copy, indices, updates));
     return copy;
   }

@@ -40,7 +40,5 @@ std::string qualified(std::string name, const exporting::Code& code);
 std::string dtype_text(DType dtype, const exporting::Code& code);
 /// "{a, b}", or "[a, b]".
 std::string list_text(const std::string& items, const exporting::Code& code);
-/// The statement that declares `id`.
-void assign(const std::string& id, const std::string& value, exporting::Code& code);
 
 }  // namespace strain::fuzz::mlx

@@ -121,7 +121,7 @@ class Native final : public Backend {
           fmt::format("auto [{}, {}] = {}", step.results[0].id, step.results[1].id, call));
     }
     pieces_ = code.fresh("all_pieces");
-    code.statement(fmt::format("auto {} = {}", pieces_, call));
+    code.declare(pieces_, call);
     for (std::size_t k = 0; k < step.results.size(); ++k) {
       if (step.results[k].is_used) assign(step.results[k].id, fmt::format("{}.at({})", pieces_, k));
     }
@@ -177,7 +177,7 @@ class Native final : public Backend {
   }
 
   void assign(std::string_view id, std::string_view value) {
-    code.statement(fmt::format("strain::Tensor {} = {}", id, value));
+    code.declare(id, value, "strain::Tensor");
   }
 
   std::string spell(const Step& step, std::string_view key) {

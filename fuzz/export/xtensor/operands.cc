@@ -80,12 +80,12 @@ void Operands::evaluate(const Variable& tensor, const std::string& expression) {
 void Operands::adopt(const Variable& tensor, const std::string& expression) {
   // Indices are of std::size_t.
   if (tensor.dtype == DType::i64) return evaluate(tensor, expression);
-  code.statement(fmt::format("auto {} = {}", tensor.id, expression));
+  code.declare(tensor.id, expression);
   hold(tensor, Origin::container, tensor.id + ".data()", tensor.count());
 }
 
 void Operands::alias(const Variable& tensor, const Variable& base, const std::string& expression) {
-  code.statement(fmt::format("auto {} = {}", tensor.id, expression));
+  code.declare(tensor.id, expression);
   hold(tensor, Origin::view, tensor.id + ".data()", held_.at(base.id).tensor.elements);
 }
 
@@ -108,7 +108,7 @@ std::string Operands::holder(const Variable& tensor, std::string_view suffix,
   name = std::exchange(held.name_is_taken, true)
              ? code.fresh(fmt::format("{}_{}", tensor.id, suffix))
              : tensor.id;
-  code.statement(fmt::format("auto {} = {}", name, value));
+  code.declare(name, value);
   return name;
 }
 
