@@ -17,7 +17,7 @@ void Options::engine(Choice& choice, Need need) {
 
 void Options::build(Choice& choice) {
   one_of("--target", choice.target, "What to run",
-         {"programs", "schedules", "lifetimes", "parsers"});
+         {"programs", "layers", "schedules", "lifetimes", "parsers"});
   sanitizer(choice.sanitizer);
   text("--cpu", choice.cpu, "libtorch's kernels: default, avx2 or avx512 (default: its own choice)",
        Need::optional);

@@ -19,6 +19,15 @@ foreach(target IN ITEMS schedules lifetimes)
   endforeach()
 endforeach()
 
+# It has coverage of its own, so that the corpus keeps an input for each row of its tables.
+find_package(dlpack REQUIRED)
+strain_add_library(strain_layers_address layers)
+strain_sanitize(strain_layers_address address)
+strain_cover(strain_layers_address)
+target_link_libraries(strain_layers_address PUBLIC strain_script strain_explore_address
+                                            PRIVATE dlpack::dlpack)
+strain_add_fuzzer(layers-native-address SHIPPED SANITIZER address LIBRARIES strain_layers_address)
+
 # The parsers are the code under test here, so these builds of them have ASan and coverage. Coverage
 # of the whole explorer would only distract the other targets, hence a second build of its tokens.
 strain_cover(strain_harness_address)
@@ -30,3 +39,5 @@ target_link_libraries(strain_parsers_address
                       PUBLIC strain_harness_address strain_engine_address strain_campaign)
 strain_add_fuzzer(parsers-native-address SHIPPED SANITIZER address
                   LIBRARIES strain_parsers_address)
+
+include(${PROJECT_SOURCE_DIR}/ci/coverage.cmake)

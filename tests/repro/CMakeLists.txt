@@ -56,12 +56,15 @@ strain_planted(schedules thread planted/unguarded-counter.patch "ThreadSanitizer
 strain_planted(lifetimes address ${repro}/freed-device-buffer/unchecked-free.patch
                "pointer was not refused")
 strain_planted(lifetimes address planted/unordered-streams.patch "does not hold what was written")
+strain_planted(layers address planted/leaky-causal-mask.patch "of MultiheadAttention is wrong")
 strain_planted(parsers address planted/unchecked-header-length.patch "heap-buffer-overflow")
 
 foreach(fuzzer IN ITEMS schedules_native_address schedules_native_thread lifetimes_native_address
                         lifetimes_native_thread)
   strain_repro_test(${fuzzer}_finds_nothing targets ${targets} passes $<TARGET_FILE:${fuzzer}> 500)
 endforeach()
+strain_repro_test(layers_native_address_finds_nothing targets ${targets} passes
+                  $<TARGET_FILE:layers_native_address> 1000)
 strain_repro_test(parsers_native_address_finds_nothing targets ${targets} passes
                   $<TARGET_FILE:parsers_native_address> 10000)
 
