@@ -1,6 +1,5 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(dlpack REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
@@ -27,10 +26,13 @@ function(strain_add_engine target root)
     PUBLIC $<BUILD_INTERFACE:${root}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE ${root}/src)
   target_compile_features(${target} PUBLIC cxx_std_20)
+  # These let loops be vectorised, and change no result but by fusing a product into a sum. No
+  # vector crosses a real call, and a loop that a sanitizer has filled with checks stays scalar.
+  target_compile_options(${target} PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math -Wno-psabi
+                         $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
   target_link_libraries(${target}
     PUBLIC Threads::Threads
-    PRIVATE fmt::fmt ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:Eigen3::Eigen>
-            $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    PRIVATE fmt::fmt ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
   if(STRAIN_CUDA_INCLUDE_DIRS)
     list(TRANSFORM STRAIN_CUDA_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE cuda_includes)
     set_source_files_properties(${root}/src/memory/cuda_driver.cc PROPERTIES

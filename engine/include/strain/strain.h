@@ -10,6 +10,7 @@
 #include "strain/base/random.h"
 #include "strain/base/scalar.h"
 #include "strain/kernels/grain.h"
+#include "strain/kernels/instruction_set.h"
 #include "strain/memory/buffer.h"
 #include "strain/memory/device.h"
 #include "strain/memory/device_memory.h"

@@ -14,6 +14,7 @@
 #include "kernels/reduce.h"
 #include "strain/autograd/autograd.h"
 #include "tensor/refuse.h"
+#include "tensor/storage.h"
 
 namespace strain {
 
@@ -25,9 +26,18 @@ constexpr Formula kSum = on_floats(kPlus);
 
 /// `grad` in the shape, dtype and device that the rule of `node` expects.
 Tensor conform(const Tensor& grad, const Node& node) {
-  const Tensor summed = sum_to(moved(grad, node.device), node.shape);
   const DType dtype = compute_dtype(node.dtype);
+  if (grad.dtype() == dtype && grad.device() == node.device && grad.shape() == node.shape)
+    return grad;
+  const Tensor summed = sum_to(moved(grad, node.device), node.shape, dtype);
   return summed.dtype() == dtype ? summed : copy_of(summed, dtype);
+}
+
+/// Whether nothing else can see the gradient's memory, so that it need not be copied to be kept.
+bool is_unshared(const Tensor& grad) {
+  const Buffer& buffer = buffer_of(grad);
+  return grad.device().is_cpu() && grad.handle().use_count() == 1 &&
+         grad.impl().storage.use_count() == 1 && buffer.use_count() == 1 && !buffer.is_borrowed();
 }
 
 class Pass {
@@ -194,6 +204,9 @@ class Pass {
   static Tensor total(const Step& leaf, const Gradient& before) {
     const Node& node = *leaf.node;
     if (before && leaf.grad) return map(*before, kSum, node.dtype, {*before, *leaf.grad});
+    if (leaf.grad && is_unshared(*leaf.grad)) {
+      return packed(alias(*leaf.grad, leaf.grad->impl().layout), node.dtype);
+    }
     if (leaf.grad) return copy_of(*leaf.grad, node.dtype);
     return before ? *before : filled(node.shape, 0, node.dtype, node.device);
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "autograd/history.h"
-#include "autograd/modes.h"
 #include "kernels/copy.h"
 #include "kernels/map.h"
 #include "tensor/storage.h"
@@ -16,44 +15,45 @@ bool is_same_memory(const Tensor& a, const Tensor& b) {
          a.strides() == b.strides();
 }
 
+[[noreturn]] void refuse_devices(const Tensor& a, const Tensor& b) {
+  refuse<DeviceError>("the operands are on different devices",
+                      {{"devices", to_string(a.device()) + " and " + to_string(b.device())},
+                       {"fix", "move one with to(tensor, device)"}});
+}
+
 }  // namespace
 
 Call::Call(const char* op, const Output& output, std::initializer_list<const Tensor*> inputs,
            AnyDevices /*tag*/)
     : origin_{op, output.site(), output.is_in_place()}, destination_(output.destination()) {
   for (const Tensor* tensor : inputs) fixed_.at(fixed_count_++) = tensor;
-  survey_inputs();
+  begin(false);
 }
 
 Call::Call(const char* op, const Output& output, std::initializer_list<const Tensor*> inputs)
-    : Call(op, output, inputs, AnyDevices()) {
-  check_devices();
+    : origin_{op, output.site(), output.is_in_place()}, destination_(output.destination()) {
+  for (const Tensor* tensor : inputs) fixed_.at(fixed_count_++) = tensor;
+  begin(true);
 }
 
 Call::Call(const char* op, const Output& output, const std::vector<Tensor>& inputs)
     : origin_{op, output.site(), output.is_in_place()},
       destination_(output.destination()),
       list_(&inputs) {
-  survey_inputs();
-  check_devices();
+  begin(true);
 }
 
-void Call::survey_inputs() {
-  for (std::size_t i = 0; i < input_count(); ++i) records_ = records_ || needs(i);
-}
-
-void Call::check_devices() const {
+void Call::begin(bool on_one_device) {
   const Tensor* first = destination_;
-  for (std::size_t i = 0; i < input_count(); ++i) {
-    const Tensor* tensor = input(i);
+  for (std::size_t i = 0, count = input_count(); i < count; ++i) {
+    const Tensor* const tensor = input(i);
+    if (tensor == nullptr) continue;
     if (first == nullptr) first = tensor;
-    if (tensor != nullptr && tensor->device() != first->device()) {
-      refuse<DeviceError>(
-          "the operands are on different devices",
-          {{"devices", to_string(first->device()) + " and " + to_string(tensor->device())},
-           {"fix", "move one with to(tensor, device)"}});
-    }
+    if (on_one_device && tensor->device() != first->device()) refuse_devices(*first, *tensor);
+    records_ = records_ || (tracks_ && needs_gradient(*tensor));
   }
+  // Last, since a constructor that throws is not followed by the destructor.
+  modes_.grad_enabled = false;
 }
 
 Device Call::device() const {
@@ -64,7 +64,7 @@ Device Call::device() const {
 }
 
 bool Call::needs(std::size_t i) const {
-  return tracks_ && input(i) != nullptr && requires_grad(*input(i));
+  return tracks_ && input(i) != nullptr && needs_gradient(*input(i));
 }
 
 Saved Call::save(const Tensor& tensor) {
@@ -98,7 +98,7 @@ void Call::inherit_rank_origin(const Tensor& result) const {
 }
 
 void Call::check_for_new_nan(const Tensor& result) const {
-  if (!is_outermost_ || !is_detecting_anomalies() || !has_nan(result)) return;
+  if (!is_outermost_ || !has_nan(result)) return;
   for (std::size_t i = 0; i < input_count(); ++i) {
     if (input(i) != nullptr && has_nan(*input(i))) return;
   }
@@ -129,21 +129,25 @@ Tensor Call::finish(const Tensor& value, DType dtype) {
   for (std::size_t i = 0; i < input_count(); ++i) {
     is_an_input = is_an_input || (input(i) != nullptr && value.shares_storage(*input(i)));
   }
-  Tensor result = is_an_input ? copy_of(value, dtype) : packed(value, dtype);
-  check_for_new_nan(result);
+  return deliver(is_an_input ? copy_of(value, dtype) : packed(value, dtype));
+}
+
+Tensor Call::deliver(Tensor result) {
+  const DType dtype = result.dtype();
+  if (modes_.detecting) check_for_new_nan(result);
   if (destination_ != nullptr) {
     return finish_write(dtype, [&] { copy_into(*destination_, result); });
   }
   result.impl().rank_origin = current_op();
   inherit_rank_origin(result);
-  result.impl().history.node = make_node(result.shape(), dtype, result.device());
+  if (rule_) result.impl().history.node = make_node(result.shape(), dtype, result.device());
   return result;
 }
 
 Tensor Call::finish_elementwise(const Dims& shape, DType dtype,
                                 FunctionRef<void(const Tensor&)> kernel) {
-  bool is_direct = destination_ != nullptr && destination_->dtype() == dtype && !records_ &&
-                   !is_detecting_anomalies();
+  bool is_direct =
+      destination_ != nullptr && destination_->dtype() == dtype && !records_ && !modes_.detecting;
   for (std::size_t i = 0; is_direct && i < input_count(); ++i) {
     is_direct = input(i) == nullptr || is_same_memory(*input(i), *destination_) ||
                 !may_overlap(*input(i), *destination_);
@@ -152,9 +156,10 @@ Tensor Call::finish_elementwise(const Dims& shape, DType dtype,
     check_destination(shape, dtype);
     return finish_write(dtype, [&] { kernel(*destination_); });
   }
-  const Tensor result = allocate(shape, dtype, device());
+  Tensor result = allocate(shape, dtype, device());
   kernel(result);
-  return finish(result);
+  if (destination_ != nullptr) check_destination(shape, dtype);
+  return deliver(std::move(result));
 }
 
 Tensor Call::finish_write(DType dtype, FunctionRef<void()> kernel) {

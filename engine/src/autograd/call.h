@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "autograd/modes.h"
 #include "autograd/node.h"
 #include "strain/autograd/autograd.h"
 #include "strain/sync/function_ref.h"
@@ -34,6 +35,10 @@ class Call {
   struct AnyDevices {};
   Call(const char* op, const Output& output, std::initializer_list<const Tensor*> inputs,
        AnyDevices /*tag*/);
+
+  ~Call() { modes_.grad_enabled = tracks_; }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
 
   /// Whether the op should record its gradient, and whether that of one input will be asked for.
   bool records() const { return records_; }
@@ -76,8 +81,8 @@ class Call {
   std::size_t input_count() const { return list_ != nullptr ? list_->size() : fixed_count_; }
   const Tensor* input(std::size_t i) const { return list_ != nullptr ? &(*list_)[i] : fixed_[i]; }
 
-  void survey_inputs();
-  void check_devices() const;
+  void begin(bool on_one_device);
+  Tensor deliver(Tensor result);
   void check_for_new_nan(const Tensor& result) const;
   void inherit_rank_origin(const Tensor& result) const;
   NodePtr make_node(const Dims& shape, DType dtype, Device device);
@@ -88,12 +93,12 @@ class Call {
   std::size_t fixed_count_ = 0;
   const std::vector<Tensor>* list_ = nullptr;
   const bool is_outermost_ = running_op() == nullptr;
-  const bool tracks_ = is_grad_enabled();
+  Modes& modes_ = modes();
+  const bool tracks_ = modes_.grad_enabled;
   bool records_ = false;
   bool holds_tensors_ = false;
   std::shared_ptr<const Rule> rule_;
   const OpScope scope_{is_outermost_ ? &origin_ : running_op()};
-  const NoGrad no_grad_;
 };
 
 /// Throws DTypeError unless the tensor holds floats.

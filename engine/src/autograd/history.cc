@@ -47,7 +47,7 @@ NodePtr leaf_node(const Tensor& tensor) {
 }  // namespace
 
 NodePtr node_of(const Tensor& tensor) {
-  if (!requires_grad(tensor)) return nullptr;
+  if (!needs_gradient(tensor)) return nullptr;
   const History& history = tensor.impl().history;
   const bool is_current = history.node && history.epoch == base_of(tensor)->history.epoch;
   return is_current ? history.node : read_from_memory(tensor, tensor.impl().layout);
@@ -71,7 +71,8 @@ void link_view(const Tensor& view, const Tensor& input, NodePtr node, bool track
 
 Tensor spread_gradient(const Tensor& grad, const Dims& shape, const Layout& part) {
   Tensor whole = filled(shape, 0, grad.dtype(), grad.device());
-  accumulate(alias(whole, part), grad);
+  overlaps_itself(part) ? accumulate(alias(whole, part), grad)
+                        : copy_into(alias(whole, part), grad);
   return whole;
 }
 
@@ -114,10 +115,7 @@ void Overwrite::commit() noexcept {
 
 using namespace detail;
 
-bool requires_grad(const Tensor& tensor) {
-  const History& family = base_of(tensor)->history;
-  return (family.node || family.memory) && !tensor.impl().history.untracked;
-}
+bool requires_grad(const Tensor& tensor) { return needs_gradient(tensor); }
 
 bool is_leaf(const Tensor& tensor) {
   const NodePtr& node = tensor.impl().history.node;

@@ -10,6 +10,13 @@
 
 namespace strain::detail {
 
+/// `requires_grad`, which every op asks of every input.
+inline bool needs_gradient(const Tensor& tensor) {
+  const History& own = tensor.impl().history;
+  const History& family = own.base ? own.base->history : own;
+  return (family.node || family.memory) && !own.untracked;
+}
+
 NodePtr node_of(const Tensor& tensor);
 
 /// The node for reading `layout` from the storage of `tensor`, which must require grad.

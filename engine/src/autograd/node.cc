@@ -52,7 +52,7 @@ void Node::dispose(Node* node) noexcept {
 }
 
 Saved::Saved(const Tensor& tensor)
-    : tensor_(alias(tensor, tensor.impl().layout)), version_(tensor.version()) {}
+    : tensor_(alias(tensor, tensor.impl().layout)), version_(tensor.impl().storage->version()) {}
 
 const Tensor& Saved::get() const {
   if (tensor_.value().version() != version_) {

@@ -93,6 +93,8 @@ class Saved {
   Saved() = default;
   explicit Saved(const Tensor& tensor);
 
+  bool is_empty() const { return !tensor_; }
+
   /// Throws AutogradError, naming the write, if the storage has been written since.
   const Tensor& get() const;
 

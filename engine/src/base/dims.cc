@@ -3,9 +3,14 @@
 namespace strain {
 
 void Dims::spill(std::int64_t value) {
-  if (size_ == kInline) spilled_.assign(inline_, inline_ + kInline);
-  spilled_.push_back(value);
+  if (size_ == kInline)
+    spilled_ = std::make_unique<std::vector<std::int64_t>>(inline_, inline_ + kInline);
+  spilled_->push_back(value);
   ++size_;
+}
+
+void Dims::copy_spilled(const Dims& other) {
+  spilled_ = std::make_unique<std::vector<std::int64_t>>(*other.spilled_);
 }
 
 Dims Dims::inserted(std::size_t i, std::int64_t value) const {

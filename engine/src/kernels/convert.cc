@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "base/arithmetic.h"
+#include "kernels/vector.h"
 
 namespace strain::detail {
 namespace {
@@ -58,27 +59,53 @@ To convert(From value) {
   }
 }
 
+/// The pairs that every op meets: a dtype and its compute dtype, and a mask and f32.
+template <class A, class B>
+constexpr bool kIsUsual =
+    (std::is_same_v<A, float> &&
+     (kIsHalf<B> || std::is_same_v<B, Flag> || std::is_same_v<B, double>)) ||
+    (std::is_same_v<A, std::int64_t> && (std::is_same_v<B, std::int32_t> || sizeof(B) == 1));
+
 template <class From, class To>
 void convert_row(std::byte* to, std::int64_t to_step, const std::byte* from, std::int64_t from_step,
                  std::int64_t count) {
-  const auto run = [=](auto out_step, auto in_step) {
-    for (std::int64_t i = 0; i < count; ++i) {
-      From value;
-      std::memcpy(&value, from + i * in_step, sizeof value);
-      const To result = convert<To>(value);
-      std::memcpy(to + i * out_step, &result, sizeof result);
-    }
+  const auto step = [](std::byte* out, const std::byte* in) STRAIN_INLINE {
+    From value;
+    std::memcpy(&value, in, sizeof value);
+    const To result = convert<To>(value);
+    std::memcpy(out, &result, sizeof result);
   };
-  // Steps known at compile time let the compiler vectorise the two common cases.
-  constexpr std::integral_constant<std::int64_t, sizeof(To)> kDenseOut;
-  constexpr std::integral_constant<std::int64_t, sizeof(From)> kDenseIn;
-  if (to_step == kDenseOut && from_step == kDenseIn) return run(kDenseOut, kDenseIn);
+  // Steps known at compile time let the compiler vectorise the common cases.
+  constexpr std::int64_t kOut = sizeof(To);
+  constexpr std::int64_t kIn = sizeof(From);
+  if (count > 1 && to_step == kOut && from_step == kIn) {
+    if constexpr (std::is_same_v<From, To> && !std::is_same_v<From, Flag>) {
+      std::memcpy(to, from, count * kOut);
+    } else {
+      const auto dense = [=](auto /*width*/) STRAIN_INLINE {
+        std::byte* const out = to;
+        const std::byte* const in = from;
+        const std::int64_t end = count;
+#pragma omp simd
+        for (std::int64_t i = 0; i < end; ++i) step(out + i * kOut, in + i * kIn);
+      };
+      if constexpr (kIsUsual<From, To> || kIsUsual<To, From>) {
+        vectorised(dense);
+      } else {
+        dense(Width<16>());
+      }
+    }
+    return;
+  }
   if constexpr (std::is_same_v<From, To>) {
-    if (to_step == kDenseOut && from_step == 0) {
-      return run(kDenseOut, std::integral_constant<std::int64_t, 0>());
+    if (to_step == kOut && from_step == 0) {
+      std::array<std::byte, kIn> value;
+      std::memcpy(value.data(), from, kIn);
+      for (std::int64_t i = 0; i < count; ++i) step(to + i * kOut, value.data());
+      return;
     }
   }
-  run(to_step, from_step);
+  for (std::int64_t i = 0; i < count; ++i) step(to + i * to_step, from + i * from_step);
 }
 
 template <class... T>

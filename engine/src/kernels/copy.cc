@@ -10,10 +10,31 @@
 namespace strain::detail {
 namespace {
 
-void launch_copy(const Tensor& out, const Tensor& source, const Loop::Array& from) {
+/// Goes by way of a buffer, so that the source is read and the destination written a whole line at
+/// a time. Lines that lie a power of two apart would evict each other before their next use.
+void copy_tile(const Loop::Tile& tile, DType from, DType to) {
+  constexpr std::int64_t kColumnBytes = Loop::Tile::kSide * sizeof(double) + 64;
+  alignas(64) std::byte columns[Loop::Tile::kSide * kColumnBytes];
+  const Loop::Row& row = tile.first;
+  const std::int64_t item = size_of(to);
+  const std::int64_t pitch = Loop::Tile::kSide * item + 64;
+  const Converter read = converter(from, to);
+  const Converter write = converter(to, to);
+  for (std::int64_t c = 0; c < row.count; ++c) {
+    read(columns + c * pitch, item, row.data[1] + c * row.step[1], tile.row_step[1], tile.rows);
+  }
+  for (std::int64_t r = 0; r < tile.rows; ++r) {
+    write(row.data[0] + r * tile.row_step[0], row.step[0], columns + r * item, pitch, row.count);
+  }
+}
+
+void launch_copy(const Tensor& out, const Tensor& source, const Loop::Array& array) {
   launch(out, {&source},
-         [convert = converter(source.dtype(), out.dtype()), loop = Loop(out.shape(), {out, from})] {
-           loop.parallel([&](const Loop::Row& row) {
+         [from = source.dtype(), to = out.dtype(), loop = Loop(out.shape(), {out, array})] {
+           if (loop.is_crossed()) {
+             return loop.parallel_tiles([&](const Loop::Tile& tile) { copy_tile(tile, from, to); });
+           }
+           loop.parallel([convert = converter(from, to)](const Loop::Row& row) {
              convert(row.data[0], row.step[0], row.data[1], row.step[1], row.count);
            });
          });
@@ -98,6 +119,7 @@ Tensor reshaped(const Tensor& input, const Dims& shape) {
 }
 
 Tensor packed(const Tensor& input, DType dtype) {
+  if (input.dtype() == dtype && input.impl().is_allocated) return input;
   if (input.dtype() != dtype || !input.is_contiguous() || capacity_of(input) != input.numel()) {
     return copy_of(input, dtype);
   }

@@ -1,7 +1,9 @@
 #include "kernels/loop.h"
 
 #include <algorithm>
+#include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "kernels/launch.h"
 #include "tensor/storage.h"
 
@@ -44,14 +46,60 @@ Loop::Loop(const Dims& shape, std::span<const Array> arrays) {
       axes_[rank_++] = axes_[i];
     }
   }
+  if (rank_ > 1 && axes_[0].size >= 16) find_crossing(arrays.size());
 }
 
-Loop::Loop(const Loop& other) : data_(other.data_), numel_(other.numel_), rank_(other.rank_) {
+void Loop::find_crossing(std::size_t arrays) {
+  constexpr std::int64_t kLine = 64;
+  for (std::size_t a = 1; a < arrays; ++a) {
+    if (std::abs(axes_[0].step[a]) < kLine) continue;
+    for (std::size_t d = 1; d < rank_; ++d) {
+      const std::int64_t step = std::abs(axes_[d].step[a]);
+      if (step > 0 && step <= kLine / 4 && axes_[d].size >= 4) crossing_ = d;
+    }
+  }
+}
+
+Loop::Loop(const Loop& other)
+    : data_(other.data_), numel_(other.numel_), rank_(other.rank_), crossing_(other.crossing_) {
   std::copy_n(other.axes_.begin(), rank_, axes_.begin());
 }
 
 void Loop::parallel(FunctionRef<void(const Row&)> body) const {
-  split_work(numel_, 1, [&](std::int64_t begin, std::int64_t end) { walk(begin, end, body); });
+  if (!is_crossed()) return parallel(1, body);
+  parallel_tiles([&](const Tile& tile) {
+    Row row = tile.first;
+    for (std::int64_t r = 0; r < tile.rows; ++r) {
+      for (std::size_t a = 0; a < kMaxArrays; ++a)
+        row.data[a] = tile.first.data[a] + r * tile.row_step[a];
+      body(row);
+    }
+  });
+}
+
+void Loop::parallel(std::int64_t cost, FunctionRef<void(const Row&)> body) const {
+  split_work(numel_, cost, [&](std::int64_t begin, std::int64_t end) { walk(begin, end, body); });
+}
+
+void Loop::parallel_tiles(FunctionRef<void(const Tile&)> body) const {
+  const auto side_of = [&](std::size_t d) { return d == 0 || d == crossing_ ? Tile::kSide : 1; };
+  std::int64_t tiles = 1;
+  for (std::size_t d = 0; d < rank_; ++d) tiles *= ceil_div(axes_[d].size, side_of(d));
+  split_work(tiles, numel_ / tiles, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t at = begin; at < end; ++at) {
+      Tile tile{{data_, axes_[0].step, 0}, axes_[crossing_].step, 0};
+      std::int64_t rest = at;
+      for (std::size_t d = 0; d < rank_; ++d) {
+        const std::int64_t places = ceil_div(axes_[d].size, side_of(d));
+        const std::int64_t index = rest % places * side_of(d);
+        rest /= places;
+        for (std::size_t a = 0; a < kMaxArrays; ++a) tile.first.data[a] += index * axes_[d].step[a];
+        if (d == 0) tile.first.count = std::min(Tile::kSide, axes_[d].size - index);
+        if (d == crossing_) tile.rows = std::min(Tile::kSide, axes_[d].size - index);
+      }
+      body(tile);
+    }
+  });
 }
 
 void Loop::walk(std::int64_t begin, std::int64_t end, FunctionRef<void(const Row&)> body) const {
@@ -71,6 +119,10 @@ void Loop::walk(std::int64_t begin, std::int64_t end, FunctionRef<void(const Row
     body(row);
     begin += row.count;
     if (begin == end) return;
+    if (index[0] == 0 && index[1] + 1 < axes_[1].size) {
+      advance(1, 1);
+      continue;
+    }
     std::size_t d = 0;
     do {
       advance(d, -index[d]);

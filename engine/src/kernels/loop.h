@@ -37,6 +37,15 @@ class Loop {
     std::int64_t count;
   };
 
+  /// `rows` rows, from `first` on, that lie `row_step` bytes apart.
+  struct Tile {
+    static constexpr std::int64_t kSide = 64;
+
+    Row first;
+    std::array<std::int64_t, kMaxArrays> row_step;
+    std::int64_t rows;
+  };
+
   Loop(const Dims& shape, std::span<const Array> arrays);
   Loop(const Dims& shape, std::initializer_list<Array> arrays) : Loop(shape, std::span(arrays)) {}
   Loop(const Loop& other);
@@ -45,8 +54,16 @@ class Loop {
   /// On this thread. Along each dim, the elements come in rising order.
   void serial(FunctionRef<void(const Row&)> body) const { walk(0, numel_, body); }
 
-  /// On the pool, with rows cut anywhere.
+  /// On the pool, with rows cut anywhere and taken in any order.
   void parallel(FunctionRef<void(const Row&)> body) const;
+  /// The same where each position costs as much as `cost` elements.
+  void parallel(std::int64_t cost, FunctionRef<void(const Row&)> body) const;
+
+  /// Whether some array lies across the rows, as a transposed one does. Row by row, each of its
+  /// elements would cost a cache line.
+  bool is_crossed() const { return crossing_ != 0; }
+  /// On the pool, for a loop that is crossed.
+  void parallel_tiles(FunctionRef<void(const Tile&)> body) const;
 
  private:
   struct Axis {
@@ -54,11 +71,13 @@ class Loop {
     std::array<std::int64_t, kMaxArrays> step;
   };
 
+  void find_crossing(std::size_t arrays);
   void walk(std::int64_t begin, std::int64_t end, FunctionRef<void(const Row&)> body) const;
 
   std::array<std::byte*, kMaxArrays> data_{};
   std::int64_t numel_ = 1;
   std::size_t rank_ = 0;
+  std::size_t crossing_ = 0;         // The axis along which that array is dense.
   std::array<Axis, kMaxRank> axes_;  // Innermost first. Those past rank_ are never touched.
 };
 

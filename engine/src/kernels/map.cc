@@ -7,6 +7,7 @@
 #include "kernels/launch.h"
 #include "kernels/loop.h"
 #include "kernels/reduce.h"
+#include "strain/kernels/grain.h"
 #include "tensor/storage.h"
 
 namespace strain::detail {
@@ -42,6 +43,14 @@ struct Plan {
     Block spare;
     std::array<const void*, kMaxSources> in{};
 
+    bool needs_blocks = !is_ready(result, row.step[0]);
+    for (std::size_t s = 0; s < source_count; ++s) {
+      in[s] = row.data[s + 1];
+      needs_blocks = needs_blocks || in[s] == nullptr || feeds[s].as != feeds[s].dtype ||
+                     !is_ready(feeds[s].dtype, row.step[s + 1]);
+    }
+    if (!needs_blocks) return formula(row.data[0], in.data(), row.count);
+
     for (std::int64_t done = 0; done < row.count; done += kBlock) {
       const std::int64_t count = std::min(kBlock, row.count - done);
       for (std::size_t s = 0; s < source_count; ++s) {
@@ -71,6 +80,42 @@ struct Plan {
   }
 };
 
+Cell number_of(const Source& source, DType compute) {
+  const Cell rounded = to_cell(source.value, source.as);
+  if (source.as == compute) return rounded;
+  Cell number;
+  converter(source.as, compute)(number.bytes, 0, rounded.bytes, 0, 1);
+  return number;
+}
+
+/// Runs the formula at once, if the tensors are small, on the CPU, and just as it takes them.
+/// Planning a loop over those would cost more than the loop.
+bool map_directly(const Tensor& out, Formula::Row formula, DType compute,
+                  std::span<const Source> sources) {
+  const std::int64_t count = out.numel();
+  const auto is_ready = [&](const Tensor& tensor) {
+    return tensor.dtype() == compute && tensor.numel() == count && tensor.is_contiguous();
+  };
+  if (count > std::min(kBlock, grain_size()) || !out.device().is_cpu() || !is_ready(out))
+    return false;
+  std::array<Block, kMaxSources> repeated;
+  std::array<const void*, kMaxSources> in{};
+  for (std::size_t s = 0; s < sources.size(); ++s) {
+    const Source& source = sources[s];
+    if (source.tensor == nullptr) {
+      converter(compute, compute)(repeated[s].bytes, size_of(compute),
+                                  number_of(source, compute).bytes, 0, count);
+      in[s] = repeated[s].bytes;
+    } else if (source.as == compute && is_ready(*source.tensor)) {
+      in[s] = bytes_of(*source.tensor);
+    } else {
+      return false;
+    }
+  }
+  formula(bytes_of(out), in.data(), count);
+  return true;
+}
+
 }  // namespace
 
 void map_into(const Tensor& out, const Formula& formula, DType dtype,
@@ -79,6 +124,7 @@ void map_into(const Tensor& out, const Formula& formula, DType dtype,
   const Formula::Row row = compute == DType::kF32   ? formula.f32
                            : compute == DType::kF64 ? formula.f64
                                                     : formula.i64;
+  if (map_directly(out, row, compute, sources)) return;
   Plan plan{row, compute, out.dtype(), sources.size(), {}};
   std::array<Loop::Array, Loop::kMaxArrays> arrays = {out};
   std::array<const Tensor*, kMaxSources> used{};
@@ -91,8 +137,7 @@ void map_into(const Tensor& out, const Formula& formula, DType dtype,
       feed.dtype = source.tensor->dtype();
       feed.as = source.as == compute ? feed.dtype : source.as;
     } else {
-      const Cell rounded = to_cell(source.value, source.as);
-      converter(source.as, compute)(feed.number.bytes, 0, rounded.bytes, 0, 1);
+      feed.number = number_of(source, compute);
       feed.dtype = feed.as = compute;
     }
   }
@@ -115,7 +160,7 @@ bool any_of(const Source& source, const Formula& predicate) {
     return any_of(number, predicate);
   }
   const Tensor hits = map(*source.tensor, predicate, compute_dtype(source.as), {source});
-  return read_number(reduce(hits, Reducer::kSum, ~DimSet{0})).to_double() != 0;
+  return read_number(reduce_all(hits, Reducer::kSum)).to_double() != 0;
 }
 
 bool has_nan(const Tensor& tensor) {

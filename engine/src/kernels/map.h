@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kernels/convert.h"
+#include "kernels/fold.h"
 #include "strain/tensor/tensor.h"
 
 namespace strain::detail {
@@ -27,12 +28,38 @@ constexpr std::size_t kArity = std::is_invocable_v<F, float>                 ? 1
                                : std::is_invocable_v<F, float, float, float> ? 3
                                                                              : 4;
 
+/// `out` may be one of `in`, and does not overlap them otherwise.
+template <class T, class F, int Bytes, class... In>
+STRAIN_INLINE inline void apply_to_each(Width<Bytes> /*width*/, T* out, std::int64_t count,
+                                        const In*... in) {
+  // Two vectors at a time, so that one's steps fill the waits in the other's.
+#pragma omp simd simdlen(2 * Bytes / sizeof(T))
+  for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(F{}(in[i]...));
+}
+
+/// Marks a formula that calls the C library, and so gains nothing from wider vectors.
+template <class F>
+struct OneByOne : F {};
+template <class F>
+constexpr OneByOne<F> one_by_one(F /*formula*/) {
+  return {};
+}
+template <class F>
+constexpr bool kIsOneByOne = false;
+template <class F>
+constexpr bool kIsOneByOne<OneByOne<F>> = true;
+
 template <class T, class F, std::size_t... I>
 constexpr Formula::Row row_of(std::index_sequence<I...> /*operands*/) {
   return [](void* out, const void* const* in, std::int64_t count) {
-    const T* const from[] = {static_cast<const T*>(in[I])...};
-    T* const to = static_cast<T*>(out);
-    for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<T>(F{}(from[I][i]...));
+    const auto kernel = [=](auto width) STRAIN_INLINE {
+      apply_to_each<T, F>(width, static_cast<T*>(out), count, static_cast<const T*>(in[I])...);
+    };
+    if constexpr (std::is_integral_v<T> || kIsOneByOne<F>) {
+      kernel(Width<16>());
+    } else {
+      vectorised(kernel);
+    }
   };
 }
 
@@ -84,19 +111,5 @@ Tensor map(const Tensor& like, const Formula& formula, DType dtype,
 bool any_of(const Source& source, const Formula& predicate);
 
 bool has_nan(const Tensor& tensor);
-
-// Formulas that several kernels share. A NaN wins a maximum or minimum.
-inline constexpr auto kPlus = [](auto a, auto b) { return a + b; };
-inline constexpr auto kTimes = [](auto a, auto b) { return a * b; };
-inline constexpr auto kIsNan = [](auto a) {
-  if constexpr (std::is_floating_point_v<decltype(a)>) return __builtin_isnan(a) != 0;
-  return false;
-};
-inline constexpr auto kLarger = [](auto a, auto b) { return a > b || kIsNan(a) ? a : b; };
-inline constexpr auto kSmaller = [](auto a, auto b) { return a < b || kIsNan(a) ? a : b; };
-
-/// The type in which T's sums and products wrap.
-template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
 
 }  // namespace strain::detail

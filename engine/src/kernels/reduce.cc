@@ -2,127 +2,176 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <optional>
 
 #include "base/arithmetic.h"
+#include "kernels/convert.h"
 #include "kernels/copy.h"
+#include "kernels/fold.h"
 #include "kernels/launch.h"
-#include "kernels/map.h"
 #include "kernels/rows.h"
 #include "tensor/storage.h"
 
 namespace strain::detail {
 namespace {
 
-constexpr std::int64_t kLanes = 8;
-constexpr std::int64_t kColumns = 256;
+/// How many results are made at a time.
+constexpr std::int64_t kBand = 1024;
 
 /// A dense [outer, length, inner] array, whose middle dim is folded `chunk` entries at a time.
 struct Pass {
   std::int64_t outer;
   std::int64_t length;
   std::int64_t inner;
+  /// For the last pass of a mean.
+  std::optional<double> divisor = std::nullopt;
 
-  std::int64_t chunk() const { return inner == 1 ? 16384 : 512; }
-  std::int64_t chunks() const { return std::max<std::int64_t>(ceil_div(length, chunk()), 1); }
+  std::int64_t chunk() const { return inner == 1 ? 16384 : 128; }
+  std::int64_t chunks() const { return length <= chunk() ? 1 : ceil_div(length, chunk()); }
 };
 
-template <class Acc, class T, class Fold>
-Acc fold_row(const T* in, std::int64_t count, Acc start, Fold fold) {
-  std::array<Acc, kLanes> lanes;
-  lanes.fill(start);
-  std::int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (std::int64_t l = 0; l < kLanes; ++l)
-      lanes[l] = fold(lanes[l], static_cast<Acc>(in[i + l]));
+/// Adds by multiplying by one first, which is exact. Widening f32 keeps the processor's adders
+/// busy, and this moves the sum to its multipliers. The compiler must not see that it is one.
+template <class Total>
+struct Adder {
+  template <class V>
+  STRAIN_INLINE V operator()(V total, V term) const {
+    if constexpr (std::is_integral_v<Total>) return total + term;
+    return term * one + total;
   }
-  for (const Acc lane : lanes) start = fold(start, lane);
-  for (; i < count; ++i) start = fold(start, static_cast<Acc>(in[i]));
-  return start;
+
+  static inline const volatile Total kOne = 1;
+  Total one = kOne;
+};
+
+/// Folds `count` rows, which lie `step` apart, into `totals`.
+template <class Acc, class T, class Fold>
+STRAIN_INLINE inline void fold_columns(Acc* totals, std::int64_t width, const T* in,
+                                       std::int64_t count, std::int64_t step, Fold fold) {
+  std::int64_t r = 0;
+  for (; r + 4 <= count; r += 4) {
+    const T* const from = in + r * step;
+#pragma omp simd
+    for (std::int64_t c = 0; c < width; ++c) {
+      const Acc first = fold(static_cast<Acc>(from[c]), static_cast<Acc>(from[step + c]));
+      const Acc second =
+          fold(static_cast<Acc>(from[2 * step + c]), static_cast<Acc>(from[3 * step + c]));
+      totals[c] = fold(totals[c], fold(first, second));
+    }
+  }
+  for (; r < count; ++r) {
+#pragma omp simd
+    for (std::int64_t c = 0; c < width; ++c)
+      totals[c] = fold(totals[c], static_cast<Acc>(in[r * step + c]));
+  }
+}
+
+/// Makes the results [first, first + count) of a pass, which lie in one run of its inner dim
+/// unless that has size 1.
+template <class Acc, class T, class Fold>
+void fold_band(Acc* totals, const T* in, const Pass& pass, std::int64_t first, std::int64_t count,
+               Acc start, Fold fold) {
+  const std::int64_t chunks = pass.chunks();
+  const auto piece_at = [&](std::int64_t piece) {
+    const std::int64_t lead = chunks == 1 ? piece : piece / chunks;
+    const std::int64_t skipped = (piece - lead * chunks) * pass.chunk();
+    return std::pair(in + (lead * pass.length + skipped) * pass.inner,
+                     std::min(pass.chunk(), pass.length - skipped));
+  };
+  vectorised([&](auto width) STRAIN_INLINE {
+    if (pass.inner == 1) {
+      for (std::int64_t i = 0; i < count; ++i) {
+        const auto [from, length] = piece_at(first + i);
+        totals[i] = fold_row(width, from, length, start, fold);
+      }
+    } else {
+      const auto [from, length] = piece_at(first / pass.inner);
+      std::fill_n(totals, count, start);
+      if (length > 0)
+        fold_columns(totals, count, from + first % pass.inner, length, pass.inner, fold);
+    }
+  });
 }
 
 template <class Acc, class T, class Fold>
-void fold_chunks(const Tensor& partials, const Tensor& input, Pass pass, Acc start, Fold fold) {
-  const std::int64_t chunks = pass.chunks();
-  const std::int64_t bands = ceil_div(pass.inner, kColumns);
-  const std::int64_t cost = std::min(pass.length, pass.chunk()) * std::min(pass.inner, kColumns);
-  launch_each(partials, {&input}, pass.outer * chunks * bands, cost,
-              [=, out = elements<Acc>(partials), in = elements<T>(input)](std::int64_t task) {
-                const std::int64_t column = task % bands * kColumns;
-                const std::int64_t piece = task / bands;
-                const std::int64_t first = piece % chunks * pass.chunk();
-                const std::int64_t count = std::min(pass.chunk(), pass.length - first);
-                const std::int64_t row = piece / chunks * pass.length + first;
-                Acc* to = out + piece * pass.inner + column;
-                if (pass.inner == 1) {
-                  *to = fold_row(in + row, count, start, fold);
-                  return;
-                }
-                const std::int64_t width = std::min(kColumns, pass.inner - column);
-                std::fill_n(to, width, start);
-                for (std::int64_t r = row; r < row + count; ++r) {
-                  const T* from = in + r * pass.inner + column;
-                  for (std::int64_t c = 0; c < width; ++c) {
-                    to[c] = fold(to[c], static_cast<Acc>(from[c]));
-                  }
-                }
-              });
+void run_pass(const Tensor& out, const Tensor& input, const Pass& pass, Acc start, Fold fold) {
+  using Stored = std::conditional_t<std::is_integral_v<Acc>, std::int64_t, Acc>;
+  const std::int64_t item = size_of(out.dtype());
+  const auto make = [=, to = bytes_of(out), in = elements<const T>(input),
+                     convert = converter(kDTypeOf<Stored>, out.dtype())](std::int64_t begin,
+                                                                         std::int64_t end) {
+    std::array<Acc, kBand> totals;
+    for (std::int64_t count = 0; begin < end; begin += count) {
+      count = std::min(kBand, end - begin);
+      if (pass.inner > 1) count = std::min(count, pass.inner - begin % pass.inner);
+      fold_band(totals.data(), in, pass, begin, count, start, fold);
+      if constexpr (std::is_same_v<Acc, double>) {
+        for (std::int64_t i = 0; pass.divisor && i < count; ++i) totals[i] /= *pass.divisor;
+      }
+      convert(to + begin * item, item, reinterpret_cast<std::byte*>(totals.data()), sizeof(Acc),
+              count);
+    }
+  };
+  launch(out, {&input}, [make, count = out.numel(), cost = std::min(pass.length, pass.chunk())] {
+    split_work(count, cost, make);
+  });
 }
 
-Tensor run_pass(const Tensor& input, Pass pass, Reducer reducer) {
-  const DType dtype = is_floating(input.dtype()) ? DType::kF64 : DType::kI64;
-  Tensor partials = allocate({pass.outer, pass.chunks(), pass.inner}, dtype, input.device());
+void run_pass(const Tensor& out, const Tensor& input, const Pass& pass, Reducer reducer) {
   with_compute_type(input.dtype(), [&]<class T>(T) {
-    using Acc = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
-    using Limits = std::numeric_limits<Acc>;
-    constexpr Acc kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
-    constexpr Acc kLowest = Limits::has_infinity ? -kHighest : Limits::min();
+    using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
     switch (reducer) {
       case Reducer::kSum:
       case Reducer::kMean:
-        return fold_chunks<Wrapping<Acc>, T>(partials, input, pass, 0, kPlus);
+        return run_pass<Total, T>(out, input, pass, 0, Adder<Total>());
       case Reducer::kProduct:
-        return fold_chunks<Wrapping<Acc>, T>(partials, input, pass, 1, kTimes);
+        return run_pass<Total, T>(out, input, pass, 1, kTimes);
       case Reducer::kMax:
-        return fold_chunks<Acc, T>(partials, input, pass, kLowest, kLarger);
+        return run_pass<T, T>(out, input, pass, kLowest<T>, kLarger);
       case Reducer::kMin:
-        return fold_chunks<Acc, T>(partials, input, pass, kHighest, kSmaller);
+        return run_pass<T, T>(out, input, pass, kHighest<T>, kSmaller);
     }
   });
-  return partials;
+}
+
+DType total_dtype(const Tensor& input) {
+  return is_floating(input.dtype()) ? DType::kF64 : DType::kI64;
 }
 
 }  // namespace
 
-Tensor reduce(const Tensor& input, Reducer reducer, DimSet dims) {
-  Dims shape = input.shape();
+Tensor reduce(const Tensor& input, Reducer reducer, DimSet dims, const Dims& shape, DType dtype) {
   Pass pass{1, 1, 1};
   bool is_one_run = true;
-  for (std::size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] == 1) continue;
-    if (contains(dims, d)) {
+  for (std::size_t d = 0; const std::int64_t size : input.shape()) {
+    if (contains(dims, d++) && size != 1) {
       is_one_run = is_one_run && pass.inner == 1;
-      pass.length *= std::exchange(shape[d], 1);
+      pass.length *= size;
     } else {
-      (pass.length == 1 ? pass.outer : pass.inner) *= shape[d];
+      (pass.length == 1 ? pass.outer : pass.inner) *= size;
     }
   }
   if (!is_one_run) pass = {pass.outer * pass.inner, pass.length, 1};
 
-  const Scalar count = pass.length;
-  Tensor partials = is_one_run ? widened(input) : to_rows(input, dims);
-  do {
-    partials = run_pass(partials, pass, reducer);
-    pass.length = pass.chunks();
-  } while (pass.length > 1);
-  if (reducer == Reducer::kMean) {
-    const std::array<Source, 2> sources = {partials, {count, DType::kF64}};
-    map_into(partials, on_floats([](auto a, auto b) { return a / b; }), DType::kF64, sources);
+  const auto count = static_cast<double>(pass.length);
+  Tensor from = is_one_run ? widened(input) : to_rows(input, dims);
+  for (; pass.chunks() > 1; pass.length = pass.chunks()) {
+    Tensor partials =
+        allocate({pass.outer, pass.chunks(), pass.inner}, total_dtype(input), input.device());
+    run_pass(partials, from, pass, reducer);
+    from = std::move(partials);
   }
-  return reshaped(partials, shape);
+  if (reducer == Reducer::kMean) pass.divisor = count;
+  Tensor out = allocate(shape, dtype, input.device());
+  run_pass(out, from, pass, reducer);
+  return out;
 }
 
-Tensor sum_to(const Tensor& input, const Dims& shape) {
+Tensor reduce_all(const Tensor& input, Reducer reducer) {
+  return reduce(input, reducer, ~DimSet{0}, {}, total_dtype(input));
+}
+
+Tensor sum_to(const Tensor& input, const Dims& shape, DType dtype) {
   if (input.shape() == shape) return input;
   const std::size_t lead = input.shape().size() - shape.size();
   DimSet dims = 0;
@@ -130,7 +179,7 @@ Tensor sum_to(const Tensor& input, const Dims& shape) {
     if (d < lead || shape[d - lead] == 1) dims |= only(d);
   }
   const bool sums = count_of(input.shape(), dims) != 1;
-  return reshaped(sums ? reduce(input, Reducer::kSum, dims) : input, shape);
+  return sums ? reduce(input, Reducer::kSum, dims, shape, dtype) : reshaped(input, shape);
 }
 
 }  // namespace strain::detail

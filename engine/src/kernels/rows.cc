@@ -1,14 +1,17 @@
 #include "kernels/rows.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <span>
 
+#include "kernels/convert.h"
 #include "kernels/copy.h"
+#include "kernels/fold.h"
+#include "kernels/functions.h"
 #include "kernels/launch.h"
-#include "kernels/map.h"
 #include "tensor/storage.h"
 
 namespace strain::detail {
@@ -43,33 +46,84 @@ Tensor map_float_rows(const Tensor& rows, const Dims& shape, Body body) {
   return out;
 }
 
+template <class Acc, class T, class Fold, class Term = decltype(kItself)>
+Acc fold_of(std::span<const T> row, Acc start, Fold fold, Term term = {}) {
+  vectorised([&](auto width) STRAIN_INLINE {
+    start = fold_row(width, row.data(), std::ssize(row), start, fold, term);
+  });
+  return start;
+}
+
 template <class T>
 T largest_of(std::span<const T> row) {
-  return std::accumulate(row.begin(), row.end(), -std::numeric_limits<T>::infinity(), kLarger);
+  return fold_of(row, kLowest<T>, kLarger);
+}
+
+template <class T>
+STRAIN_INLINE inline void exponentiate(T* out, const T* in, std::int64_t count, T shift) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) out[i] = math::exp(in[i] - shift);
 }
 
 template <class T>
 double sum_of_exp(std::span<const T> row, T shift) {
   double total = 0;
-  for (const T x : row) total += std::exp(x - shift);
+  vectorised([&](auto width) STRAIN_INLINE {
+    std::array<T, 256> block;
+    for (std::int64_t done = 0; done < std::ssize(row); done += std::ssize(block)) {
+      const std::int64_t count = std::min(std::ssize(block), std::ssize(row) - done);
+      exponentiate(block.data(), row.data() + done, count, shift);
+      total = fold_row(width, block.data(), count, total, kPlus);
+    }
+  });
   return total;
+}
+
+/// Short rows are taken many at a time, so that their exponentials fill whole vectors.
+template <class T>
+void softmax_of(T* out, const T* in, std::int64_t rows, std::int64_t length) {
+  vectorised([=](auto width) STRAIN_INLINE {
+    const std::int64_t together = length < 256 ? 2048 / length : 1;
+    for (std::int64_t first = 0; first < rows; first += together) {
+      T* const to = out + first * length;
+      const T* const from = in + first * length;
+      const std::int64_t count = std::min(together, rows - first) * length;
+      for (std::int64_t at = 0; at < count; at += length) {
+        const T top = fold_row(width, from + at, length, kLowest<T>, kLarger);
+#pragma omp simd
+        for (std::int64_t i = at; i < at + length; ++i) to[i] = from[i] - top;
+      }
+      exponentiate(to, to, count, T{0});
+      for (std::int64_t at = 0; at < count; at += length) {
+        const auto total = static_cast<T>(fold_row(width, to + at, length, 0.0, kPlus));
+#pragma omp simd
+        for (std::int64_t i = at; i < at + length; ++i) to[i] /= total;
+      }
+    }
+  });
 }
 
 template <class T>
 double mean_of(std::span<const T> row) {
-  return std::accumulate(row.begin(), row.end(), 0.0) / static_cast<double>(row.size());
+  return fold_of(row, 0.0, kPlus) / static_cast<double>(row.size());
 }
 
 template <class T>
 double squared_deviation(std::span<const T> row, double mean) {
-  double total = 0;
-  for (const T x : row) total += (x - mean) * (x - mean);
-  return total;
+  return fold_of(row, 0.0, kPlus, [mean](auto x) STRAIN_INLINE { return (x - mean) * (x - mean); });
 }
 
 template <class T>
 double inverse_deviation(std::span<const T> row, double mean, double eps) {
   return 1 / std::sqrt(squared_deviation(row, mean) / static_cast<double>(row.size()) + eps);
+}
+
+/// Whether `dims` are the last ones, so that a contiguous tensor is its own rows.
+bool come_last(DimSet dims, std::size_t rank) {
+  for (std::size_t d = 1; d < rank; ++d) {
+    if (contains(dims, d - 1) && !contains(dims, d)) return false;
+  }
+  return true;
 }
 
 template <class T>
@@ -81,11 +135,14 @@ bool is_below(T a, T b) {
 
 Tensor to_rows(const Tensor& input, DimSet dims) {
   const Layout& layout = input.impl().layout;
-  const Tensor moved = alias(input, permuted(layout, kept_then_reduced(layout.shape.size(), dims)));
+  const std::size_t rank = layout.shape.size();
+  const Tensor moved =
+      come_last(dims, rank) ? input : alias(input, permuted(layout, kept_then_reduced(rank, dims)));
   return reshaped(widened(moved), {count_of(layout.shape, ~dims), count_of(layout.shape, dims)});
 }
 
 Tensor from_rows(const Tensor& rows, const Dims& shape, DimSet dims) {
+  if (come_last(dims, shape.size())) return reshaped(rows, shape);
   const Dims order = kept_then_reduced(shape.size(), dims);
   const Tensor moved = reshaped(rows, permuted(contiguous_layout(shape), order).shape);
   return alias(moved, permuted(moved.impl().layout, inverse_of(order)));
@@ -110,27 +167,34 @@ Tensor row_arg_extreme(const Tensor& rows, bool largest) {
   Tensor out = allocate(rows.shape()[0], DType::kI64, rows.device());
   with_compute_type(rows.dtype(), [&]<class T>(T) {
     for_each_row<T, std::int64_t>(out, rows, [=](std::span<const T> row, std::int64_t* to) {
-      std::size_t best = 0;
-      for (std::size_t i = 1; i < row.size() && !kIsNan(row[best]); ++i) {
-        if (kIsNan(row[i]) || (largest ? row[i] > row[best] : row[i] < row[best])) best = i;
-      }
-      *to = static_cast<std::int64_t>(best);
+      const T best = largest ? largest_of(row) : fold_of(row, kHighest<T>, kSmaller);
+      *to = (kIsNan(best) ? std::find_if(row.begin(), row.end(), kIsNan)
+                          : std::find(row.begin(), row.end(), best)) -
+            row.begin();
     });
   });
   return out;
 }
 
-Tensor row_softmax(const Tensor& rows, bool logarithm) {
-  return map_float_rows(rows, rows.shape(), [=]<class T>(std::span<const T> row, T* out) {
+Tensor row_softmax(const Tensor& rows) {
+  Tensor out = allocate(rows.shape(), rows.dtype(), rows.device());
+  with_float_type(rows.dtype(), [&]<class T>(T) {
+    launch(out, {&rows},
+           [to = elements<T>(out), in = elements<const T>(rows), count = rows.shape()[0],
+            length = rows.shape()[1]] {
+             split_work(count, length, [&](std::int64_t begin, std::int64_t end) {
+               softmax_of(to + begin * length, in + begin * length, end - begin, length);
+             });
+           });
+  });
+  return out;
+}
+
+Tensor row_log_softmax(const Tensor& rows) {
+  return map_float_rows(rows, rows.shape(), []<class T>(std::span<const T> row, T* out) {
     const T top = largest_of(row);
-    if (logarithm) {
-      const auto log_total = static_cast<T>(std::log(sum_of_exp(row, top)));
-      for (const T x : row) *out++ = (x - top) - log_total;
-      return;
-    }
-    for (std::size_t i = 0; i < row.size(); ++i) out[i] = std::exp(row[i] - top);
-    const auto total = static_cast<T>(std::accumulate(out, out + row.size(), 0.0));
-    for (std::size_t i = 0; i < row.size(); ++i) out[i] /= total;
+    const auto log_total = static_cast<T>(std::log(sum_of_exp(row, top)));
+    for (const T x : row) *out++ = (x - top) - log_total;
   });
 }
 

@@ -22,7 +22,8 @@ Tensor row_variance(const Tensor& rows, double correction);
 Tensor row_arg_extreme(const Tensor& rows, bool largest);
 
 // One result for each element.
-Tensor row_softmax(const Tensor& rows, bool logarithm);
+Tensor row_softmax(const Tensor& rows);
+Tensor row_log_softmax(const Tensor& rows);
 Tensor row_cumsum(const Tensor& rows, bool reversed);
 Tensor row_product_of_others(const Tensor& rows);
 Tensor row_centered(const Tensor& rows);

@@ -1,6 +1,7 @@
 #include "strain/memory/buffer.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -35,6 +36,15 @@ bool gates_admit(Device device, std::size_t size) {
                      [&](auto* admit) { return (*admit)(device, size); });
 }
 
+/// The first touch of each page is a fault, which for a large result costs more than the kernel
+/// that writes it. Huge pages have 512 times fewer. The system is free to ignore this.
+void ask_for_huge_pages(std::byte* data, std::size_t size) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  if (size < 2 * kHugePage) return;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(data) % kHugePage;
+  madvise(data + lead, (size - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 // The record and the data share one malloc, with poisoned slack on both sides of the data.
 Allocation* allocate_on_host(std::size_t size) {
   constexpr std::size_t kGap = 16;
@@ -48,6 +58,7 @@ Allocation* allocate_on_host(std::size_t size) {
   allocation->data = after + lead;
   allocation->size = size;
   allocation->destroy = [](Allocation* self) noexcept { std::free(self); };
+  ask_for_huge_pages(allocation->data, size);
   detail::poison(after, lead);
   detail::poison(allocation->data + size, kSlack - lead);
   return allocation;

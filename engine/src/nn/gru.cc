@@ -2,16 +2,18 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
 
 #include "autograd/call.h"
 #include "base/arithmetic.h"
+#include "kernels/convert.h"
+#include "kernels/copy.h"
+#include "kernels/matmul.h"
+#include "kernels/recurrence.h"
+#include "kernels/rows.h"
 #include "nn/layer.h"
-#include "strain/ops/binary.h"
 #include "strain/ops/copies.h"
 #include "strain/ops/create.h"
-#include "strain/ops/unary.h"
 #include "strain/ops/views.h"
 
 namespace strain::nn {
@@ -20,15 +22,47 @@ using namespace detail;
 
 namespace {
 
-/// Appends each step of a sequence that has some. The gradient of a `select` is as large as its
-/// input, so selecting n steps directly would cost n² in backward, where halving costs n log n.
-void split_steps(const Tensor& sequence, std::vector<Tensor>& steps, Site site) {
-  const std::int64_t length = sequence.shape()[0];
-  if (length == 1) {
-    steps.push_back(squeeze(sequence, 0, site));
-    return;
+/// The inputs are the projected sequence, the first state, the weight, and the bias if there is
+/// one.
+class RecurrenceRule final : public Rule {
+ public:
+  RecurrenceRule(Call& call, const Recurrence& run, const Tensor& weight, bool reverse)
+      : before_(call.save(run.before)),
+        gates_(call.save(run.gates)),
+        weight_(call.save(weight)),
+        reverse_(reverse) {}
+
+  void apply(const Tensor& grad, std::span<const NodePtr> inputs,
+             std::span<Gradient> results) const override {
+    const auto [projected, recurrent, state] = recurrence_gradients(
+        widened(grad), before_.get(), gates_.get(), widened(weight_.get()), reverse_);
+    const auto rows_of = [](const Tensor& sequence) { return to_rows(sequence, only(2)); };
+    if (inputs[0]) results[0] = projected;
+    if (inputs[1]) results[1] = state;
+    if (inputs[2])
+      results[2] = multiply_matrices(transposed(rows_of(recurrent)), rows_of(before_.get()));
+    if (inputs.size() > 3 && inputs[3]) results[3] = recurrent;
   }
-  for (const Tensor& half : chunk(sequence, 2, 0, site)) split_steps(half, steps, site);
+
+ private:
+  Saved before_;
+  Saved gates_;
+  Saved weight_;
+  bool reverse_;
+};
+
+/// The state after each step. It is one op, so that its cost grows with the steps and no faster.
+Tensor all_states(const std::vector<Tensor>& inputs, bool reverse, Site site) {
+  Call call("GRU", site, inputs);
+  const Tensor& weight = inputs[2];
+  const Tensor bias = inputs.size() > 3 ? widened(inputs[3])
+                                        : filled(weight.shape()[0], 0,
+                                                 compute_dtype(weight.dtype()), weight.device());
+  const Recurrence run =
+      run_recurrence(widened(inputs[0]), widened(inputs[1]), widened(weight), bias, reverse);
+  if (call.records())
+    call.record_rule(std::make_shared<RecurrenceRule>(call, run, weight, reverse));
+  return call.finish(run.after, weight.dtype());
 }
 
 }  // namespace
@@ -72,20 +106,10 @@ Parameters GRU::parameters() const {
 GRUResult GRU::Cell::run(const Tensor& sequence, Tensor state, bool reverse, Site site) const {
   const Tensor projected = affine(sequence, weight_ih, bias_ih, site);
   if (sequence.shape()[0] == 0) return {narrow(projected, 2, 0, state.shape()[1], site), state};
-  std::vector<Tensor> steps;
-  split_steps(projected, steps, site);
-  if (reverse) std::reverse(steps.begin(), steps.end());
-  for (Tensor& step : steps) {
-    const std::vector<Tensor> x = chunk(step, 3, 1, site);
-    const std::vector<Tensor> h = chunk(affine(state, weight_hh, bias_hh, site), 3, 1, site);
-    const Tensor reset = sigmoid(add(x[0], h[0], site), site);
-    const Tensor update = sigmoid(add(x[1], h[1], site), site);
-    const Tensor candidate = tanh(add(x[2], mul(reset, h[2], site), site), site);
-    state = add(candidate, mul(update, sub(state, candidate, site), site), site);
-    step = state;
-  }
-  if (reverse) std::reverse(steps.begin(), steps.end());
-  return {stack(steps, 0, site), state};
+  std::vector<Tensor> inputs = {projected, std::move(state), weight_hh};
+  if (bias_hh) inputs.push_back(*bias_hh);
+  const Tensor states = all_states(inputs, reverse, site);
+  return {states, select(states, 0, reverse ? 0 : -1, site)};
 }
 
 GRUResult GRU::operator()(const Tensor& input, const std::optional<Tensor>& hidden,

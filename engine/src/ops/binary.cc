@@ -80,12 +80,11 @@ T floored_quotient(T a, T b) {
   return quotient == 0 ? std::copysign(T{0}, a / b) : quotient;
 }
 
-constexpr Elementwise kFloorDivide(on_numbers([](auto a, auto b) { return floored_quotient(a, b); },
-                                              [](std::int64_t a, std::int64_t b) {
-                                                return kTruncatedQuotient(a, b) -
-                                                       (overshoots(kTruncatedRest(a, b), b) ? 1
-                                                                                            : 0);
-                                              }));
+constexpr Elementwise kFloorDivide(
+    on_numbers(one_by_one([](auto a, auto b) { return floored_quotient(a, b); }),
+               [](std::int64_t a, std::int64_t b) {
+                 return kTruncatedQuotient(a, b) - (overshoots(kTruncatedRest(a, b), b) ? 1 : 0);
+               }));
 
 constexpr auto kIntegerPower = [](std::int64_t base, std::int64_t exponent) -> std::uint64_t {
   if (exponent < 0 && base != 1 && base != -1) return 0;
@@ -164,29 +163,35 @@ Tensor remainder(Operand input, Operand other, Output output) {
     return overshoots(rest, b) ? rest + b : rest;
   };
   static constexpr Elementwise kOp(
-      on_numbers([](auto a, auto b) { return kToDivisorsSign(std::fmod(a, b), b); },
+      on_numbers(one_by_one([](auto a, auto b) { return kToDivisorsSign(std::fmod(a, b), b); }),
                  [](auto a, auto b) { return kToDivisorsSign(kTruncatedRest(a, b), b); }),
-      kPasses, slope<kBoth>([](auto g, auto a, auto b) { return -g * floored_quotient(a, b); }));
+      kPasses,
+      slope<kBoth>(one_by_one([](auto g, auto a, auto b) { return -g * floored_quotient(a, b); })));
   return binary("remainder", Gives::kQuotient, kOp, input, other, output);
 }
 
 Tensor fmod(Operand input, Operand other, Output output) {
   static constexpr Elementwise kOp(
-      on_numbers([](auto a, auto b) { return std::fmod(a, b); }, kTruncatedRest), kPasses,
-      slope<kBoth>(
-          [](auto g, auto a, auto b) { return -g * std::nearbyint((a - std::fmod(a, b)) / b); }));
+      on_numbers(one_by_one([](auto a, auto b) { return std::fmod(a, b); }), kTruncatedRest),
+      kPasses, slope<kBoth>(one_by_one([](auto g, auto a, auto b) {
+        return -g * std::nearbyint((a - std::fmod(a, b)) / b);
+      })));
   return binary("fmod", Gives::kQuotient, kOp, input, other, output);
 }
 
 Tensor pow(Operand input, Operand other, Output output) {
   static constexpr Elementwise kOp(
-      on_numbers([](auto a, auto b) { return b == 2 ? a * a : std::pow(a, b); }, kIntegerPower),
-      slope<kBoth>(
-          [](auto g, auto a, auto b) { return b == 0 ? 0 : g * (b * std::pow(a, b - 1)); }),
-      slope<kBoth>([](auto g, auto a, auto b) {
+      on_numbers(one_by_one([](auto a, auto b) { return b == 2 ? a * a : std::pow(a, b); }),
+                 kIntegerPower),
+      slope<kBoth>(one_by_one(
+          [](auto g, auto a, auto b) { return b == 0 ? 0 : g * (b * std::pow(a, b - 1)); })),
+      slope<kBoth>(one_by_one([](auto g, auto a, auto b) {
         return a == 0 && b >= 0 ? 0 : g * (std::pow(a, b) * std::log(a));
-      }));
-  return binary("pow", Gives::kCommon, kOp, input, other, output);
+      })));
+  static constexpr Elementwise kSquare(wrapping([](auto a, auto /*two*/) { return a * a; }),
+                                       slope<kFirst>([](auto g, auto a) { return g * (2 * a); }));
+  const bool squares = other.tensor() == nullptr && other.value().to_double() == 2;
+  return binary("pow", Gives::kCommon, squares ? kSquare : kOp, input, other, output);
 }
 
 Tensor minimum(Operand input, Operand other, Output output) {

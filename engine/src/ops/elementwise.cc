@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tensor/layout.h"
@@ -46,7 +47,7 @@ class ElementwiseRule final : public Rule {
     for (std::size_t v = 0; v < kValues; ++v) {
       if (!contains(slope.reads, v)) continue;
       sources[count] = values_[v];
-      sources[count++].tensor = saved_[v] ? &saved_[v]->get() : nullptr;
+      sources[count++].tensor = saved_[v].is_empty() ? nullptr : &saved_[v].get();
     }
     Tensor out = allocate(grad.shape(), grad.dtype(), grad.device());
     map_into(out, slope.formula, grad.dtype(), std::span(sources).first(count));
@@ -55,14 +56,14 @@ class ElementwiseRule final : public Rule {
 
   const Elementwise& op_;
   std::array<Source, kValues> values_;
-  std::array<std::optional<Saved>, kValues> saved_;
+  std::array<Saved, kValues> saved_;
 };
 
 Dims broadcast_shape(std::span<const Source> operands) {
   Dims shape;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const Tensor* next = operands[i].tensor;
-    if (next == nullptr || broadcast(shape, next->shape())) continue;
+    if (next == nullptr || shape == next->shape() || broadcast(shape, next->shape())) continue;
     for (const Source& earlier : operands.first(i)) {
       Dims pair = next->shape();
       if (earlier.tensor != nullptr && !broadcast(pair, earlier.tensor->shape())) {
@@ -90,19 +91,23 @@ Tensor run_elementwise(Call& call, const Elementwise& op, std::initializer_list<
 }
 
 DType common_dtype(std::initializer_list<const Operand*> operands) {
-  // Tensors with dims, 0-dim tensors, numbers. A later tier counts only if its category is higher.
-  std::array<DType, 3> tiers = {DType::kBool, DType::kBool, DType::kBool};
+  // A later of these counts only if its category is higher.
+  DType with_dims = DType::kBool;
+  DType without_dims = DType::kBool;
+  DType of_numbers = DType::kBool;
   for (const Operand* operand : operands) {
     if (operand == nullptr) continue;
-    const Tensor* tensor = operand->tensor();
-    DType dtype = tensor != nullptr ? tensor->dtype() : operand->value().dtype();
-    if (tensor == nullptr && is_floating(dtype)) dtype = DType::kF32;
-    DType& tier = tiers[tensor == nullptr ? 2 : tensor->dim() == 0 ? 1 : 0];
-    tier = promote_types(tier, dtype);
+    if (const Tensor* tensor = operand->tensor(); tensor == nullptr) {
+      of_numbers = std::max(of_numbers, std::min(operand->value().dtype(), DType::kF32));
+    } else if (tensor->dim() == 0) {
+      without_dims = promote_types(without_dims, tensor->dtype());
+    } else {
+      with_dims = promote_types(with_dims, tensor->dtype());
+    }
   }
-  DType common = tiers[0];
-  for (const DType tier : tiers) common = category(tier) > category(common) ? tier : common;
-  return common;
+  if (is_floating(with_dims)) return with_dims;
+  const DType of_tensors = category(without_dims) > category(with_dims) ? without_dims : with_dims;
+  return category(of_numbers) > category(of_tensors) ? of_numbers : of_tensors;
 }
 
 void require_number(DType dtype) {

@@ -131,11 +131,11 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
     call.record([=, x = call.save_for(1, input), w = call.save_for(0, weight),
                  shapes = std::array{input.shape(), weight.shape(), Dims(filters)}](
                     const Tensor& grad, std::size_t i) {
-      if (i == 2) return reshaped(sum_to(grad, {filters, 1, 1}), shapes[i]);
+      if (i == 2) return reshaped(sum_to(grad, {filters, 1, 1}, grad.dtype()), shapes[i]);
       const Tensor g = reshaped(grad, {batch, groups, filters / groups, places});
       if (i == 1) {
         const Tensor each = multiply_matrices(g, transposed(patches_of(x.get())));
-        return reshaped(sum_to(each, filter_matrices), shapes[i]);
+        return reshaped(sum_to(each, filter_matrices, each.dtype()), shapes[i]);
       }
       const Tensor columns = multiply_matrices(transposed(reshaped(w.get(), filter_matrices)), g);
       const Dims by_plane = {batch * channels, window.down.kernel, window.across.kernel, places};

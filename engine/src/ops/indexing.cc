@@ -58,7 +58,7 @@ Tensor checked_index(const Tensor& input, std::size_t dim, const Tensor& index) 
   const Tensor wide = widened(index);
   if (wide.numel() == 0) return wide;
   for (const Reducer end : {Reducer::kMin, Reducer::kMax}) {
-    const std::int64_t at = read_number(reduce(wide, end, ~DimSet{0})).to_integer();
+    const std::int64_t at = read_number(reduce_all(wide, end)).to_integer();
     if (at < 0 || at >= count_of(input.shape(), only(dim))) {
       refuse<IndexError>("an index is out of range",
                          {about("input", input), {"index", fmt::format("{}, in dim {}", at, dim)}});

@@ -25,13 +25,15 @@ struct Product {
     if (a.dim() == 0 || b.dim() == 0) mismatch("an operand has no dims");
     if (a.dim() == 1) left = unsqueeze(a, 0);
     if (b.dim() == 1) right = unsqueeze(b, 1);
-    if (left.size(-1) != right.size(-2)) mismatch("the inner sizes differ");
-    shape = left.shape().slice(0, left.shape().size() - 2);
-    if (!broadcast(shape, right.shape().slice(0, right.shape().size() - 2))) {
+    const std::size_t left_batch = left.shape().size() - 2;
+    const std::size_t right_batch = right.shape().size() - 2;
+    if (left.shape().back() != right.shape()[right_batch]) mismatch("the inner sizes differ");
+    for (std::size_t d = 0; d < left_batch; ++d) shape.push_back(left.shape()[d]);
+    if (right_batch > 0 && !broadcast(shape, right.shape().slice(0, right_batch))) {
       mismatch("the batch dims do not broadcast");
     }
-    if (a.dim() > 1) shape.push_back(left.size(-2));
-    if (b.dim() > 1) shape.push_back(right.size(-1));
+    if (a.dim() > 1) shape.push_back(left.shape()[left_batch]);
+    if (b.dim() > 1) shape.push_back(right.shape().back());
     // A batch against one matrix is a single taller product, and so is that matrix's gradient.
     if (left.dim() > 2 && right.dim() == 2) left = flatten(left, 0, -2);
   }
@@ -41,18 +43,31 @@ struct Product {
   Dims shape;
 };
 
+bool lies_by_columns(const Tensor& matrices) {
+  const std::size_t d = matrices.shape().size() - 2;
+  return matrices.shape()[d] > 1 && matrices.shape()[d + 1] > 1 &&
+         matrices.strides()[d] < matrices.strides()[d + 1];
+}
+
 /// The gradients of a product whose operands are inputs `first` and `first + 1` of the call.
 auto product_rule(Call& call, std::size_t first, const Tensor& a, const Tensor& b,
                   const Product& product, const Dims& value_shape) {
   return [=, left = call.save_for(first + 1, product.left),
           right = call.save_for(first, product.right),
           as_matrices = std::array{product.left.shape(), product.right.shape()},
-          as_given = std::array{a.shape(), b.shape()}](const Tensor& grad, std::size_t input) {
-    const Tensor g = reshape(grad, value_shape);
+          as_given = std::array{a.shape(), b.shape()},
+          by_columns = std::array{lies_by_columns(product.left), lies_by_columns(product.right)}](
+             const Tensor& grad, std::size_t input) {
+    const Tensor g = grad.shape() == value_shape ? grad : Tensor(reshape(grad, value_shape));
     const std::size_t side = input - first;
-    const Tensor broadcast = side == 0 ? multiply_matrices(g, transposed(right.get()))
-                                       : multiply_matrices(transposed(left.get()), g);
-    return reshaped(sum_to(broadcast, as_matrices[side]), as_given[side]);
+    const Tensor x = side == 0 ? g : transposed(left.get());
+    const Tensor y = side == 0 ? transposed(right.get()) : g;
+    // A transposed operand gets a transposed gradient, which its own transpose then undoes.
+    const Tensor broadcast = by_columns[side]
+                                 ? transposed(multiply_matrices(transposed(y), transposed(x)))
+                                 : multiply_matrices(x, y);
+    const Tensor summed = sum_to(broadcast, as_matrices[side], g.dtype());
+    return summed.shape() == as_given[side] ? summed : reshaped(summed, as_given[side]);
   };
 }
 
@@ -81,8 +96,12 @@ Tensor finish_sum_of_product(Call& call, const Tensor& input, const Tensor& a, c
   const Source scale(a.shape().back() == 0 ? 0 : alpha, dtype);
   const std::array<Source, 4> terms = {
       {total, scale, reads_input ? Source(input) : Source(0, dtype), {beta, dtype}}};
-  map_into(total, wrapping([](auto p, auto k, auto x, auto j) { return k * p + j * x; }), dtype,
-           terms);
+  if (scale.value.to_double() == 1 && beta.to_double() == 1) {
+    map_into(total, wrapping(kPlus), dtype, std::array{terms[0], terms[2]});
+  } else {
+    map_into(total, wrapping([](auto p, auto k, auto x, auto j) { return k * p + j * x; }), dtype,
+             terms);
+  }
   if (call.records()) {
     call.record([=, of_product = product_rule(call, 1, a, b, product, value.shape())](
                     const Tensor& g, std::size_t i) -> Gradient {

@@ -31,7 +31,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, Reduction reduct
                        {{"label_smoothing", fmt::format("{}", label_smoothing)}});
   }
 
-  const Tensor log_p = row_softmax(to_rows(input, only(rank - 1)), true);
+  const Tensor log_p = row_log_softmax(to_rows(input, only(rank - 1)));
   const Tensor column = reshaped(target, {target.numel(), 1});
   const Tensor counts = ne(column, ignore_index);
   const Tensor classes = where(counts, column, 0);

@@ -41,8 +41,12 @@ struct Along {
     return expand(reshaped(reduced, reduced_shape(true)), shape);
   }
 
+  Tensor folded(const Tensor& tensor, Reducer reducer, bool keepdim, DType dtype) const {
+    return reduce(tensor, reducer, dims, reduced_shape(keepdim), dtype);
+  }
+
   Tensor total(const Tensor& tensor) const {
-    return cast(reduce(tensor, Reducer::kSum, dims), compute_dtype(tensor.dtype()));
+    return folded(tensor, Reducer::kSum, true, compute_dtype(tensor.dtype()));
   }
 
   Tensor rows(const Tensor& tensor) const { return to_rows(tensor, dims); }
@@ -66,7 +70,7 @@ Tensor extreme(const char* name, Reducer reducer, const Tensor& input, const Dim
   Call call(name, output, {&input});
   const Along along(input, dim);
   require_elements(input, along);
-  const Tensor best = cast(reduce(input, reducer, along.dims), input.dtype());
+  const Tensor best = along.folded(input, reducer, true, input.dtype());
   if (call.records()) {
     call.record([along, x = call.save(input), y = call.save(best)](const Tensor& g, std::size_t) {
       const Tensor wins = eq(x.get(), y.get());
@@ -113,9 +117,7 @@ Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
   const Along along(input, dim);
   if (call.records())
     call.record([along](const Tensor& g, std::size_t) { return along.spread(g); });
-  return call.finish(
-      reshaped(reduce(input, Reducer::kSum, along.dims), along.reduced_shape(keepdim)),
-      total_dtype(input));
+  return call.finish(along.folded(input, Reducer::kSum, keepdim, total_dtype(input)));
 }
 
 Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
@@ -125,9 +127,7 @@ Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
   if (call.records()) {
     call.record([along](const Tensor& g, std::size_t) { return along.spread(g / along.count()); });
   }
-  return call.finish(
-      reshaped(reduce(input, Reducer::kMean, along.dims), along.reduced_shape(keepdim)),
-      input.dtype());
+  return call.finish(along.folded(input, Reducer::kMean, keepdim, input.dtype()));
 }
 
 Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
@@ -138,9 +138,7 @@ Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
       return along.spread(g) * along.from(row_product_of_others(along.rows(x.get())));
     });
   }
-  return call.finish(
-      reshaped(reduce(input, Reducer::kProduct, along.dims), along.reduced_shape(keepdim)),
-      total_dtype(input));
+  return call.finish(along.folded(input, Reducer::kProduct, keepdim, total_dtype(input)));
 }
 
 Tensor amax(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
@@ -180,7 +178,7 @@ Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim, Output outp
   const Along along(input, dim);
   if (call.records()) {
     call.record([along, x = call.save(input)](const Tensor& g, std::size_t) {
-      return along.spread(g) * along.from(row_softmax(along.rows(x.get()), false));
+      return along.spread(g) * along.from(row_softmax(along.rows(x.get())));
     });
   }
   return call.finish(reshaped(row_logsumexp(along.rows(floats)), along.reduced_shape(keepdim)),
@@ -202,7 +200,7 @@ Tensor softmax(const Tensor& input, std::int64_t dim, Output output) {
   Call call("softmax", output, {&input});
   require_float(input);
   const Along along(input, dim);
-  const Tensor result = widened(along.from(row_softmax(along.rows(input), false)));
+  const Tensor result = widened(along.from(row_softmax(along.rows(input))));
   if (call.records()) {
     call.record([along, y = call.save(result)](const Tensor& g, std::size_t) {
       return g.numel() == 0 ? g : y.get() * (g - along.total(g * y.get()));
@@ -215,7 +213,7 @@ Tensor log_softmax(const Tensor& input, std::int64_t dim, Output output) {
   Call call("log_softmax", output, {&input});
   require_float(input);
   const Along along(input, dim);
-  const Tensor result = widened(along.from(row_softmax(along.rows(input), true)));
+  const Tensor result = widened(along.from(row_log_softmax(along.rows(input))));
   if (call.records()) {
     call.record([along, y = call.save(result)](const Tensor& g, std::size_t) {
       return g.numel() == 0 ? g : g - exp(y.get()) * along.total(g);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/functions.h"
 #include "ops/elementwise.h"
 
 namespace strain {
@@ -25,16 +26,29 @@ Tensor unary(const char* name, Takes takes, const Elementwise& op, const Tensor&
 constexpr auto kUnchanged = [](std::int64_t x) { return x; };
 constexpr auto kSign = []<class T>(T x) { return static_cast<T>((x > 0) - (x < 0)); };
 
-template <class T>
-T logistic(T x) {
-  // The exponential of a large argument would overflow, and flush a small result to zero.
-  const T e = std::exp(-std::abs(x));
-  return (x < 0 ? e : 1) / (1 + e);
-}
+template <int QuarterTurns>
+constexpr auto kWave = [](auto x) { return QuarterTurns == 0 ? std::sin(x) : std::cos(x); };
 
-template <class T>
-T normal_cdf(T x) {
-  return std::erfc(-x / std::numbers::sqrt2_v<T>) / 2;
+/// A sine or a cosine. The first pass leaves as it is an element that is too large for it, and no
+/// result is that large.
+template <int QuarterTurns>
+constexpr Formula wave() {
+  constexpr auto kFirstPass = [](float x) STRAIN_INLINE {
+    const float y = math::sin_of_moderate<QuarterTurns>(x);
+    return std::abs(x) > math::kLargestModerate ? x : y;
+  };
+  Formula formula = on_floats(one_by_one(kWave<QuarterTurns>));
+  formula.f32 = [](void* out, const void* const* in, std::int64_t count) {
+    row_of<float, decltype(kFirstPass)>(std::index_sequence<0>())(out, in, count);
+    const std::span results(static_cast<float*>(out), count);
+    const auto is_left = [](float y) { return std::abs(y) > math::kLargestModerate; };
+    int left = 0;
+#pragma omp simd reduction(| : left)
+    for (std::int64_t i = 0; i < count; ++i) left |= is_left(results[i]) ? 1 : 0;
+    if (left == 0) return;
+    for (float& y : results) y = is_left(y) ? kWave<QuarterTurns>(y) : y;
+  };
+  return formula;
 }
 
 // The tanh form of gelu is x * logistic(kGeluScale * (x + kGeluCubic * x^3)), which does not
@@ -93,25 +107,25 @@ Tensor round(const Tensor& input, Output output) {
 }
 
 Tensor exp(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::exp(x); }),
+  static constexpr Elementwise kOp(on_floats([](auto x) { return math::exp(x); }),
                                    slope<kResult>(kTimes));
   return unary("exp", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor expm1(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::expm1(x); }),
+  static constexpr Elementwise kOp(on_floats([](auto x) { return math::expm1(x); }),
                                    slope<kResult>([](auto g, auto y) { return g * (y + 1); }));
   return unary("expm1", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor log(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::log(x); }),
+  static constexpr Elementwise kOp(on_floats([](auto x) { return math::log(x); }),
                                    slope<kFirst>([](auto g, auto x) { return g / x; }));
   return unary("log", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor log1p(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::log1p(x); }),
+  static constexpr Elementwise kOp(on_floats([](auto x) { return math::log1p(x); }),
                                    slope<kFirst>([](auto g, auto x) { return g / (x + 1); }));
   return unary("log1p", Takes::kAnythingAsFloat, kOp, input, output);
 }
@@ -136,50 +150,51 @@ Tensor reciprocal(const Tensor& input, Output output) {
 }
 
 Tensor sin(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::sin(x); }),
-                                   slope<kFirst>([](auto g, auto x) { return g * std::cos(x); }));
+  static constexpr Elementwise kOp(
+      wave<0>(), slope<kFirst>(one_by_one([](auto g, auto x) { return g * std::cos(x); })));
   return unary("sin", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor cos(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::cos(x); }),
-                                   slope<kFirst>([](auto g, auto x) { return -g * std::sin(x); }));
+  static constexpr Elementwise kOp(
+      wave<1>(), slope<kFirst>(one_by_one([](auto g, auto x) { return -g * std::sin(x); })));
   return unary("cos", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor tanh(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return std::tanh(x); }),
+  static constexpr Elementwise kOp(on_floats([](auto x) { return math::tanh(x); }),
                                    slope<kResult>([](auto g, auto y) { return g * (1 - y * y); }));
   return unary("tanh", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor sigmoid(const Tensor& input, Output output) {
-  static constexpr Elementwise kOp(on_floats([](auto x) { return logistic(x); }),
+  static constexpr Elementwise kOp(on_floats([](auto x) { return math::logistic(x); }),
                                    slope<kResult>([](auto g, auto y) { return g * (1 - y) * y; }));
   return unary("sigmoid", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor erf(const Tensor& input, Output output) {
   static constexpr Elementwise kOp(
-      on_floats([](auto x) { return std::erf(x); }), slope<kFirst>([]<class T>(T g, T x) {
-        return g * (2 * std::numbers::inv_sqrtpi_v<T> * std::exp(-x * x));
+      on_floats([](auto x) { return math::erf(x); }), slope<kFirst>([]<class T>(T g, T x) {
+        return g * (2 * std::numbers::inv_sqrtpi_v<T> * math::exp(-x * x));
       }));
   return unary("erf", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
 Tensor gelu(const Tensor& input, Approximate approximate, Output output) {
   static constexpr Elementwise kExact(
-      on_floats([](auto x) { return x * normal_cdf(x); }), slope<kFirst>([]<class T>(T g, T x) {
+      on_floats([](auto x) { return x * math::normal_cdf(x); }),
+      slope<kFirst>([]<class T>(T g, T x) {
         constexpr T kPeak = std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
-        return g * (normal_cdf(x) + x * kPeak * std::exp(-x * x / 2));
+        return g * (math::normal_cdf(x) + x * kPeak * math::exp(-x * x / 2));
       }));
   static constexpr Elementwise kTanh(
-      on_floats([](auto x) { return x * logistic(gelu_argument(x)); }),
+      on_floats([](auto x) { return x * math::logistic(gelu_argument(x)); }),
       slope<kFirst>([]<class T>(T g, T x) {
-        const T gate = logistic(gelu_argument(x));
-        const T bend = gate * logistic(-gelu_argument(x));
-        if (bend == 0) return g * gate;
-        return g * (gate + x * bend * kGeluScale<T> * (1 + 3 * kGeluCubic<T> * x * x));
+        const T gate = math::logistic(gelu_argument(x));
+        const T bend = gate * math::logistic(-gelu_argument(x));
+        const T more = x * bend * kGeluScale<T> * (1 + 3 * kGeluCubic<T> * x * x);
+        return g * (bend == 0 ? gate : gate + more);
       }));
   return unary("gelu", Takes::kFloats, approximate == Approximate::kTanh ? kTanh : kExact, input,
                output);

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "pool/running.h"
+#include "pool/spin.h"
 #include "pool/workers.h"
 #include "strain/pool/thread_pool.h"
 #include "strain/sync/atomic.h"
@@ -42,10 +43,14 @@ class Loop final : public detail::Job {
       if (state->closed) return;
       ++state->helpers;
     }
+    helping_.fetch_add(1, std::memory_order_relaxed);
     run_chunks();
     if (inherited()) return;
-    const auto state = state_.lock();
-    if (--state->helpers == 0) idle_.notify_one();
+    {
+      const auto state = state_.lock();
+      if (--state->helpers == 0) idle_.notify_one();
+    }
+    helping_.fetch_sub(1, std::memory_order_relaxed);
   }
 
   /// Chunks are claimed in order, so when one throws, every lower one has been claimed and will
@@ -64,6 +69,7 @@ class Loop final : public detail::Job {
   }
 
   void join(const Site& site) {
+    spinner_.poll([&] { return helping_.load(std::memory_order_relaxed) == 0; });
     std::exception_ptr error;
     {
       const auto state = state_.lock(site);
@@ -96,6 +102,8 @@ class Loop final : public detail::Job {
   const std::uint64_t generation_ = detail::fork_generation();
   Atomic<std::uint64_t> next_;
   std::atomic<bool> failed_{false};
+  std::atomic<int> helping_{0};  // A hint of `helpers`, for the caller to poll.
+  const detail::Spinner spinner_;
   Guarded<State> state_;
   Condition idle_;
 };

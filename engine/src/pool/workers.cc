@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/spin.h"
 #include "sync/inherited.h"
 
 namespace strain::detail {
@@ -20,6 +21,13 @@ void Workers::disown() noexcept {
 }
 
 bool Workers::offer(const std::shared_ptr<Job>& job, std::size_t helpers) noexcept {
+  const bool is_queued = enqueue(job, helpers);
+  // After the lock is released, or a worker that polls would run into it and fall asleep.
+  offered_.fetch_add(1, std::memory_order_relaxed);
+  return is_queued;
+}
+
+bool Workers::enqueue(const std::shared_ptr<Job>& job, std::size_t helpers) noexcept {
   const auto state = state_.lock();
   if (state->closed) return false;
   std::size_t offers = 0;
@@ -62,11 +70,10 @@ void Workers::hire(State& state) noexcept {
 }
 
 void Workers::serve() {
-  for (bool was_busy = false;; was_busy = true) {
+  for (;;) {
     std::shared_ptr<Job> job;
     {
       const auto state = state_.lock();
-      if (was_busy) --state->busy;
       work_.wait(state, [&] {
         if (state->queue.empty()) return state->closed;
         // What was queued before the limit fell to 0 still has to run.
@@ -82,9 +89,17 @@ void Workers::serve() {
       state->queue.pop_front();
       ++state->busy;
     }
+    const Spinner spinner;
+    const std::uint64_t seen = offered_.load(std::memory_order_relaxed);
     job->help();
     // The job forked, and this is the child's copy of the thread.
     if (inherited()) return keep_inherited(std::move(job));
+    job = nullptr;
+    const bool is_idle = state_.with([](State& state) {
+      --state.busy;
+      return state.queue.empty() && !state.closed;
+    });
+    if (is_idle) spinner.poll([&] { return offered_.load(std::memory_order_relaxed) != seen; });
   }
 }
 

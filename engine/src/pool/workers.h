@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -46,6 +47,7 @@ class Workers {
     bool closed = false;
   };
 
+  bool enqueue(const std::shared_ptr<Job>& job, std::size_t helpers) noexcept;
   void hire(State& state) noexcept;
   void serve();
   std::vector<Thread> close();
@@ -53,6 +55,7 @@ class Workers {
   Guarded<State> state_;
   Condition work_;
   Condition ended_;
+  std::atomic<std::uint64_t> offered_ = 0;  // A hint for workers that poll.
   std::uint64_t generation_ = fork_generation();
   std::shared_ptr<Workers> self_;
 };

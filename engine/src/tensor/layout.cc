@@ -73,6 +73,14 @@ Layout contiguous_layout(const Dims& shape) {
   return layout;
 }
 
+bool is_row_major(const Layout& layout) {
+  std::int64_t expected = 1;
+  for (std::size_t d = layout.shape.size(); d-- > 0; expected *= layout.shape[d]) {
+    if (layout.shape[d] != 1 && layout.strides[d] != expected) return false;
+  }
+  return true;
+}
+
 std::int64_t end_of(const Layout& layout) {
   std::int64_t end = saturating_add(layout.offset, 1);
   for (std::size_t d = 0; d < layout.shape.size(); ++d) {

@@ -29,6 +29,9 @@ std::int64_t count_of(const Dims& shape, DimSet dims);
 /// Row-major strides and no offset, for a shape that has passed `checked_numel`.
 Layout contiguous_layout(const Dims& shape);
 
+/// Whether the elements lie in row-major order with no gaps, for a layout that has some.
+bool is_row_major(const Layout& layout);
+
 /// One past the last element that a layout with some elements addresses. It saturates.
 std::int64_t end_of(const Layout& layout);
 

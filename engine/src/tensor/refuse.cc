@@ -4,16 +4,8 @@
 
 #include <algorithm>
 
-#include "strain/sync/state.h"
-
 namespace strain::detail {
 namespace {
-
-struct RunningOp {
-  const Origin* origin = nullptr;
-};
-
-const Origin*& running() { return thread_state<RunningOp>().origin; }
 
 [[noreturn]] void refuse_dim(const Tensor& tensor, std::int64_t dim, std::int64_t rank) {
   std::vector<Detail> details = with_site(
@@ -29,19 +21,10 @@ const Origin*& running() { return thread_state<RunningOp>().origin; }
 
 }  // namespace
 
-const Origin* running_op() { return running(); }
-
-OpScope::OpScope(const Origin* origin) : outer_(std::exchange(running(), origin)) {}
-OpScope::~OpScope() { running() = outer_; }
-
 std::vector<Detail> with_site(std::initializer_list<Detail> details) {
   std::vector<Detail> all = {{"at", to_string(current_op().site)}};
   all.insert(all.end(), details);
   return all;
-}
-
-bool was_squeezed(const Tensor& tensor) {
-  return std::string_view(tensor.rank_origin().op) == "squeeze";
 }
 
 Detail about(const char* label, const Tensor& tensor) {

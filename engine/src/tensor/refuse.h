@@ -6,22 +6,28 @@
 #include <string_view>
 #include <vector>
 
+#include "strain/sync/state.h"
 #include "strain/tensor/tensor.h"
 
 namespace strain::detail {
 
+struct RunningOp {
+  const Origin* origin = nullptr;
+};
+
 /// The op running on this thread, or null outside any.
-const Origin* running_op();
+inline const Origin* running_op() { return thread_state<RunningOp>().origin; }
 
 /// Makes `origin`, which must outlive the scope, the running op.
 class OpScope {
  public:
-  explicit OpScope(const Origin* origin);
-  ~OpScope();
+  explicit OpScope(const Origin* origin) : outer_(std::exchange(running_, origin)) {}
+  ~OpScope() { running_ = outer_; }
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
 
  private:
+  const Origin*& running_ = thread_state<RunningOp>().origin;
   const Origin* outer_;
 };
 
@@ -37,7 +43,10 @@ template <class E>
 }
 
 /// Whether its rank depends on which sizes happened to be 1.
-bool was_squeezed(const Tensor& tensor);
+inline bool was_squeezed(const Tensor& tensor) {
+  const char* const op = tensor.rank_origin().op;
+  return op[0] == 's' && op[1] == 'q' && std::string_view(op) == "squeeze";
+}
 
 /// A line that describes an operand, and says which op gave it its rank.
 Detail about(const char* label, const Tensor& tensor);

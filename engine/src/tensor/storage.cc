@@ -15,6 +15,30 @@ void Storage::count_write(const Origin& origin) noexcept {
 
 Origin Storage::last_write() const { return {write_op_, write_site_, write_in_place_}; }
 
+TensorImpl::TensorImpl(std::shared_ptr<Storage> memory, const Layout& placed, std::int64_t count,
+                       DType type, Device where, const Origin& made_by)
+    : storage(std::move(memory)),
+      layout(placed),
+      numel(count),
+      dtype(type),
+      is_contiguous(count == 0 || is_row_major(placed)),
+      is_allocated(false),
+      device(where),
+      rank_origin(made_by),
+      layout_origin(made_by) {}
+
+TensorImpl::TensorImpl(std::shared_ptr<Storage> memory, const Dims& shape, std::int64_t count,
+                       DType type, Device where, const Origin& made_by)
+    : storage(std::move(memory)),
+      layout(contiguous_layout(shape)),
+      numel(count),
+      dtype(type),
+      is_contiguous(true),
+      is_allocated(true),
+      device(where),
+      rank_origin(made_by),
+      layout_origin(made_by) {}
+
 Tensor make_tensor(Buffer buffer, DType dtype, const Layout& layout) {
   const Device device = buffer.device();
   return Tensor(std::make_shared<TensorImpl>(std::make_shared<Storage>(std::move(buffer)), layout,
@@ -23,13 +47,15 @@ Tensor make_tensor(Buffer buffer, DType dtype, const Layout& layout) {
 }
 
 Tensor allocate(const Dims& shape, DType dtype, Device device) {
-  const std::int64_t size = saturating_mul(checked_numel(shape), size_of(dtype));
+  const std::int64_t count = checked_numel(shape);
+  const std::int64_t size = saturating_mul(count, size_of(dtype));
   if (size == kSaturated) {
     refuse<OutOfMemory>("the size in bytes overflows", {{"shape", to_string(shape)}});
   }
   const Origin& op = current_op();
-  return make_tensor(Buffer::allocate(device, static_cast<std::size_t>(size), op.op, op.site),
-                     dtype, contiguous_layout(shape));
+  auto storage = std::make_shared<Storage>(
+      Buffer::allocate(device, static_cast<std::size_t>(size), op.op, op.site));
+  return Tensor(std::make_shared<TensorImpl>(std::move(storage), shape, count, dtype, device, op));
 }
 
 Tensor alias(const Tensor& tensor, const Layout& layout) {

@@ -17,16 +17,6 @@ std::int64_t Tensor::size(std::int64_t dim, Site site) const {
   return shape()[detail::existing_dim(*this, dim)];
 }
 
-bool Tensor::is_contiguous() const {
-  if (numel() == 0) return true;
-  const detail::Layout& layout = impl().layout;
-  std::int64_t expected = 1;
-  for (std::size_t d = layout.shape.size(); d-- > 0; expected *= layout.shape[d]) {
-    if (layout.shape[d] != 1 && layout.strides[d] != expected) return false;
-  }
-  return true;
-}
-
 std::uint64_t Tensor::version() const { return impl().storage->version(); }
 
 const void* Tensor::address() const& { return detail::bytes_of(*this); }

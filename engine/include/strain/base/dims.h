@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -32,8 +33,11 @@ class Dims {
   }
 
   // With no move operations, a moved-from list keeps its contents.
-  Dims(const Dims&) = default;
-  Dims& operator=(const Dims&) = default;
+  Dims(const Dims& other) { assign(other); }
+  Dims& operator=(const Dims& other) {
+    if (this != &other) assign(other);
+    return *this;
+  }
 
   /// `count` copies of `value`.
   static Dims filled(std::size_t count, std::int64_t value) {
@@ -44,8 +48,8 @@ class Dims {
 
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  std::int64_t* data() { return size_ > kInline ? spilled_.data() : inline_; }
-  const std::int64_t* data() const { return size_ > kInline ? spilled_.data() : inline_; }
+  std::int64_t* data() { return size_ > kInline ? spilled_->data() : inline_; }
+  const std::int64_t* data() const { return size_ > kInline ? spilled_->data() : inline_; }
   iterator begin() { return data(); }
   iterator end() { return data() + size_; }
   const_iterator begin() const { return data(); }
@@ -84,10 +88,20 @@ class Dims {
   static constexpr std::size_t kInline = 6;
 
   void spill(std::int64_t value);
+  void copy_spilled(const Dims& other);
+
+  void assign(const Dims& other) {
+    if (other.size_ > kInline) {
+      copy_spilled(other);
+    } else {
+      for (std::size_t i = 0; i < kInline && i < other.size_; ++i) inline_[i] = other.inline_[i];
+    }
+    size_ = other.size_;
+  }
 
   std::size_t size_ = 0;
   std::int64_t inline_[kInline] = {};
-  std::vector<std::int64_t> spilled_;
+  std::unique_ptr<std::vector<std::int64_t>> spilled_;
 };
 
 /// "[2,3]".

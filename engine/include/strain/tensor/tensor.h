@@ -49,20 +49,19 @@ struct History {
 };
 
 struct TensorImpl {
+  /// Over `placed`, which has `count` elements.
   TensorImpl(std::shared_ptr<Storage> memory, const Layout& placed, std::int64_t count, DType type,
-             Device where, const Origin& made_by)
-      : storage(std::move(memory)),
-        layout(placed),
-        numel(count),
-        dtype(type),
-        device(where),
-        rank_origin(made_by),
-        layout_origin(made_by) {}
+             Device where, const Origin& made_by);
+  /// Row-major, over the whole of new memory.
+  TensorImpl(std::shared_ptr<Storage> memory, const Dims& shape, std::int64_t count, DType type,
+             Device where, const Origin& made_by);
 
   std::shared_ptr<Storage> storage;
   Layout layout;
   std::int64_t numel;
   DType dtype;
+  bool is_contiguous;
+  bool is_allocated;  // It came from the second constructor.
   Device device;
   Origin rank_origin;
   Origin layout_origin;
@@ -95,7 +94,7 @@ class Tensor {
   std::int64_t storage_offset() const { return impl().layout.offset; }
 
   /// Whether the elements lie in row-major order with no gaps.
-  bool is_contiguous() const;
+  bool is_contiguous() const { return impl().is_contiguous; }
 
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
   bool shares_storage(const Tensor& other) const { return impl().storage == other.impl().storage; }

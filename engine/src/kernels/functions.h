@@ -1,0 +1,169 @@
+#pragma once
+
+// Elementary functions. The C library's take one element at a time, so those for f32 are written
+// here with no branch and no table, which lets the compiler vectorise a loop over them. Each is
+// within 2 ulps. The polynomials are minimax fits, on the ranges named beside them.
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+
+#include "kernels/vector.h"
+
+namespace strain::detail::math {
+
+template <class... Rest>
+STRAIN_INLINE inline float polynomial(float x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return constant;
+  } else {
+    return polynomial(x, rest...) * x + constant;
+  }
+}
+
+// The first has few bits, so that its product with an exponent is exact.
+inline constexpr float kLn2High = 0x1.62ep-1F;
+inline constexpr float kLn2Low = 3.19461849e-05F;
+
+/// e^x as 2^n * (1 + rest), for x within 110 of zero.
+struct Exponential {
+  STRAIN_INLINE explicit Exponential(float x) {
+    // Adding this rounds to a whole number, and leaves it in the low bits.
+    constexpr float kShift = 0x1.8p23F;
+    const float shifted = x * std::numbers::log2e_v<float> + kShift;
+    const float whole = shifted - kShift;
+    const float r = (x - whole * kLn2High) - whole * kLn2Low;  // Within ln(2) / 2 of zero.
+    n = std::bit_cast<std::uint32_t>(shifted) - std::bit_cast<std::uint32_t>(kShift);
+    rest = r * r *
+               polynomial(r, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836653821F,
+                          0.00138825155F) +
+           r;
+  }
+
+  /// For an exponent from -126 to 127, modulo 2^32.
+  STRAIN_INLINE static float power_of_two(std::uint32_t exponent) {
+    return std::bit_cast<float>((exponent + 127) << 23);
+  }
+
+  std::uint32_t n;
+  float rest;
+};
+
+/// A NaN stays one.
+STRAIN_INLINE inline float at_least(float low, float x) { return low > x ? low : x; }
+STRAIN_INLINE inline float at_most(float high, float x) { return high < x ? high : x; }
+
+STRAIN_INLINE inline float exp(float x) {
+  const Exponential e(at_most(89, at_least(-105, x)));
+  // In two steps, since 2^n alone may be out of range when the result is not.
+  const auto half = static_cast<std::uint32_t>(static_cast<std::int32_t>(e.n) >> 1);
+  const float first = Exponential::power_of_two(half);
+  return (e.rest * first + first) * Exponential::power_of_two(e.n - half);
+}
+
+STRAIN_INLINE inline float expm1(float x) {
+  const Exponential e(at_most(89, at_least(-20, x)));
+  const float half = Exponential::power_of_two(e.n - 1);
+  return std::copysign(e.n == 0 ? e.rest : 2 * (half * e.rest + (half - 0.5F)), x);
+}
+
+STRAIN_INLINE inline float tanh(float x) {
+  const Exponential e(2 * at_most(10, std::abs(x)));
+  const float scale = Exponential::power_of_two(e.n);
+  return std::copysign((scale * e.rest + (scale - 1)) / (scale * e.rest + (scale + 1)), x);
+}
+
+/// log(x) + small.
+STRAIN_INLINE inline float log_plus(float x, float small) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const bool is_subnormal = x < 0x1p-126F;
+  const auto bits = std::bit_cast<std::uint32_t>(is_subnormal ? x * 0x1p24F : x);
+  // x is 2^n * (1 + f), with 1 + f between the root of a half and that of two.
+  const auto n = static_cast<std::int32_t>(bits - std::bit_cast<std::uint32_t>(0.70710678F)) >> 23;
+  const float f = std::bit_cast<float>(bits - (static_cast<std::uint32_t>(n) << 23)) - 1;
+  const float whole = static_cast<float>(n) - (is_subnormal ? 24.0F : 0.0F);
+  // log(1 + f) is 2 atanh(s), whose first term 2s equals f - sf.
+  const float s = f / (2 + f);
+  const float later = s * s * polynomial(s * s, 0.666667759F, 0.399775386F, 0.298718572F);
+  const float result = whole * kLn2High + (f - (s * (f - later) - (whole * kLn2Low + small)));
+  const float outside = x == 0 ? -kInfinity : x > 0 ? x : std::numeric_limits<float>::quiet_NaN();
+  return x > 0 && x < kInfinity ? result : outside;
+}
+
+STRAIN_INLINE inline float log(float x) { return log_plus(x, 0); }
+
+STRAIN_INLINE inline float log1p(float x) {
+  const float sum = 1 + x;
+  const float result = log_plus(sum, (x - (sum - 1)) / sum);
+  return sum == 1 ? x : result;
+}
+
+/// For x within 1 of zero.
+STRAIN_INLINE inline float erf_near_zero(float x) {
+  return x * polynomial(x * x, 0.128379121F, -0.37612325F, 0.112801798F, -0.0267113112F,
+                        0.00491755083F, -0.00056314189F) +
+         x;
+}
+
+/// For x of at least 1. The fit ends at 10.2, where the result is zero in f32.
+STRAIN_INLINE inline float erfc_of_large(float x) {
+  const float t = 1 / (1 + x);
+  return t *
+         polynomial(t, 0.564157128F, 0.56549871F, 0.260565162F, -0.0949466899F, -1.62761629F,
+                    2.34029388F, -1.05091333F) *
+         exp(-x * x);
+}
+
+STRAIN_INLINE inline float erf(float x) {
+  const float near = erf_near_zero(x);
+  const float far = std::copysign(1 - erfc_of_large(std::abs(x)), x);
+  return std::abs(x) < 1 ? near : far;
+}
+
+/// The standard normal distribution's, which keeps its precision far below zero.
+STRAIN_INLINE inline float normal_cdf(float x) {
+  const float z = x * (1 / std::numbers::sqrt2_v<float>);
+  const float near = 0.5F * erf_near_zero(z) + 0.5F;
+  const float tail = 0.5F * erfc_of_large(std::abs(z));
+  const float far = z < 0 ? tail : 1 - tail;
+  return std::abs(z) < 1 ? near : far;
+}
+
+/// Beyond this, `sin_of_moderate` would need more bits of pi.
+inline constexpr float kLargestModerate = 0x1p20F;
+
+/// sin(x + QuarterTurns * pi / 2), for 0 or 1 quarter turns.
+template <int QuarterTurns>
+STRAIN_INLINE inline float sin_of_moderate(float x) {
+  constexpr double kShift = 0x1.8p52;
+  constexpr double kPiHigh = 0x1.921fb54p1;
+  constexpr double kPiLow = 0x1.10b4611a62633p-29;
+  const double shifted = (x * std::numbers::inv_pi + 0.5 * QuarterTurns) + kShift;
+  const double half_turns = (shifted - kShift) - 0.5 * QuarterTurns;
+  // Within pi / 2 of zero. An odd number of half turns changes the sign.
+  const double wide = (x - half_turns * kPiHigh) - half_turns * kPiLow;
+  const auto r = static_cast<float>(std::bit_cast<double>(
+      std::bit_cast<std::uint64_t>(wide) ^ (std::bit_cast<std::uint64_t>(shifted) << 63)));
+  const float rest =
+      polynomial(r * r, -0.166666597F, 0.00833306555F, -0.000198095207F, 2.60558977e-06F);
+  return std::copysign(at_most(1, std::abs(r * (r * r) * rest + r)), r);
+}
+
+inline double exp(double x) { return std::exp(x); }
+inline double expm1(double x) { return std::expm1(x); }
+inline double tanh(double x) { return std::tanh(x); }
+inline double log(double x) { return std::log(x); }
+inline double log1p(double x) { return std::log1p(x); }
+inline double erf(double x) { return std::erf(x); }
+inline double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
+
+template <class T>
+STRAIN_INLINE inline T logistic(T x) {
+  // The exponential of a large argument would overflow, and flush a small result to zero.
+  const T e = exp(-std::abs(x));
+  return (x < 0 ? e : 1) / (1 + e);
+}
+
+}  // namespace strain::detail::math

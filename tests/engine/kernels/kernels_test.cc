@@ -1,0 +1,154 @@
+// The vector kernels, under each instruction set that the processor has.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+
+#include "strain/strain.h"
+
+namespace strain {
+namespace {
+
+class Kernels : public testing::TestWithParam<InstructionSet> {
+ protected:
+  void SetUp() override {
+    if (!is_supported(GetParam())) GTEST_SKIP() << "this processor lacks " << to_string(GetParam());
+    set_instruction_set(GetParam());
+  }
+  void TearDown() override { set_instruction_set(before_); }
+
+  /// Whole numbers, whose sums are exact in any order.
+  Tensor small_integers(const Dims& shape, DType dtype = DType::kF32) {
+    return round(rand(shape, random_, dtype) * 8 - 4);
+  }
+
+  static std::int64_t differences(const Tensor& a, const Tensor& b) {
+    EXPECT_EQ(a.shape(), b.shape());
+    return item<std::int64_t>(sum(ne(a, b)));
+  }
+
+ private:
+  InstructionSet before_ = instruction_set();
+  Random random_{1};
+};
+
+/// The greatest error over every `step`th f32, in units of the last place of the true result.
+double worst_ulps(Tensor (*op)(const Tensor&, Output), double (*exact)(double),
+                  std::uint64_t step) {
+  std::vector<float> inputs = {INFINITY, -INFINITY, -0.0F};
+  for (std::uint64_t bits = 0; bits >> 32 == 0; bits += step) {
+    inputs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
+  const std::vector<float> results = to_vector<float>(op(
+      from_bytes(std::as_bytes(std::span(inputs)), DType::kF32, inputs.size()), Site::current()));
+  double worst = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const double wanted = exact(inputs[i]);
+    if (std::isnan(wanted) ? std::isnan(results[i]) : results[i] == static_cast<float>(wanted))
+      continue;
+    const double ulp = std::max(std::abs(wanted) * 0x1p-23, 0x1p-149);
+    const double error = std::abs(results[i] - wanted) / ulp;
+    worst = std::isnan(error) ? HUGE_VAL : std::max(worst, error);
+  }
+  return worst;
+}
+
+TEST_P(Kernels, FunctionsAreWithinTwoUlps) {
+  constexpr std::uint64_t kStep = 40'009;
+  EXPECT_LE(worst_ulps(exp, std::exp, kStep), 2);
+  EXPECT_LE(worst_ulps(expm1, std::expm1, kStep), 2);
+  EXPECT_LE(worst_ulps(log, std::log, kStep), 2);
+  EXPECT_LE(worst_ulps(log1p, std::log1p, kStep), 2);
+  EXPECT_LE(worst_ulps(tanh, std::tanh, kStep), 2);
+  EXPECT_LE(worst_ulps(erf, std::erf, kStep), 2);
+  EXPECT_LE(worst_ulps(sin, std::sin, kStep), 2);
+  EXPECT_LE(worst_ulps(cos, std::cos, kStep), 2);
+  const auto a_little_off = [](double x) { return std::tanh(x) * (1 + 0x1p-21); };
+  EXPECT_GT(worst_ulps(tanh, a_little_off, kStep), 2);
+}
+
+TEST_P(Kernels, AnElementGivesTheSameBitsInTheBodyAndTheTailOfALoop) {
+  const Tensor x = to(arange(67), DType::kF32) / 9 - 3;
+  for (Tensor (*op)(const Tensor&, Output) : {&exp, &expm1, &tanh, &sigmoid, &erf, &sin}) {
+    std::vector<Tensor> alone;
+    for (const Tensor& element : chunk(x, 67)) alone.push_back(op(element, Site::current()));
+    EXPECT_EQ(differences(op(x, Site::current()), cat(alone)), 0);
+  }
+}
+
+TEST_P(Kernels, ProductsAreExactAcrossTilesPanelsAndBlocks) {
+  const std::vector<Dims> sizes = {{1, 9, 20}, {3, 17, 6},  {8, 8, 8},    {23, 5, 49},
+                                   {40, 3, 1}, {5, 300, 7}, {43, 2, 300}, {70, 258, 67}};
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    for (const Dims& size : sizes) {
+      const Tensor a = small_integers({size[0], size[1]}, dtype);
+      const Tensor b = small_integers({size[1], size[2]}, dtype);
+      const Tensor wanted = matmul(to(a, DType::kI64), to(b, DType::kI64));
+      const auto layouts = [](const Tensor& x) {
+        return std::vector<Tensor>{x, transpose(contiguous(transpose(x, 0, 1)), 0, 1),
+                                   select(stack({x, x}, 2), 2, 1)};
+      };
+      for (const Tensor& left : layouts(a)) {
+        for (const Tensor& right : layouts(b)) {
+          EXPECT_EQ(differences(matmul(left, right), wanted), 0)
+              << describe(left) << " by " << describe(right);
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Kernels, ReductionsMeetEveryElementOnce) {
+  for (const std::int64_t length : {7, 8, 31, 32, 43, 127, 129, 16'385}) {
+    const Tensor line = to(arange(length), DType::kF64);
+    const Tensor wanted = full({}, length * (length - 1) / 2, DType::kF64);
+    EXPECT_EQ(differences(sum(line), wanted), 0) << length;
+    EXPECT_EQ(differences(sum(stack({line, line, line}, 1), 0), expand(wanted, 3)), 0) << length;
+  }
+  const Tensor peaks = to(eq(unsqueeze(arange(75), 1), arange(75)), DType::kF32);
+  EXPECT_EQ(differences(amax(peaks, 1), ones(75)), 0);
+  EXPECT_EQ(differences(argmin(-peaks, 1), arange(75)), 0);
+  const Tensor with_nan = amin(log(1 - 2 * peaks), 1);
+  EXPECT_EQ(differences(with_nan, with_nan), 75);
+}
+
+TEST_P(Kernels, TransposedOperandsCrossTheEdgesOfTiles) {
+  const Tensor x = permute(view(to(arange(3 * 70 * 131), DType::kF32), {3, 70, 131}), {0, 2, 1});
+  const Tensor wanted =
+      view(arange(3) * 70 * 131, {3, 1, 1}) + view(arange(131), {131, 1}) + arange(70) * 131;
+  EXPECT_EQ(differences(contiguous(x), wanted), 0);
+  EXPECT_EQ(differences(to(x, DType::kI32), wanted), 0);
+  EXPECT_EQ(differences(x - wanted, zeros(x.shape())), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Kernels,
+                         testing::Values(InstructionSet::kDefault, InstructionSet::kAvx2,
+                                         InstructionSet::kAvx512),
+                         [](const auto& each) { return std::string(to_string(each.param)); });
+
+TEST(InstructionSets, AreNamedInAnyCaseAndOtherNamesAreRefused) {
+  EXPECT_EQ(instruction_set_named(" AVX2\r\n"), InstructionSet::kAvx2);
+  EXPECT_THAT([] { instruction_set_named("neon"); },
+              testing::ThrowsMessage<ValueError>(testing::HasSubstr("default, avx2 or avx512")));
+}
+
+TEST(InstructionSetsDeathTest, TheEnvironmentChoosesTheFirst) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_with_set = [](const char* setting) {
+    setenv("STRAIN_CPU", setting, 1);
+    try {
+      std::_Exit(item<float>(ones(1) + 1) == 2 ? static_cast<int>(instruction_set()) : 9);
+    } catch (const ValueError& error) {
+      std::fputs(error.what(), stderr);
+      std::_Exit(7);
+    }
+  };
+  EXPECT_EXIT(exit_with_set("Default"), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(exit_with_set("sse9"), testing::ExitedWithCode(7), "STRAIN_CPU");
+}
+
+}  // namespace
+}  // namespace strain
