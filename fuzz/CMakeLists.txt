@@ -26,6 +26,9 @@ strain_add_library(strain_harness_address ${harness})
 strain_sanitize(strain_harness_address address)
 
 strain_add_library(strain_worker worker/worker.cc)
+add_library(strain_own_heap OBJECT worker/own_heap.cc)
+target_include_directories(strain_own_heap PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(strain_own_heap PRIVATE -fsized-deallocation)
 strain_add_library(strain_programs targets/programs)
 target_link_libraries(strain_programs PUBLIC strain_harness)
 
@@ -63,6 +66,11 @@ function(strain_add_fuzzer name)
     target_link_libraries(${target} PRIVATE ${fuzzing_engine})
   else()
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  endif()
+  # TSan's operator new cannot be replaced, and a fuzzing service may bring any sanitizer.
+  if("strain_programs" IN_LIST arg_LIBRARIES AND NOT arg_SANITIZER STREQUAL "thread"
+     AND NOT STRAIN_FUZZING_ENGINE)
+    target_link_libraries(${target} PRIVATE strain_own_heap)
   endif()
   strain_sanitize(${target} ${arg_SANITIZER})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})

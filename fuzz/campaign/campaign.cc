@@ -23,6 +23,9 @@ constexpr double kSpareTime = 0.1;
 /// is.
 constexpr double kSecondsAfterInterrupt = 3;
 constexpr double kSecondsAfterEnd = 30;
+/// Keeping a long stack for each allocation takes a tenth of a worker's time. A finding gets its
+/// stacks from a replay.
+constexpr const char* kWhileFuzzing = "malloc_context_size=4";
 
 std::vector<std::string> ops_flag(const CampaignOptions& options) {
   return options.ops.empty() ? std::vector<std::string>() : std::vector{"--ops=" + options.ops};
@@ -213,7 +216,8 @@ class Campaign {
                                         options_.limits.impatient(),
                                         on_message,
                                         should_stop,
-                                        on_print},
+                                        on_print,
+                                        kWhileFuzzing},
                                        status);
       if (ending.cause == Ending::Cause::stopped) break;
       if (status->heartbeat.get() == beat) {

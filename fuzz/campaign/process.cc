@@ -1,6 +1,7 @@
 #include "fuzz/campaign/process.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -252,12 +253,14 @@ class Worker {
   std::string pending_;
 };
 
-/// Finding symbols takes a hundred times as long as a crash does.
-std::vector<std::string> without_symbols() {
+/// The sanitizers' options, with `ours` before the user's own or after them.
+std::vector<std::string> sanitizer_options(const std::string& ours, bool overrides) {
   std::vector<std::string> environment;
   for (const std::string name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
-    const char* own = std::getenv(name.c_str());
-    environment.push_back(name + "=" + (own != nullptr ? own : "") + ":symbolize=0");
+    const char* const setting = std::getenv(name.c_str());
+    const std::string own = setting != nullptr ? setting : "";
+    environment.push_back(
+        fmt::format("{}={}:{}", name, overrides ? own : ours, overrides ? ours : own));
   }
   return environment;
 }
@@ -276,7 +279,8 @@ SharedStatus::~SharedStatus() { munmap(status_, sizeof(Status)); }
 Ending run_worker(const Launch& launch, const SharedStatus& status) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   Watchdog watchdog(launch, status);
-  Worker worker(launch.command, {}, nothing, launch.input, status);
+  Worker worker(launch.command, sanitizer_options(launch.sanitizer_options, false), nothing,
+                launch.input, status);
   Ending ending = worker.follow(launch, watchdog, false).value();
   ending.log = worker.take_log();
   return ending;
@@ -287,7 +291,8 @@ struct Server::Parts {
         const Descriptor& theirs)
       : status(shared),
         requests(std::move(ours)),
-        worker(std::move(command), without_symbols(), theirs, {}, shared) {}
+        // Finding symbols takes a hundred times as long as a crash does.
+        worker(std::move(command), sanitizer_options("symbolize=0", true), theirs, {}, shared) {}
   const SharedStatus& status;
   Descriptor requests;
   Worker worker;

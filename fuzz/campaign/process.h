@@ -65,6 +65,8 @@ struct Launch {
   std::function<bool()> should_stop = [] { return false; };
   /// Takes what the worker prints, piece by piece.
   std::function<void(std::string_view)> on_print = [](std::string_view) {};
+  /// Defaults, over which the user's environment wins.
+  std::string sanitizer_options = {};
 };
 
 /// A worker under `--serve`, whose children run one input after another.

@@ -63,16 +63,20 @@ void Builder::judge_data(const Line& line, Plan& plan) const {
 
 std::optional<Plan> Builder::judge(const Instruction& instruction) const {
   const std::optional<Line> line = scope_.resolve(instruction);
-  if (!line || !vocabulary_.has(line->op, line->form)) return std::nullopt;
+  return line ? judge(*line) : std::nullopt;
+}
+
+std::optional<Plan> Builder::judge(const Line& line) const {
+  if (!vocabulary_.has(line.op, line.form)) return std::nullopt;
   // The last few lines are kept for backward.
-  const bool is_last = line->op.role == Role::backward || line->op.role == Role::grad;
+  const bool is_last = line.op.role == Role::backward || line.op.role == Role::grad;
   if (program_.size() >= kMaxLines + (is_last ? 8 : 0)) return std::nullopt;
   try {
-    Plan plan = scope_.judge(*line);
-    if (!is_last && scope_.work() + work_of(*line, plan) > theme_.max_work()) return std::nullopt;
-    if (!is_within_reach(vocabulary_, *line, plan)) return std::nullopt;
-    judge_data(*line, plan);
-    apply_contract(vocabulary_.engine().contract_of(line->op.name), *line, plan);
+    Plan plan = scope_.judge(line);
+    if (!is_last && scope_.work() + work_of(line, plan) > theme_.max_work()) return std::nullopt;
+    if (!is_within_reach(vocabulary_, line, plan)) return std::nullopt;
+    judge_data(line, plan);
+    apply_contract(vocabulary_.engine().contract_of(line.op.name), line, plan);
     return plan;
   } catch (const OverLimit&) {
     return std::nullopt;
@@ -80,9 +84,10 @@ std::optional<Plan> Builder::judge(const Instruction& instruction) const {
 }
 
 const Instruction* Builder::add(Instruction instruction) {
-  const std::optional<Plan> plan = judge(instruction);
+  const std::optional<Line> resolved = scope_.resolve(instruction);
+  const std::optional<Plan> plan = resolved ? judge(*resolved) : std::nullopt;
   if (!plan || !plan->has_result()) return nullptr;
-  const Line line = scope_.resolve(instruction).value();
+  const Line& line = *resolved;
   if (line.destination != nullptr && is_pinned(*line.destination)) return nullptr;
 
   const bool is_valid = plan->legality == Legality::valid;

@@ -24,13 +24,18 @@ inline bool is_meant_valid(const Instruction& instruction) {
 class Builder {
  public:
   Builder(const Vocabulary& vocabulary, const Theme& theme, Random& random)
-      : vocabulary_(vocabulary), theme_(theme), random_(random), scope_(vocabulary.engine()) {}
+      : vocabulary_(vocabulary), theme_(theme), random_(random), scope_(vocabulary.engine()) {
+    program_.reserve(16);
+    names_.reserve(16);
+  }
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
   const Theme& theme() const { return theme_; }
   Random& random() { return random_; }
   const Scope& scope() const { return scope_; }
   const Program& program() const { return program_; }
+  /// The builder is of no use after this.
+  Program take_program() { return std::move(program_); }
 
   /// What the model makes of a line, with its data where the builder knows that. Empty if it names
   /// an unknown tensor, is not in the vocabulary or costs too much.
@@ -65,6 +70,7 @@ class Builder {
   };
 
   static std::optional<Values> values_of(const Arguments& args);
+  std::optional<Plan> judge(const Line& line) const;
   void judge_data(const Line& line, Plan& plan) const;
 
   const Vocabulary& vocabulary_;

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
+#include <set>
 
 #include "fuzz/generator/proposal.h"
 #include "fuzz/generator/twins.h"
 #include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/program/name.h"
 
 namespace strain::fuzz {
 namespace {
@@ -70,17 +71,17 @@ Program finish(Builder& builder) {
     builder.add_gradients();
   }
   // A change may leave tensors that nothing reads.
-  Program result;
-  for (const Instruction& line : std::views::reverse(program)) {
-    const auto reads = [&](const Instruction& later) {
-      return later.out == line.results[0] || std::find(later.operands.begin(), later.operands.end(),
-                                                       line.results[0]) != later.operands.end();
-    };
-    if (role_of(line) != Role::create || std::any_of(result.begin(), result.end(), reads))
-      result.push_back(line);
+  Program lines = builder.take_program();
+  std::set<std::string_view, NameOrder> read;
+  for (const Instruction& line : lines) {
+    read.insert(line.operands.begin(), line.operands.end());
+    if (!line.out.empty()) read.insert(line.out);
   }
-  std::reverse(result.begin(), result.end());
-  return result;
+  for (Instruction& line : lines) {
+    if (role_of(line) == Role::create && !read.contains(line.results[0])) line.op.clear();
+  }
+  std::erase_if(lines, [](const Instruction& line) { return line.op.empty(); });
+  return lines;
 }
 
 /// Copies a parent's lines into a builder, under the builder's names.
@@ -93,9 +94,9 @@ class Copier {
   }
 
   void copy(const Instruction& old) {
-    Instruction line = old;
+    Instruction line{.op = old.op, .operands = old.operands, .attributes = old.attributes};
     for (std::string& name : line.operands) name = renamed_[name];
-    line.out = renamed_[old.out];
+    if (!old.out.empty()) line.out = renamed_[old.out];
     if (line.out.empty() && !old.out.empty()) return;
     for (const std::string& name : old.results) renamed_.erase(name);
     if (old.comment == kBroken) {
@@ -134,7 +135,7 @@ class Copier {
 
  private:
   Builder& builder_;
-  std::map<std::string, std::string> renamed_;
+  std::map<std::string, std::string, NameOrder> renamed_;
 };
 
 /// A parent without its final backward, which `finish` draws anew.
@@ -142,6 +143,7 @@ struct Parent {
   Program lines;
   Theme theme;
   std::vector<std::size_t> tensors = {};
+  std::int64_t elements = 0;
 
   Parent(Program program, const Vocabulary& vocabulary, Random& random)
       : lines(std::move(program)), theme(Theme::draw(random, false)) {
@@ -161,7 +163,9 @@ struct Parent {
       theme.gradients =
           theme.gradients || (args.flag("requires_grad") && vocabulary.engine().gradients);
       largest = std::max(largest, wide_count(shape));
-      if (wide_count(shape) <= INT32_MAX) tensors.push_back(at);
+      if (wide_count(shape) > INT32_MAX) continue;
+      tensors.push_back(at);
+      elements += count(shape);
     }
     theme.scale = Scale::vector;
     if (largest > theme.max_elements()) theme.scale = Scale::large;
@@ -296,9 +300,14 @@ bool computes(const Program& program) {
                      [](const Instruction& i) { return role_of(i) == Role::compute; });
 }
 
-/// A large parent's children are slow too, and would take the whole campaign's time.
+/// A child takes about as long as its parent, and mostly runs the same lines again. So the slower a
+/// parent, the fewer its children, or it would take the campaign's time from new programs.
 bool is_worth_a_child(const Parent& parent, Random& random) {
-  return !parent.tensors.empty() && (parent.theme.scale != Scale::large || random.percent(8));
+  constexpr std::int64_t kUsualLines = 7;
+  constexpr std::int64_t kUsualElements = 100;
+  const std::int64_t elements = std::clamp(parent.elements, kUsualElements, 12 * kUsualElements);
+  return !parent.tensors.empty() && random.below(std::ssize(parent.lines)) < kUsualLines &&
+         random.below(elements) < kUsualElements;
 }
 
 }  // namespace
@@ -311,16 +320,16 @@ Program generate(const Vocabulary& vocabulary, Random& random) {
     Builder builder(vocabulary, theme, random);
     const bool is_large = theme.scale == Scale::large;
     if (random.percent(is_large ? 50 : 4)) propose(builder, *find_op("set_num_threads"));
-    add_lines(builder, is_large ? random.between(1, 2) : random.between(1, 8));
+    add_lines(builder, is_large ? random.between(1, 2) : random.between(1, 7));
     if (random.percent(10)) propose(builder, draw_op(builder), true);
     program = finish(builder);
   }
   return program;
 }
 
-Program mutate(const Program& parent, const Vocabulary& vocabulary, Random& random) {
-  Parent changed(parent, vocabulary, random);
-  if (!is_worth_a_child(changed, random) || random.percent(25)) return generate(vocabulary, random);
+Program mutate(Program parent, const Vocabulary& vocabulary, Random& random) {
+  Parent changed(std::move(parent), vocabulary, random);
+  if (!is_worth_a_child(changed, random) || random.percent(10)) return generate(vocabulary, random);
   Builder builder(vocabulary, changed.theme, random);
   std::int64_t roll = random.below(100);
   for (const Mutator& mutator : kMutators) {

@@ -16,7 +16,7 @@ namespace strain::fuzz {
 Program generate(const Vocabulary& vocabulary, Random& random);
 
 /// The parents' instructions must fit their signatures. They need not be valid.
-Program mutate(const Program& parent, const Vocabulary& vocabulary, Random& random);
+Program mutate(Program parent, const Vocabulary& vocabulary, Random& random);
 /// The start of `first`, then lines of `second` that work on its tensors where they fit.
 Program cross(const Program& first, const Program& second, const Vocabulary& vocabulary,
               Random& random);

@@ -66,9 +66,10 @@ std::string Proposal::existing(const std::function<bool(const Tensor&)>& fits) {
 
 Instruction Proposal::declaration(const Shape& shape, DType dtype, bool may_overlap) {
   if (wide_count(shape) > builder_.theme().max_elements()) throw Abandoned();
-  Instruction tensor{
-      .op = "tensor",
-      .attributes = {{"dtype", std::string(name_of(dtype))}, {"shape", list_of(shape)}}};
+  Instruction tensor{.op = "tensor"};
+  tensor.attributes.reserve(8);
+  tensor.set("dtype", std::string(name_of(dtype)));
+  tensor.set("shape", list_of(shape));
   if (builder_.theme().scale != Scale::plain)
     set_placement(draw_placement(random(), shape, may_overlap), shape, tensor);
   return tensor;

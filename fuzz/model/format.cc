@@ -22,8 +22,19 @@ void write(T value, std::byte* storage, std::int64_t position) {
   std::memcpy(storage + position * std::int64_t{sizeof(T)}, &value, sizeof(T));
 }
 
+float value_of_f16(std::uint32_t bits) {
+  const std::uint32_t size = bits & 0x7FFFU;
+  // Moved up into an f32, a normal number is off by the difference of the two biases.
+  const float finite = size < 0x400U ? static_cast<float>(size) * 0x1p-24F
+                                     : std::bit_cast<float>(size << 13U) * 0x1p112F;
+  const float value = size < 0x7C00U ? finite : size == 0x7C00U ? HUGE_VALF : NAN;
+  return bits == size ? value : -value;
+}
+
 // Adding a number whose last place is the format's last place makes the hardware do the rounding.
-double rounded_to_half(double value, const Format& format) {
+template <DType Half>
+double rounded_to(double value) {
+  constexpr Format format = format_of(Half);
   const auto max = static_cast<double>(format.max);
   const double size = std::fabs(value);
   if (!(size < 2 * max)) return std::isnan(value) ? value : std::copysign(HUGE_VAL, value);
@@ -59,10 +70,8 @@ bool fits(Real value, DType dtype) {
                             : in_range && value == std::trunc(value);
 }
 
-Real rounded(Real value, DType dtype) {
-  if (dtype == DType::f32) return static_cast<float>(value);
-  const auto wide = static_cast<double>(value);
-  return dtype == DType::f64 ? wide : rounded_to_half(wide, format_of(dtype));
+double rounded_to_half(double value, DType dtype) {
+  return dtype == DType::f16 ? rounded_to<DType::f16>(value) : rounded_to<DType::bf16>(value);
 }
 
 Real wrapped(__int128 value, DType dtype) {
@@ -81,7 +90,7 @@ Real wrapped(__int128 value, DType dtype) {
 Real load(const std::byte* storage, std::int64_t position, DType dtype) {
   switch (dtype) {
     case DType::f16:
-      return static_cast<float>(read<_Float16>(storage, position));
+      return value_of_f16(read<std::uint16_t>(storage, position));
     case DType::bf16:
       return std::bit_cast<float>(std::uint32_t{read<std::uint16_t>(storage, position)} << 16U);
     case DType::f32:

@@ -53,8 +53,13 @@ Category category_of(const Scalar& scalar);
 
 /// Whether `dtype` holds `value` without overflow, and for an integer dtype without a fraction.
 bool fits(Real value, DType dtype);
+double rounded_to_half(double value, DType dtype);
 /// The nearest value of a floating dtype, with ties to even.
-Real rounded(Real value, DType dtype);
+inline Real rounded(Real value, DType dtype) {
+  if (dtype == DType::f32) return static_cast<float>(value);
+  const auto wide = static_cast<double>(value);
+  return dtype == DType::f64 ? wide : rounded_to_half(wide, dtype);
+}
 /// `value` modulo the range of an integer dtype. For bool, whether it is not zero.
 Real wrapped(__int128 value, DType dtype);
 

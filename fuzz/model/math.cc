@@ -31,15 +31,11 @@ Math Math::wide() const {
           tape_};
 }
 
-bool Math::usable(const Number& x) const {
-  return x.is_known() &&
-         (!is_floating() || !std::isfinite(x.value) || x.size() <= format_of(dtype_).max);
-}
-
 // A result beyond the dtype's range keeps its true value. It compares as infinity if the formula
 // ends there, and is not `usable` by a further step, where a fused engine might not have
 // overflowed.
-Number Math::rounding_of(Real value, Real error, bool value_is_exact) const {
+[[gnu::always_inline]] inline Number Math::rounding_of(Real value, Real error,
+                                                       bool value_is_exact) const {
   if (!std::isfinite(value)) return {value};
   const Format& format = format_of(dtype_);
   const Real size = std::fabs(value);
@@ -67,8 +63,7 @@ Number Math::with_function_error(Real value, Real error, bool is_reciprocal) con
   return is_half(dtype_) ? rounding_of(value, error, false) : Number::around(value, error);
 }
 
-void Math::link(Number& result, const Number& x, const Number& slope) const {
-  if (!tracks(x)) return;
+void Math::connect(Number& result, const Number& x, const Number& slope) const {
   if (!result.is_tracked()) result.node = tape_->new_node();
   if (!result.is_finite()) tape_->mark_singular();
   // Backward may recompute the slope in the line's coarsest dtype, and not in this one.

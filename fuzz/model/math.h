@@ -90,7 +90,10 @@ class Math {
 
  private:
   /// Whether `x` is known, and if finite cannot have overflowed in the engine.
-  bool usable(const Number& x) const;
+  bool usable(const Number& x) const {
+    return x.is_known() &&
+           (!is_floating() || x.size() <= format_of(dtype_).max || !std::isfinite(x.value));
+  }
   Number rounding_of(Real value, Real error, bool value_is_exact) const;
   Number with_function_error(Real value, Real error, bool is_reciprocal) const;
   Number integer(__int128 value) const { return {wrapped(value, dtype_)}; }
@@ -99,7 +102,10 @@ class Math {
   Math untracked() const { return {dtype_, *contract_, nullptr}; }
   bool tracks(const Number& x) const { return tape_ != nullptr && x.is_tracked(); }
   /// Makes `result` depend on `x` with `slope`.
-  void link(Number& result, const Number& x, const Number& slope) const;
+  void link(Number& result, const Number& x, const Number& slope) const {
+    if (tracks(x)) connect(result, x, slope);
+  }
+  void connect(Number& result, const Number& x, const Number& slope) const;
   void note_factors(std::initializer_list<Number> factors) const;
 
   DType dtype_;

@@ -7,6 +7,7 @@
 
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/program/name.h"
 #include "fuzz/program/parser.h"
 #include "fuzz/program/text.h"
 
@@ -72,8 +73,9 @@ void check_attributes(const Instruction& instruction, const Op& op) {
   std::vector<bool> given(op.parameters.size());
   for (std::size_t k = 0; k < instruction.attributes.size(); ++k) {
     const Attribute& attribute = instruction.attributes[k];
-    const auto parameter = std::find_if(op.parameters.begin(), op.parameters.end(),
-                                        [&](const Parameter& p) { return p.key == attribute.key; });
+    const auto parameter =
+        std::find_if(op.parameters.begin(), op.parameters.end(),
+                     [&](const Parameter& p) { return is_same_name(p.key, attribute.key); });
     if (parameter == op.parameters.end()) fail_unknown_attribute(instruction, op, k);
     const int column = instruction.attribute_column(k);
     if (given[parameter - op.parameters.begin()]) {

@@ -30,13 +30,13 @@ void Plan::add(DType dtype, Shape shape) {
   if (std::ssize(shape) > kMaxRank) {
     throw OverLimit{fmt::format("rank {} is over the limit of {}", shape.size(), kMaxRank)};
   }
-  Shape filled = shape;
-  for (std::int64_t& size : filled) {
+  Wide filled = 1;
+  for (const std::int64_t size : shape) {
     insist(size >= 0, "a size is negative");
-    size = std::max<std::int64_t>(size, 1);
+    filled = std::min(filled * std::max<std::int64_t>(size, 1), Wide{INT64_MAX});
   }
   insist(wide_count(shape) <= INT64_MAX, "the number of elements does not fit in 64 bits");
-  limit_elements(wide_count(filled));
+  limit_elements(filled);
   if (results.empty()) compute = dtype;
   results.push_back({dtype, std::move(shape)});
 }

@@ -68,11 +68,6 @@ std::int64_t work_of(const Line& line, const Plan& plan) {
   std::int64_t work = plan.work;
   for (const Tensor* operand : line.operands) work += operand->count();
   for (const Result& result : plan.results) work += count(result.shape);
-  if (line.op.role == Role::create && plan.has_result()) {
-    const Layout layout = declared_layout(line.args);
-    work = std::max(work,
-                    static_cast<std::int64_t>(extent(layout.shape, layout.strides, layout.offset)));
-  }
   return work;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "fuzz/ops/op.h"
+#include "fuzz/program/name.h"
 
 namespace strain::fuzz {
 
@@ -12,7 +13,7 @@ namespace strain::fuzz {
 /// moves it along with an engine. The generator and the checker move it along by `simulate`.
 class Scope {
  public:
-  using Tensors = std::map<std::string, Tensor, std::less<>>;
+  using Tensors = std::map<std::string, Tensor, NameOrder>;
 
   /// It borrows `engine`.
   explicit Scope(const EngineInfo& engine) : engine_(&engine) {}

@@ -47,10 +47,12 @@ void tensor_rule(const Line& line, Plan& plan) {
   insist(layout.strides.size() == shape.size(), "there must be one stride for each dim");
   for (const std::int64_t stride : layout.strides) insist(stride >= 0, "a stride is negative");
   insist(layout.offset >= 0, "the offset is negative");
-  limit_elements(extent(shape, layout.strides, layout.offset));
+  const Wide storage = extent(shape, layout.strides, layout.offset);
+  limit_elements(storage);
   insist(is_floating(dtype) || !args.flag("requires_grad"),
          "only a floating tensor can require grad");
   check_data(args, dtype, count(shape));
+  plan.work = std::max<std::int64_t>(static_cast<std::int64_t>(storage) - count(shape), 0);
 }
 
 void backward_rule(const Line& line, Plan& /*plan*/) {
@@ -73,10 +75,9 @@ void threads_rule(const Line& line, Plan& /*plan*/) {
 }  // namespace
 
 Layout declared_layout(const Arguments& args) {
-  const Shape shape = args.ints("shape");
-  return {args.dtype("dtype"), shape,
-          args.has("strides") ? args.ints("strides") : contiguous_strides(shape),
-          args.integer("offset")};
+  Layout layout{args.dtype("dtype"), args.ints("shape"), {}, args.integer("offset")};
+  layout.strides = args.has("strides") ? args.ints("strides") : contiguous_strides(layout.shape);
+  return layout;
 }
 
 void store_declared_data(const Arguments& args, const Tensor& tensor, std::byte* storage) {

@@ -1,8 +1,8 @@
 #include "fuzz/ops/table.h"
 
 #include <array>
-#include <unordered_map>
 
+#include "fuzz/program/name.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -45,14 +45,21 @@ const std::vector<Op>& op_table() {
 }
 
 const Op* find_op(std::string_view name) {
-  static const auto by_name = [] {
-    std::unordered_map<std::string_view, const Op*> map;
-    for (const Op& op : op_table()) map.emplace(op.name, &op);
-    return map;
+  static constexpr auto kSlotOf = [](std::string_view text) {
+    std::uint8_t slot = 0;
+    for (const char letter : text) slot = static_cast<std::uint8_t>(slot * 37 + letter);
+    return slot;
+  };
+  static const auto slots = [] {
+    std::array<std::vector<const Op*>, 256> all;
+    for (const Op& op : op_table()) all[kSlotOf(op.name)].push_back(&op);
+    return all;
   }();
   if (name.ends_with('_')) name.remove_suffix(1);
-  const auto found = by_name.find(name);
-  return found == by_name.end() ? nullptr : found->second;
+  for (const Op* op : slots[kSlotOf(name)]) {
+    if (is_same_name(op->name, name)) return op;
+  }
+  return nullptr;
 }
 
 std::string unknown_op(std::string_view name) {

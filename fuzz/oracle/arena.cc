@@ -70,14 +70,19 @@ std::byte* Arena::allocate(std::int64_t elements, DType dtype) {
   spare.pop_back();
 
   std::byte* const margin = used_.back().start + (bytes - wanted);
-  for (std::size_t at = 0; at < wanted; at += kMargin) {
-    std::memcpy(margin + at, sentinels(dtype).data(), std::min(kMargin, wanted - at));
-  }
+  const Margin& pattern = sentinels(dtype);
+  for (std::size_t at = 0; at + kMargin <= wanted; at += kMargin)
+    std::memcpy(margin + at, pattern.data(), kMargin);
+  // The last piece may overlap the one before it, by a whole number of elements.
+  std::memcpy(margin + wanted - kMargin, pattern.data(), kMargin);
   return margin + kMargin;
 }
 
 bool Arena::margin_is_intact(const std::byte* buffer, DType dtype) {
-  return std::memcmp(buffer - kMargin, sentinels(dtype).data(), kMargin) == 0;
+  const Margin& pattern = sentinels(dtype);
+  std::byte changed{};
+  for (std::size_t at = 0; at < kMargin; ++at) changed |= pattern[at] ^ (buffer - kMargin)[at];
+  return changed == std::byte{};
 }
 
 void Arena::reset() {

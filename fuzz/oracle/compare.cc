@@ -80,12 +80,16 @@ Comparison compare(const Numbers& expected, DType result, const Tensor& tensor,
   Comparison comparison;
   for (std::int64_t at = 0; at < tensor.count(); ++at) {
     const Number& x = expected[at];
+    const Real got = load(storage, tensor.positions[at], tensor.dtype);
+    // Rounding the ends cannot move them past a value that the dtype holds.
+    if (result == tensor.dtype && x.is_known() && got >= x.low() && got <= x.high() &&
+        (got != 0 || !signed_zero))
+      continue;
     const std::optional<Interval> right = allowed(x, result, tensor.dtype);
     if (!right) {
       comparison.abstained = true;
       continue;
     }
-    const Real got = load(storage, tensor.positions[at], tensor.dtype);
     std::string_view nature = fault_in(got, *right, signed_zero && x.size() == 0);
     if (nature.empty()) continue;
     if (nature == kWrongValue && is_near(got, x, tensor.dtype)) nature = kInaccurateValue;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "fuzz/oracle/observer.h"
+#include "fuzz/program/name.h"
 #include "strain/fuzz/adapter.h"
 
 namespace strain::fuzz {
@@ -61,7 +62,7 @@ class Engine {
 
   Adapter& adapter_;
   Observer& observer_;
-  std::map<std::string, Handle, std::less<>> handles_;
+  std::map<std::string, Handle, NameOrder> handles_;
   std::vector<Handle> results_;
   int depth_ = 0;
 };

@@ -2,10 +2,22 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "fuzz/ops/statements.h"
 
 namespace strain::fuzz {
+namespace {
+
+/// With sizes that the compiler knows, this calls nothing.
+void copy_element(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  if (bytes == 8) std::memcpy(to, from, 8);
+  if (bytes == 4) std::memcpy(to, from, 4);
+  if (bytes == 2) std::memcpy(to, from, 2);
+  if (bytes == 1) *to = *from;
+}
+
+}  // namespace
 
 void attach(const Tensor& tensor, const void* memory) {
   Storage& storage = *tensor.storage;
@@ -31,9 +43,10 @@ void attach_copy(const Tensor& tensor, const void* memory, const Positions& posi
   const std::int64_t bytes = format_of(tensor.dtype).bytes;
   storage.elements = tensor.count();
   storage.shadow.resize(storage.elements * bytes);
-  auto next = storage.shadow.begin();
+  std::byte* next = storage.shadow.data();
   for (const std::int32_t position : positions) {
-    next = std::copy_n(static_cast<const std::byte*>(memory) + position * bytes, bytes, next);
+    copy_element(std::exchange(next, next + bytes),
+                 static_cast<const std::byte*>(memory) + position * bytes, bytes);
   }
   storage.live = storage.shadow.data();
 }
@@ -50,9 +63,12 @@ Numbers read_shadow(const Tensor& tensor) {
   Numbers numbers;
   numbers.reserve(tensor.positions.size());
   for (const std::int32_t position : tensor.positions) {
-    Number& x = numbers.emplace_back(
-        storage.bounds.empty() ? Number{load(storage.shadow.data(), position, tensor.dtype)}
-                               : storage.bounds[position]);
+    Number& x = numbers.emplace_back();
+    if (storage.bounds.empty()) {
+      x.value = load(storage.shadow.data(), position, tensor.dtype);
+    } else {
+      x = storage.bounds[position];
+    }
     x.node = nodes.empty() ? kNoNode : nodes[position];
   }
   return numbers;
@@ -62,7 +78,7 @@ void accept_writes(const Tensor& tensor) {
   Storage& storage = *tensor.storage;
   const std::int64_t bytes = format_of(tensor.dtype).bytes;
   for (const std::int32_t position : tensor.positions) {
-    std::copy_n(storage.live + position * bytes, bytes, storage.shadow.begin() + position * bytes);
+    copy_element(storage.shadow.data() + position * bytes, storage.live + position * bytes, bytes);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "fuzz/program/dtype.h"
+#include "fuzz/program/name.h"
 
 namespace strain::fuzz {
 namespace {
@@ -18,7 +19,7 @@ const T& as(const Variant& value, std::string_view key) {
 const Value* Arguments::find(std::string_view key) const {
   for (const Attributes* attributes : {given_, defaults_}) {
     for (const Attribute& attribute : *attributes) {
-      if (attribute.key == key) return &attribute.value;
+      if (is_same_name(attribute.key, key)) return &attribute.value;
     }
   }
   return nullptr;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "fuzz/program/name.h"
 #include "strain/fuzz/arguments.h"
 
 namespace strain::fuzz {
@@ -19,7 +20,7 @@ constexpr std::string_view name_of(DType dtype) {
 
 constexpr std::optional<DType> dtype_named(std::string_view name) {
   for (const DType dtype : kDTypes) {
-    if (name_of(dtype) == name) return dtype;
+    if (is_same_name(name_of(dtype), name)) return dtype;
   }
   return std::nullopt;
 }

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "fuzz/program/limits.h"
+#include "fuzz/program/name.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -44,6 +45,7 @@ class LineReader {
   Instruction read_instruction() {
     Instruction instruction;
     instruction.line = line_;
+    instruction.columns.reserve(8);
     Token word = name("an op, or a name for its result");
     if (peek() == ',' || peek() == '=') {
       for (;; word = name("a name for a result")) {
@@ -72,7 +74,8 @@ class LineReader {
                fmt::format("the operand '{}' must come before every key=value", shown(word)));
         }
         instruction.operands.emplace_back(word.text);
-      } else if (std::string key = lower_case(word.text); key != "out") {
+      } else if (std::string key = lower_case(word.text); !is_same_name(key, "out")) {
+        if (instruction.attributes.empty()) instruction.attributes.reserve(6);
         instruction.attributes.push_back({std::move(key), value()});
       } else {
         if (out_column != 0) fail(word.column, "'out' is given twice");
@@ -96,6 +99,7 @@ class LineReader {
 
   List list() {
     List items;
+    items.reserve(4);
     while (!take(']')) {
       const Token word = token();
       if (word.text.empty()) expected("a number or ']'");
@@ -108,6 +112,9 @@ class LineReader {
   }
 
   std::optional<Scalar> scalar(const Token& word) const {
+    std::int64_t plain = 0;
+    const auto parsed = std::from_chars(word.text.begin(), word.text.end(), plain);
+    if (parsed.ec == std::errc() && parsed.ptr == word.text.end()) return plain;
     const std::string lower = lower_case(word.text);
     if (lower == "true" || lower == "false") return lower == "true";
     std::string_view digits = lower;
@@ -206,7 +213,9 @@ Program parse_program(std::string_view text) {
   Program program;
   bool has_header = false;
   int line = 0;
-  for (const std::string_view source : split(plain, '\n')) {
+  const std::vector<std::string_view> sources = split(plain, '\n');
+  program.reserve(std::min<std::size_t>(sources.size(), kMaxInstructions));
+  for (const std::string_view source : sources) {
     LineReader reader(source, ++line);
     if (reader.at_end()) continue;
     if (!has_header) {

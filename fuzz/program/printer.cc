@@ -4,14 +4,23 @@
 #include <charconv>
 #include <cmath>
 
-#include "fuzz/program/text.h"
-
 namespace strain::fuzz {
 namespace {
 
-void append(std::string& text, bool flag) { text += flag ? "true" : "false"; }
-void append(std::string& text, std::int64_t integer) { text += std::to_string(integer); }
-void append(std::string& text, const std::string& word) { text += word; }
+using namespace std::string_view_literals;
+
+/// A letter at a time, since a word is short and a sanitizer checks each call of memcpy.
+void append(std::string& text, std::string_view word) {
+  for (const char letter : word) text += letter;
+}
+
+void append(std::string& text, bool flag) { append(text, flag ? "true"sv : "false"sv); }
+
+void append(std::string& text, std::int64_t integer) {
+  std::array<char, 24> buffer{};
+  append(text,
+         std::string_view(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), integer).ptr));
+}
 
 void append(std::string& text, double real) {
   if (std::isnan(real)) {
@@ -35,6 +44,21 @@ void append(std::string& text, const List& list) {
   text += ']';
 }
 
+void append(std::string& text, const Instruction& instruction) {
+  for (const std::string& result : instruction.results) {
+    append(text, result);
+    append(text, &result == &instruction.results.back() ? " = "sv : ", "sv);
+  }
+  append(text, instruction.op);
+  for (const std::string& operand : instruction.operands) append(text += ' ', operand);
+  for (const Attribute& attribute : instruction.attributes) {
+    append(text += ' ', attribute.key);
+    std::visit([&](const auto& typed) { append(text += '=', typed); }, attribute.value);
+  }
+  if (!instruction.out.empty()) text.append(" out=").append(instruction.out);
+  if (!instruction.comment.empty()) text.append("  # ").append(instruction.comment);
+}
+
 }  // namespace
 
 std::string print_value(const Value& value) {
@@ -44,22 +68,17 @@ std::string print_value(const Value& value) {
 }
 
 std::string print_instruction(const Instruction& instruction) {
-  std::string text = joined(instruction.results, ", ");
-  if (!text.empty()) text += " = ";
-  text += instruction.op;
-  for (const std::string& operand : instruction.operands) text.append(" ").append(operand);
-  for (const Attribute& attribute : instruction.attributes) {
-    text.append(" ").append(attribute.key).append("=").append(print_value(attribute.value));
-  }
-  if (!instruction.out.empty()) text.append(" out=").append(instruction.out);
-  if (!instruction.comment.empty()) text.append("  # ").append(instruction.comment);
+  std::string text;
+  append(text, instruction);
   return text;
 }
 
 std::string print_program(const Program& program) {
   std::string text = "strain " + std::to_string(kProgramFormat) + "\n";
+  text.reserve(64 * program.size());
   for (const Instruction& instruction : program) {
-    text.append(print_instruction(instruction)).append("\n");
+    append(text, instruction);
+    text += '\n';
   }
   return text;
 }

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "fuzz/program/name.h"
+
 namespace strain::fuzz {
 
 void Instruction::set(std::string_view key, Value value) {
   for (Attribute& attribute : attributes) {
-    if (attribute.key == key) {
+    if (is_same_name(attribute.key, key)) {
       attribute.value = std::move(value);
       return;
     }
@@ -15,7 +17,8 @@ void Instruction::set(std::string_view key, Value value) {
 }
 
 void Instruction::erase(std::string_view key) {
-  std::erase_if(attributes, [&](const Attribute& attribute) { return attribute.key == key; });
+  std::erase_if(attributes,
+                [&](const Attribute& attribute) { return is_same_name(attribute.key, key); });
 }
 
 List list_of(const Ints& integers) { return {integers.begin(), integers.end()}; }

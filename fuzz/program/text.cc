@@ -42,6 +42,7 @@ std::string plain_text(std::string_view bytes) {
     bytes = from_utf16;
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  if (bytes.find('\r') == bytes.npos && bytes.find('\xC2') == bytes.npos) return std::string(bytes);
   std::string text;
   text.reserve(bytes.size());
   for (std::size_t at = 0; at < bytes.size(); ++at) {

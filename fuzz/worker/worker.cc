@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <span>
 
@@ -100,6 +101,9 @@ class Worker {
         if (argument.starts_with("--" + key + "="))
           host_.settings[key] = argument.substr(key.size() + 3);
       }
+      crashes_only_ = crashes_only_ || argument == "--crashes-only";
+      unguided_ = unguided_ || argument == "--unguided";
+      if (argument.starts_with("--sample=")) sample_folder_ = argument.substr(9);
       if (!argument.starts_with("--ops=")) continue;
       for (const std::string_view op : split(argument.substr(6), ','))
         host_.ops.push_back(lower_case(trimmed(op)));
@@ -132,10 +136,12 @@ class Worker {
     status.running.set(1);
     int result = kDiscard;
     try {
-      const std::optional<Finding> finding = target_->run(input);
+      std::optional<Finding> finding = target_->run(input);
       status.programs.add();
+      if (finding && crashes_only_ && !is_fatal(*finding)) finding.reset();
+      if (!finding && !sample_folder_.empty()) sample();
       if (finding) report(completed(*finding, supervised_ ? status.input_as_run() : input));
-      if (!finding) result = 0;
+      if (!finding && !unguided_) result = 0;
     } catch (const ProgramError& error) {
       // libFuzzer starts an empty corpus with a blank input of its own.
       if (!supervised_ && !trimmed(plain_text(input)).empty()) {
@@ -147,6 +153,20 @@ class Worker {
   }
 
  private:
+  /// Whether it would have ended a run that checks nothing, had the harness not caught it.
+  static bool is_fatal(const Finding& finding) {
+    constexpr std::array<std::string_view, 4> kKinds = {"deadlock", "sync-misuse", "exception",
+                                                        "internal-error"};
+    return std::ranges::count(kKinds, finding.kind) > 0;
+  }
+
+  /// Saves one input in a hundred, without the lines that were skipped.
+  void sample() const {
+    const std::uint64_t number = host_.status.programs.get();
+    if (number % 100 != 0) return;
+    std::ofstream(fmt::format("{}/{}.strain", sample_folder_, number)) << host_.status.input.get();
+  }
+
   static Finding completed(Finding finding, std::string_view input) {
     if (finding.input.empty()) finding.input = input;
     if (finding.cost == 0) finding.cost = static_cast<long>(input.size());
@@ -228,6 +248,9 @@ class Worker {
   }
 
   bool supervised_;
+  bool crashes_only_ = false;
+  bool unguided_ = false;
+  std::string sample_folder_;
   Host host_;
   std::unique_ptr<Target> target_;
   std::map<std::uint64_t, std::uint64_t> seen_;
@@ -235,6 +258,16 @@ class Worker {
 
 // It is never destroyed: libFuzzer exits from other threads and from signal handlers.
 Worker* worker = nullptr;
+
+/// A user's own flags come later, and so win. The entropic schedule weighs the whole corpus again
+/// for each new feature, and an edge's hit counts keep inputs that differ in their sizes alone.
+void put_defaults_first(int& count, char**& arguments) {
+  static std::array<std::string, 2> defaults = {"-entropic=0", "-use_counters=0"};
+  static std::vector<char*>& all = *new std::vector(arguments, arguments + count + 1);
+  for (std::string& flag : defaults) all.insert(all.begin() + 1, flag.data());
+  count += std::ssize(defaults);
+  arguments = all.data();
+}
 
 std::string_view text_of(const std::uint8_t* data, std::size_t size) {
   return {reinterpret_cast<const char*>(data), size};
@@ -250,6 +283,7 @@ std::size_t put(const std::string& input, std::uint8_t* data, std::size_t max_si
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   try {
     worker = new Worker(std::span(*arguments, *count).subspan(1));
+    put_defaults_first(*count, *arguments);
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", printable(error.what()));
     leave(2);

@@ -223,9 +223,9 @@ class NativeAdapter final : public Adapter {
   explicit NativeAdapter(int threads) : threads_(threads) {}
 
   EngineInfo info() const override {
-    // The engine calls the C library's functions, whose documented errors are within 2 ulps.
+    // docs/ops.md promises 2 ulps, for the engine's own functions and those of the C library.
     return {.name = "native",
-            .version = STRAIN_VERSION,
+            .version = STRAIN_VERSION + choices_,
             .contract = {.function_ulps = 2,
                          .refuses_self_overlap = true,
                          .refuses_misshapen_out = true,
@@ -234,6 +234,12 @@ class NativeAdapter final : public Adapter {
                          .differentiates_partial_scatter = true},
             .gradients = true,
             .threads = threads_};
+  }
+
+  void configure(std::string_view key, std::string_view value) override {
+    if (key != "cpu") return Adapter::configure(key, value);
+    set_instruction_set(instruction_set_named(value));
+    choices_.append("+").append(to_string(instruction_set()));
   }
 
   bool supports(std::string_view op, Form /*form*/) const override { return ops().contains(op); }
@@ -288,6 +294,7 @@ class NativeAdapter final : public Adapter {
 
  private:
   int threads_;
+  std::string choices_;
   std::int64_t usual_grain_ = grain_size();
 };
 

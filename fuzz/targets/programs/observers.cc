@@ -11,6 +11,7 @@
 #include "fuzz/program/printer.h"
 #include "fuzz/reduce/traits.h"
 #include "fuzz/worker/notes.h"
+#include "fuzz/worker/own_heap.h"
 
 namespace strain::fuzz {
 
@@ -57,6 +58,7 @@ bool Watch::enter_whole(const Finding& /*at_last_line*/, int /*way*/) {
 void Watch::in_engine(bool inside) {
   status_.heartbeat.add();
   status_.outside_engine.set(inside ? 0 : 1);
+  heap_choice.is_in_engine = inside;
 }
 
 void Guide::on_features(const Step& step, const Features& features, bool avoided) {

@@ -14,6 +14,7 @@
 #include "fuzz/reduce/survey.h"
 #include "fuzz/targets/programs/observers.h"
 #include "fuzz/targets/programs/samples.h"
+#include "fuzz/worker/own_heap.h"
 
 namespace strain::fuzz {
 namespace {
@@ -23,14 +24,6 @@ Program read_quickly(std::string_view input) {
   Program program = parse_program(input);
   std::for_each(program.begin(), program.end(), check_signature);
   return program;
-}
-
-Program read_or_nothing(std::string_view input) {
-  try {
-    return read_quickly(input);
-  } catch (const ProgramError&) {
-    return {};
-  }
 }
 
 std::unique_ptr<Adapter> configured_adapter(const Host& host) {
@@ -64,10 +57,13 @@ class Programs final : public Target {
   }
 
   std::optional<Finding> run(std::string_view input) override {
+    const OwnHeap own_heap;
     Guide guide(host_.status);
     // The lines are counted by their newlines, to leave out those that are skipped.
     if (!input.starts_with("strain 1\n")) host_.status.input.set(plain_text(input));
-    return judge(read_quickly(input), guide);
+    latest_ = read_quickly(input);
+    latest_input_ = input;
+    return judge(latest_, guide);
   }
 
   std::optional<Finding> replay(std::string_view input) override {
@@ -77,6 +73,7 @@ class Programs final : public Target {
   }
 
   std::uint64_t variety(const Finding& finding) const override {
+    const OwnHeap own_heap;
     const std::optional<Survey> seen = survey(finding);
     return seen ? Random::mix(seen->traits & kMarkedTraits) : 0;
   }
@@ -84,6 +81,7 @@ class Programs final : public Target {
   void conform(int first) override { run_samples(host_, *adapter_, vocabulary_, oracle_, first); }
 
   std::optional<std::string> mutate(std::string_view input, Random& random) override {
+    const OwnHeap own_heap;
     return print_program(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
 
@@ -91,11 +89,25 @@ class Programs final : public Target {
                                    Random& random) override {
     // libFuzzer picks the crossover as often as the mutator, which is the more useful by far.
     if (random.percent(80)) return mutate(first, random);
+    const OwnHeap own_heap;
     return print_program(
         fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
   }
 
  private:
+  /// libFuzzer mostly mutates the input that it has just run.
+  Program read_or_nothing(std::string_view input) {
+    if (input == latest_input_) {
+      latest_input_.clear();
+      return std::exchange(latest_, {});
+    }
+    try {
+      return read_quickly(input);
+    } catch (const ProgramError&) {
+      return {};
+    }
+  }
+
   std::optional<Finding> judge(const Program& program, Observer& observer) {
     Watch prober(host_.status);
     return oracle_.judge(program, observer, prober);
@@ -105,6 +117,8 @@ class Programs final : public Target {
   std::unique_ptr<Adapter> adapter_;
   Oracle oracle_;
   Vocabulary vocabulary_;
+  std::string latest_input_;
+  Program latest_;
 };
 
 }  // namespace

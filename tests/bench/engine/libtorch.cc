@@ -1,0 +1,58 @@
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <c10/core/GradMode.h>
+
+#include "tests/bench/engine/workloads.h"
+
+namespace bench {
+namespace {
+
+struct Libtorch {
+  using Tensor = at::Tensor;
+
+  /// The call that torch::nn::GRU makes.
+  class Gru {
+   public:
+    explicit Gru(std::int64_t size) : size_(size) {
+      for (const Shape& sizes : {Shape{3 * size, size}, {3 * size, size}, {3 * size}, {3 * size}}) {
+        weights_.push_back(at::zeros(sizes).requires_grad_());
+      }
+    }
+    Tensor operator()(const Tensor& input) const {
+      const Tensor state = at::zeros({1, input.size(1), size_});
+      return std::get<0>(at::gru(input, state, weights_, /*has_biases=*/true, /*num_layers=*/1,
+                                 /*dropout=*/0, /*train=*/true, /*bidirectional=*/false,
+                                 /*batch_first=*/false));
+    }
+    const std::vector<Tensor>& weights() const { return weights_; }
+
+   private:
+    std::int64_t size_;
+    std::vector<Tensor> weights_;
+  };
+
+  static void set_threads(int count) { at::set_num_threads(count); }
+  static Tensor tensor(const std::vector<float>& values, const Shape& sizes) {
+    return at::tensor(values).view(sizes).clone();
+  }
+  static Shape shape(const Tensor& x) { return x.sizes().vec(); }
+  static Tensor packed(const Tensor& x) { return x.contiguous(); }
+  static double sum_of_squares(const Tensor& x) {
+    return x.to(at::kDouble).square().sum().item<double>();
+  }
+
+  static void make_leaf(const Tensor& x) { x.requires_grad_(); }
+  static void backward(const Tensor& y, const Tensor& cotangent) { y.backward(cotangent); }
+  static Tensor gradient(const Tensor& x) { return x.grad(); }
+  static void clear_gradient(const Tensor& x) { x.mutable_grad().reset(); }
+  static void descend(const Tensor& x, const Tensor& slope, double rate) {
+    const c10::AutoGradMode no_grad(false);
+    x.sub_(slope, rate);
+  }
+};
+
+}  // namespace
+
+Contender libtorch() { return Workloads<Libtorch>::contender("libtorch"); }
+
+}  // namespace bench
