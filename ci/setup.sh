@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 
 build_packages=(clang-19 libclang-rt-19-dev lld-19 llvm-19 g++ cmake ninja-build ccache patch
-  libeigen3-dev libfmt-dev libcli11-dev nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev
+  libfmt-dev libcli11-dev nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev
   libbenchmark-dev zlib1g-dev)
 
 fail() {

@@ -56,10 +56,6 @@ std::vector<T> from_hex(const std::string& hex) {
   return values;
 })";
 
-bool is_same(Real a, Real b) {
-  return (a == b && std::signbit(a) == std::signbit(b)) || (std::isnan(a) && std::isnan(b));
-}
-
 std::string with_point(const std::string& text) {
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }

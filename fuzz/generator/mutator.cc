@@ -13,12 +13,6 @@
 namespace strain::fuzz {
 namespace {
 
-Role role_of(const Instruction& instruction) { return find_op(instruction.op)->role; }
-
-Arguments arguments_of(const Instruction& instruction) {
-  return {instruction.attributes, find_op(instruction.op)->defaults};
-}
-
 bool propose(Builder& builder, const Op& op, bool broken = false) {
   for (int attempt = 0; attempt < (broken ? 8 : 3); ++attempt) {
     try {

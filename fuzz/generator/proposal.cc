@@ -243,9 +243,8 @@ const Tensor& Proposal::distinct_index(const Shape& shape, std::int64_t bound, s
   return use(declare(std::move(tensor)));
 }
 
-void Proposal::differentiable(bool leaf) {
-  use(existing(
-      [&](const Tensor& tensor) { return tensor.requires_grad() && tensor.is_leaf == leaf; }));
+void Proposal::differentiable() {
+  use(existing([](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf; }));
 }
 
 }  // namespace strain::fuzz

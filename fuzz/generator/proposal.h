@@ -33,7 +33,7 @@ class Proposal final : public Draft {
   const Tensor& divisor(const Shape& shape, DType dtype) override;
   const Tensor& index(const Shape& shape, std::int64_t bound) override;
   const Tensor& distinct_index(const Shape& shape, std::int64_t bound, std::int64_t dim) override;
-  void differentiable(bool leaf) override;
+  void differentiable() override;
   const Tensor& operand(std::size_t index) const override;
   DType dtype() override;
   std::int64_t size() override { return builder_.theme().size(random()); }

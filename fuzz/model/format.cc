@@ -54,6 +54,10 @@ DType promoted(DType a, DType b) {
   return format_of(a).bytes >= format_of(b).bytes ? a : b;
 }
 
+bool is_same(Real a, Real b) {
+  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+}
+
 Real real_of(const Scalar& scalar) {
   return std::visit([](auto value) { return static_cast<Real>(value); }, scalar);
 }

@@ -48,6 +48,9 @@ constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DTy
 /// The smallest dtype of the higher category that holds both, as in PyTorch.
 DType promoted(DType a, DType b);
 
+/// Any NaN is the same as another, and the two zeros differ.
+bool is_same(Real a, Real b);
+
 Real real_of(const Scalar& scalar);
 Category category_of(const Scalar& scalar);
 

@@ -21,6 +21,9 @@ inline bool may_flush(DType dtype, const Contract& contract) {
   return contract.flushes_subnormals && is_floating(dtype) && dtype != DType::f16;
 }
 
+/// For steps that no contract bears on.
+inline constexpr Contract kAnyContract;
+
 class Math;
 
 /// A function of one real, which engines compute to within their contract's ulps.

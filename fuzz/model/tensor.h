@@ -64,7 +64,7 @@ struct Tensor {
   /// For one of several views from one line, and its own views: the storage's writes at that time.
   /// Autograd need not follow writes to such views. Otherwise -1.
   int sibling_since = -1;
-  /// While an engine runs: the strides that it reports. They are for messages alone.
+  /// While an engine runs: the strides that it reports. No verdict rests on them.
   Ints strides = {};
   /// Made by a `tensor` line.
   bool is_declared = false;

@@ -30,8 +30,8 @@ class Draft {
   /// The same, and no value repeats along `dim`, whose size is at most `bound`.
   virtual const Tensor& distinct_index(const Shape& shape, std::int64_t bound,
                                        std::int64_t dim) = 0;
-  /// One that `tensor ... requires_grad=true` made, or a result that requires grad, if any exists.
-  virtual void differentiable(bool leaf) = 0;
+  /// A result that requires grad, if any exists.
+  virtual void differentiable() = 0;
   virtual const Tensor& operand(std::size_t index) const = 0;
 
   /// A dtype that the op takes, and a size for one dim.

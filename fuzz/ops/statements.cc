@@ -127,7 +127,7 @@ std::vector<Op> statement_ops() {
        .rule = backward_rule,
        .propose =
            [](Draft& d) {
-             d.differentiable(false);
+             d.differentiable();
              const Tensor& root = d.operand(0);
              if (root.count() != 1 || d.percent(30)) d.shaped(root.shape, root.dtype);
              if (d.percent(50)) d.set("retain_graph", true);
@@ -142,8 +142,7 @@ std::vector<Op> statement_ops() {
              }
              like_input(line, plan);
              plan.detaches = true;
-           },
-       .propose = [](Draft& d) { d.differentiable(true); }},
+           }},
       {.name = "drop",
        .role = Role::drop,
        .max_results = 0,

@@ -14,6 +14,11 @@ const Op* find_op(std::string_view name);
 /// "unknown op 'x'", with the nearest name that is known.
 std::string unknown_op(std::string_view name);
 
+// For an instruction whose op is known.
+inline Role role_of(const Instruction& instruction) { return find_op(instruction.op)->role; }
+inline Arguments arguments_of(const Instruction& instruction) {
+  return {instruction.attributes, find_op(instruction.op)->defaults};
+}
 Form form_of(const Instruction& instruction);
 std::string_view name_of(Family family);
 

@@ -59,7 +59,6 @@ std::optional<Interval> allowed(const Number& x, DType result, DType held) {
   if (!x.is_known()) return std::nullopt;
   if (!is_floating(result)) {
     if (result == held) return Interval{x.low(), x.high()};
-    static constexpr Contract kAnyContract;
     return allowed(Math(held, kAnyContract, nullptr).convert(x, result), held, held);
   }
   // Rounding never reorders two values, so the rounded ends hold every rounded result. An engine

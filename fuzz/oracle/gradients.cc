@@ -48,7 +48,6 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
     seeds[at] = {weights[at].value, is_known ? 0 : HUGE_VAL, seeds[at].node};
   }
   const Numbers gradients = tape_.sweep(seeds);
-  static constexpr Contract kAnyContract;
   for (auto& [lineage, leaf] : leaves_) {
     const Math math(leaf.dtype, kAnyContract, nullptr);
     for (std::size_t at = 0; at < leaf.positions.size(); ++at) {

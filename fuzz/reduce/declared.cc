@@ -20,10 +20,6 @@ Scalar literal(Real value, DType dtype) {
   return rounded(shortest, dtype) == value ? shortest : static_cast<double>(value);
 }
 
-Arguments arguments_of(const Instruction& line) {
-  return {line.attributes, find_op(line.op)->defaults};
-}
-
 void erase_data(Instruction& line) {
   for (const char* key : {"values", "value", "fill", "seed", "high"}) line.erase(key);
 }
@@ -109,10 +105,6 @@ Ints packed_strides(const Layout& layout) {
     next *= std::max<std::int64_t>(layout.shape[dim], 1);
   }
   return strides;
-}
-
-bool is_same(Real a, Real b) {
-  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
 }
 
 Real clamped(Real value, DType dtype) {

@@ -38,8 +38,6 @@ void set_fill(Instruction& line, std::string_view fill);
 /// Strides without gaps or overlap, whose dims lie in memory in the same order as the layout's.
 Ints packed_strides(const Layout& layout);
 
-/// NaN is the same as NaN, and -0 is not the same as 0.
-bool is_same(Real a, Real b);
 /// The nearest value that `dtype` holds. What is not zero or infinite stays so.
 Real clamped(Real value, DType dtype);
 

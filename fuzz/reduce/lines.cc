@@ -11,8 +11,6 @@
 namespace strain::fuzz {
 namespace {
 
-Role role_of(const Instruction& line) { return find_op(line.op)->role; }
-
 Program without(Program program, std::size_t first, std::size_t end) {
   program.erase(program.begin() + static_cast<std::ptrdiff_t>(first),
                 program.begin() + static_cast<std::ptrdiff_t>(std::min(end, program.size())));

@@ -89,6 +89,13 @@ using Apply = Results (*)(const In&);
 #define OP(name, ...) {#name, [](const In& in) -> Results { return engine::name(__VA_ARGS__); }}
 #define UNARY(name) OP(name, in[0], in.output())
 #define BINARY(name) OP(name, in[0], in.last(1, "other"), in.output())
+#define SCALED(name)                                                           \
+  {#name, [](const In& in) -> Results {                                        \
+     const Operand other = in.last(1, "other");                                \
+     return in->scalar("alpha") == Scalar(std::int64_t{1})                     \
+                ? engine::name(in[0], other, in.output())                      \
+                : engine::name(in[0], other, in.scalar("alpha"), in.output()); \
+   }}
 #define REDUCTION(name) OP(name, in.converted(), in->ints("dim"), in.keepdim(), in.output())
 #define SCAN(name) OP(name, in.converted(), in.dim(), in.output())
 #define ADDED_PRODUCT(name) \
@@ -150,8 +157,8 @@ const std::map<std::string_view, Apply>& ops() {
       UNARY(round),
       OP(gelu, in[0], in.choice<Approximate>("approximate", {"none", "tanh"}), in.output()),
 
-      OP(add, in[0], in.last(1, "other"), in.scalar("alpha"), in.output()),
-      OP(sub, in[0], in.last(1, "other"), in.scalar("alpha"), in.output()),
+      SCALED(add),
+      SCALED(sub),
       OP(div, in[0], in.last(1, "other"),
          in.choice<RoundingMode>("rounding_mode", {"none", "trunc", "floor"}), in.output()),
       OP(pow, in[0], in.last(1, "exponent"), in.output()),
