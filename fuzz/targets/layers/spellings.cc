@@ -120,6 +120,23 @@ void fold(Stage& stage) {
   trace.backward("flatten", got, expected);
 }
 
+/// A leaf whose rows are all one row of memory. They share that row's gradient evenly.
+void overlap(Stage& stage) {
+  const DType dtype = stage.dtype();
+  const Shape shape = {stage.random.between(2, 3), stage.random.between(1, 3)};
+  const Tensor row = contiguous(stage.place(stage.draw(dtype, {shape[1]})));
+  const Tensor leaf = set_requires_grad(detach(expand(row, shape)));
+  const Array cotangent = stage.draw(dtype, {shape[1]});
+  backward(as_strided(leaf, {shape[1]}, {1}), stage.place(cotangent));
+  const Math m(dtype, kContract, nullptr);
+  Array expected{dtype, shape};
+  for_each_index(shape, [&](std::int64_t at, const Ints& index) {
+    expected.values[at] = m.scale_down(cotangent.values[index[1]], {static_cast<Real>(shape[0])});
+  });
+  stage.expect("a gradient of an overlapping leaf", grad(leaf).value_or(leaf), expected, "",
+               "wrong-gradient");
+}
+
 // Programs judge the ops below with i64 indices, and with `in_place(...)`. Here each other form
 // must agree with that one, bit for bit.
 
@@ -223,6 +240,7 @@ Uses spelling_uses() {
       {{.name = "spell", .fields = {choice_field("form", spellings()), dtype, rank_field()}, .most = 3},
        spell},
       {{.name = "flatten", .fields = {dtype, rank_field()}, .most = 2}, fold},
+      {{.name = "overlap", .fields = {dtype}, .most = 1}, overlap},
       {{.name = "in_place", .fields = {choice_field("op", in_place_forms()), dtype}, .most = 3},
        write_in_place},
       {{.name = "index_i32", .fields = {choice_field("op", indexing_ops()), dtype}, .most = 2},

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "fuzz/targets/lifetimes/handle.h"
+#include "fuzz/targets/lifetimes/probes.h"
 #include "fuzz/targets/script/explored_target.h"
 #include "strain/memory/device_memory.h"
 #include "strain/memory/driver.h"
@@ -64,6 +65,7 @@ Grammar grammar() {
       {.name = "synchronize", .most = 4},
       {.name = "empty_cache", .most = 4},
       {.name = "fail_allocation", .fields = {integer_field("nth", 1, 1, 4)}, .most = 3},
+      Probe::verb(device_probes()),
   };
 }
 
@@ -144,6 +146,12 @@ class Run {
     if (op == "empty_cache") return empty_caches();
     if (op == "fail_allocation") {
       until_failure_ = fields().integer("nth");
+    } else if (op == "probe") {
+      // A probe replaces the drivers, under which a deleter that is still due could not free.
+      synchronize_all();
+      const std::int64_t until_failure = std::exchange(until_failure_, 0);
+      Probe::run(*line_, device_probes(), referee_);
+      until_failure_ = until_failure;
     } else if (op == "lend" || op == "release") {
       const auto pointer = pointers_.find(line_->operands[0]);
       if (pointer == pointers_.end()) return;

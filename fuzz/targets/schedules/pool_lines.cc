@@ -4,6 +4,7 @@
 #include <array>
 
 #include "fuzz/targets/schedules/caller.h"
+#include "fuzz/targets/schedules/probes.h"
 #include "strain/pool/thread_pool.h"
 #include "strain/sync/thread.h"
 
@@ -21,6 +22,8 @@ struct Thrown {
 
 Grammar PoolLines::verbs() {
   const Field inner = word_field("inner", {"nothing", "loop", "submit", "resize", "shutdown"});
+  Verb probe = Probe::verb(thread_probes());
+  probe.fields.push_back(caller_field());
   return {
       {.name = "loop",
        .fields = {integer_field("count", 2, 0, kMostIndices), integer_field("grain", 1, 1, 4, {1}),
@@ -36,12 +39,14 @@ Grammar PoolLines::verbs() {
       {.name = "drop", .takes = {"future"}, .consumes = true},
       {.name = "resize", .fields = {integer_field("threads", 1, 1, 4), caller_field()}, .most = 4},
       {.name = "shutdown", .fields = {caller_field()}, .most = 2},
+      probe,
   };
 }
 
 void PoolLines::run(const Instruction& line) {
   if (line.op == "loop") return loop(line);
   if (line.op == "submit") return submit(line);
+  if (line.op == "probe") return Probe::run(line, thread_probes(), referee_);
   if (line.op == "resize") {
     return set_num_threads(static_cast<int>(fields_of(line).integer("threads")));
   }
