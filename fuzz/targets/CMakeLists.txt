@@ -19,11 +19,9 @@ foreach(target IN ITEMS schedules lifetimes)
   endforeach()
 endforeach()
 
-# It has coverage of its own, so that the corpus keeps an input for each row of its tables.
 find_package(dlpack REQUIRED)
 strain_add_library(strain_layers_address layers)
 strain_sanitize(strain_layers_address address)
-strain_cover(strain_layers_address)
 target_link_libraries(strain_layers_address PUBLIC strain_script strain_explore_address
                                             PRIVATE dlpack::dlpack)
 strain_add_fuzzer(layers-native-address SHIPPED SANITIZER address LIBRARIES strain_layers_address)

@@ -87,12 +87,13 @@ void save_to_file(Stage& stage, const nn::Parameters& saved, const Arrays& array
   const Scratch folder;
   const fs::path file = folder / "model";
   fs::create_symlink("model", folder / "link");
+  fs::create_symlink("loop", folder / "loop");
   const fs::path path = stage.random.percent(50) ? file : folder / "link";
   stage.expect_refusal<FileError>("reading a missing file or a folder", [&] {
     nn::read_safetensors(stage.random.percent(50) ? path : folder / "");
   });
-  stage.expect_refusal<FileError>("saving as a folder or in a missing one", [&] {
-    nn::save(saved, folder / stage.random.pick({"", "missing/model"}));
+  stage.expect_refusal<FileError>("saving where no file can be", [&] {
+    nn::save(saved, folder / stage.random.pick({"", "missing/model", "loop"}));
   });
   nn::save({}, path, {{"age", "old"}});
   const fs::perms mode = fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_write;
@@ -102,7 +103,7 @@ void save_to_file(Stage& stage, const nn::Parameters& saved, const Arrays& array
   stage.require(nn::read_safetensors(file).metadata.contains("age"), "a failed save loses a file");
   nn::save(saved, path, metadata);
   stage.require(fs::status(file).permissions() == mode && fs::is_symlink(folder / "link") &&
-                    folder.entries() == 2,
+                    folder.entries() == 3,
                 "a save changes permissions, replaces a link or leaves a file behind");
   check_contents(stage, nn::read_safetensors(file), saved, arrays, metadata);
 }

@@ -21,7 +21,7 @@ const Uses& all_uses() {
                               word_field("device", {"cpu", "simulated"})},
                    .most = 1},
                   set_up}};
-    for (const Uses& more : {module_uses(), optimizer_uses(), checkpoint_uses(), function_uses(),
+    for (const Uses& more : {module_uses(), pass_uses(), optimizer_uses(), checkpoint_uses(), function_uses(),
                              tensor_uses(), spelling_uses(), misuse_uses()}) {
       for (Use use : more) {
         use.verb.fields.push_back(integer_field("seed", 0, 0, 9999));

@@ -100,6 +100,11 @@ const std::vector<std::pair<std::string_view, Misuse>>& misuses() {
       REFUSED("bytes_overflow", OutOfMemory, zeros({1L << 31, 1L << 31})),
       REFUSED("view_across_seam", LayoutError, view(transpose(contiguous(p.x), 0, 1), {-1})),
       REFUSED("flatten_reversed", ShapeError, flatten(p.x, 1, 0)),
+      REFUSED("squeezed_batch", ShapeError, softmax(squeeze(p.floats({1, p.columns})), 1)),
+      REFUSED("padding_overflow", ValueError,
+              conv2d(p.floats({1, 1, 1}), p.floats({1, 1, 1, 1}), std::nullopt, 1, INT64_MAX - p.rows)),
+      REFUSED("indices_into_scalar", ShapeError, index_select(p.floats({}), 0, p.classes())),
+      REFUSED("cat_shapes", ShapeError, cat({p.x, slice(p.x, 1, 1)})),
       REFUSED("stack_shapes", ShapeError, stack({p.x, slice(p.x, 0, 1)})),
       REFUSED("batch_mismatch", ShapeError, matmul(p.floats({2, 1, 1}), p.floats({3, 1, 1}))),
       REFUSED("float_index", DTypeError, gather(p.x, 0, zeros_like(p.x))),
@@ -155,8 +160,7 @@ const std::vector<std::pair<std::string_view, Misuse>>& misuses() {
   return table;
 }
 
-void misuse(Stage& stage) {
-  const auto& [name, request] = stage.choice("what", misuses());
+void try_misuse(Stage& stage, std::string_view name, Misuse request) {
   const Array array =
       stage.draw(stage.dtype(), {stage.random.between(2, 4), stage.random.between(2, 4)});
   Props props = {stage.place(array),
@@ -175,11 +179,20 @@ void misuse(Stage& stage) {
                 "a refused request changes a gradient, a mode or a generator");
 }
 
+void misuse(Stage& stage) {
+  for (const auto& [name, request] : misuses()) {
+    if (stage.word("what") == "all" || stage.word("what") == name) try_misuse(stage, name, request);
+  }
+}
+
 }  // namespace
 
 Uses misuse_uses() {
-  return {{{.name = "misuse", .fields = {choice_field("what", misuses()), float_dtype_field()}, .most = 4},
-           misuse}};
+  // One row at a time, a short campaign would miss some.
+  Field what = choice_field("what", misuses());
+  what.words.insert(what.words.begin(), "all");
+  what.usual = std::string("all");
+  return {{{.name = "misuse", .fields = {what, float_dtype_field()}, .most = 1}, misuse}};
 }
 
 }  // namespace strain::fuzz::layers

@@ -108,6 +108,14 @@ void Stage::require(bool condition, const std::string& what, const std::string& 
   if (!condition) fail("wrong-value", what, detail);
 }
 
+void Stage::check_message(const Error& error) {
+  const std::string_view message = error.what();
+  require(!error.op().empty() && !error.reason().empty() &&
+              message.substr(0, message.find('\n')) ==
+                  fmt::format("{}: {}", error.op(), error.reason()),
+          "an error's first line is not its op and its reason", error.what());
+}
+
 void Stage::expect(const std::string& what, const Tensor& got, const Array& expected,
                    const std::string& name, const char* kind) {
   const Array held = read(got);

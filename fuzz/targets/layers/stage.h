@@ -87,6 +87,7 @@ class Stage {
     try {
       misuse();
     } catch (const Refusal& refusal) {
+      if constexpr (std::is_base_of_v<Error, Refusal>) check_message(refusal);
       return refusal.what();
     }
     fail("accepted-invalid", what + " was not refused");
@@ -98,6 +99,8 @@ class Stage {
   std::map<std::string, std::shared_ptr<Trainer>> trainers;
 
  private:
+  void check_message(const Error& error);
+
   Referee& referee_;
   const Instruction* line_ = nullptr;
 };
@@ -110,6 +113,7 @@ struct Use {
 using Uses = std::vector<Use>;
 
 Uses module_uses();
+Uses pass_uses();
 Uses optimizer_uses();
 Uses checkpoint_uses();
 Uses function_uses();

@@ -37,6 +37,23 @@ void self_wait(Probe& probe) {
   future.wait();
 }
 
+/// A task ends the pool that it runs on, whose workers then finish alone.
+void self_destruct(Probe& probe) {
+  auto pool = std::make_unique<ThreadPool>(2 + probe.choose(2));
+  Atomic<bool> is_submitted(false);
+  Future<int> first = pool->submit([&] {
+    while (!is_submitted.load()) yield();
+    pool.reset();
+    return 1;
+  });
+  Future<int> second = pool->submit([] { return 2; });
+  is_submitted.store(true);
+  // Polling leaves the tasks to the workers, where `get` would run them here.
+  while (!first.ready() || !second.ready()) yield();
+  probe.require(first.get() == 1 && second.get() == 2, "a future did not give its task's outcome",
+                "broken-join");
+}
+
 void bad_requests(Probe& probe) {
   ThreadPool pool(2);
   const int count = std::array{0, -1, ThreadPool::kMaxThreads + 1}[probe.choose(3)];
@@ -151,7 +168,7 @@ void real_condition(Probe& probe) {
 
 std::span<const Probe::Kind> thread_probes() {
   static constexpr Probe::Kind kKinds[] = {
-      {"futures", futures},         {"self_wait", self_wait}, {"bad_requests", bad_requests},
+      {"futures", futures},         {"self_wait", self_wait}, {"self_destruct", self_destruct}, {"bad_requests", bad_requests},
       {"widest_loop", widest_loop}, {"threads", threads},     {"real_mutex", real_mutex},
       {"real_condition", real_condition}};
   return kKinds;
