@@ -24,7 +24,6 @@ function(strain_add_counted target library)
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/coverage)
 endfunction()
 
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 strain_add_engine(strain_engine_counted ${PROJECT_SOURCE_DIR}/engine)
 strain_count_lines(strain_engine_counted)
 

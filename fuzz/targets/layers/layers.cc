@@ -8,6 +8,10 @@ namespace layers {
 namespace {
 
 void set_up(Stage& stage) {
+  static const InstructionSet usual = instruction_set();
+  const std::string& cpu = stage.word("cpu");
+  const InstructionSet wanted = cpu == "usual" ? usual : instruction_set_named(cpu);
+  set_instruction_set(is_supported(wanted) ? wanted : usual);
   set_num_threads(static_cast<int>(stage.integer("threads")));
   set_grain_size(stage.integer("grain"));
   stage.device = stage.word("device") == "cpu" ? Device::cpu() : Device::simulated();
@@ -18,11 +22,12 @@ const Uses& all_uses() {
     Uses uses = {{{.name = "setup",
                    .fields = {integer_field("threads", 1, 1, 3, {1, 1, 2}),
                               integer_field("grain", 32768, 1, 32768, {1, 16, 32768}),
-                              word_field("device", {"cpu", "simulated"})},
+                              word_field("device", {"cpu", "simulated"}),
+ word_field("cpu", {"usual", "default", "avx2", "avx512"})},
                    .most = 1},
                   set_up}};
     for (const Uses& more : {module_uses(), pass_uses(), optimizer_uses(), checkpoint_uses(), function_uses(),
-                             tensor_uses(), spelling_uses(), misuse_uses()}) {
+                             tensor_uses(), spelling_uses(), device_uses(), misuse_uses()}) {
       for (Use use : more) {
         use.verb.fields.push_back(integer_field("seed", 0, 0, 9999));
         uses.push_back(std::move(use));

@@ -155,6 +155,7 @@ const std::vector<std::pair<std::string_view, Misuse>>& misuses() {
       REFUSED("adam_beta2", ValueError, nn::Adam(p.parameters(), {.beta2 = 1})),
       REFUSED("adam_eps", ValueError, nn::Adam(p.parameters(), {.eps = p.out_of_range})),
       REFUSED("adam_count", ValueError, negative_step_count(p)),
+      REFUSED("instruction_set", ValueError, instruction_set_named("avx")),
       REFUSED("grain", ValueError, set_grain_size(p.negative + 1)),
   };
   return table;

@@ -13,6 +13,14 @@ struct Promised {
   Real bound;
 };
 
+constexpr std::int64_t kMostProducts = 100'000;
+
+std::int64_t count_of(const Arrays& arrays) {
+  std::int64_t total = 0;
+  for (const auto& [name, array] : arrays) total += std::ssize(array.values);
+  return total;
+}
+
 Real inverse_root(std::int64_t size) {
   return size == 0 ? 0 : 1 / std::sqrt(static_cast<Real>(size));
 }
@@ -48,9 +56,12 @@ struct GruLayer final : Layer {
   GruLayer(nn::GRU made, const nn::GRUOptions& with) : gru(std::move(made)), options(with) {}
 
   Arrays draw_operands(Stage& stage) const override {
-    const std::int64_t batch = stage.integer("batch");
+    // The model takes one product for each parameter, sequence and step.
+    std::int64_t room = kMostProducts / count_of(held);
+    const std::int64_t batch = std::min(stage.integer("batch"), room);
+    room /= std::max<std::int64_t>(batch, 1);
     Arrays operands;
-    operands["input"] = stage.draw(dtype, sequence_shape(options.batch_first, stage.integer("length"),
+    operands["input"] = stage.draw(dtype, sequence_shape(options.batch_first, std::min(stage.integer("length"), room),
                                                          batch, held.at("weight_ih_l0").shape[1]));
     if (stage.flag("state")) {
       operands["hidden"] = stage.draw(dtype, {options.num_layers * (options.bidirectional ? 2 : 1),

@@ -123,7 +123,7 @@ void run_mse(Stage& stage) {
 
 Uses pass_uses() {
   const auto call_with = [](std::vector<Field> fields) {
-    fields.insert(fields.end(), {integer_field("batch", 2, 0, 3, {1, 2, 2}),
+    fields.insert(fields.end(), {integer_field("batch", 2, 0, 40, {1, 1, 1, 2, 2, 2, 2, 2, 2, 19}),
                                  integer_field("length", 2, 0, 7, {1, 2, 3, 3}),
                                  integer_field("keys", 2, 0, 5, {1, 2, 3}), flag_field("state"),
                                  word_field("mask", {"none", "bool", "float"}),

@@ -119,6 +119,7 @@ Uses checkpoint_uses();
 Uses function_uses();
 Uses tensor_uses();
 Uses spelling_uses();
+Uses device_uses();
 Uses misuse_uses();
 
 Field float_dtype_field();
