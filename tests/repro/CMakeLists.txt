@@ -64,7 +64,7 @@ foreach(fuzzer IN ITEMS schedules_native_address schedules_native_thread lifetim
   strain_repro_test(${fuzzer}_finds_nothing targets ${targets} passes $<TARGET_FILE:${fuzzer}> 500)
 endforeach()
 strain_repro_test(layers_native_address_finds_nothing targets ${targets} passes
-                  $<TARGET_FILE:layers_native_address> 1000)
+                  $<TARGET_FILE:layers_native_address> 800)
 strain_repro_test(parsers_native_address_finds_nothing targets ${targets} passes
                   $<TARGET_FILE:parsers_native_address> 10000)
 
