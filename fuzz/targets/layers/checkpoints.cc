@@ -55,20 +55,21 @@ void check_format(Stage& stage, const std::vector<std::byte>& bytes, const Array
   stage.require(length % 8 == 0 && length + 8 <= bytes.size(), "a header has the wrong length");
   const std::string header(reinterpret_cast<const char*>(bytes.data()) + 8, length);
   for (const auto& [name, array] : arrays) {
-    const char* dtype = std::array{"F16", "BF16", "F32", "F64",
-                                   "I32", "I64",  "U8",  "BOOL"}[static_cast<int>(array.dtype)];
-    const std::string entry = fmt::format(R"("{}":{{"dtype":"{}","shape":{},"data_offsets":[)", name,
-                                          dtype, print_ints(array.shape));
+    const char* dtype = std::array{
+        "F16", "BF16", "F32", "F64", "I32", "I64", "U8", "BOOL"}[static_cast<int>(array.dtype)];
+    const std::string entry = fmt::format(R"("{}":{{"dtype":"{}","shape":{},"data_offsets":[)",
+                                          name, dtype, print_ints(array.shape));
     const std::size_t found = header.find(entry);
     stage.require(found != std::string::npos, "a header lacks an entry", entry);
     const std::uint64_t offset = std::strtoull(&header[found + entry.size()], nullptr, 10);
     const std::vector<std::byte> elements = bytes_of(array);
     const auto is_nan = [](const Number& x) { return std::isnan(x.value); };
-    stage.require(offset % format_of(array.dtype).bytes == 0 &&
-                      8 + length + offset + elements.size() <= bytes.size() &&
-                      (std::ranges::any_of(array.values, is_nan) ||
-                       std::equal(elements.begin(), elements.end(), bytes.data() + 8 + length + offset)),
-                  "a file does not hold a tensor where its header says", name);
+    stage.require(
+        offset % format_of(array.dtype).bytes == 0 &&
+            8 + length + offset + elements.size() <= bytes.size() &&
+            (std::ranges::any_of(array.values, is_nan) ||
+             std::equal(elements.begin(), elements.end(), bytes.data() + 8 + length + offset)),
+        "a file does not hold a tensor where its header says", name);
   }
 }
 
@@ -115,9 +116,9 @@ void save(Stage& stage) {
                                 {"model", layer.parameters}};
   Arrays arrays = {{"extra.0", extra}};
   for (const auto& [name, array] : layer.held) arrays["model." + name] = array;
-  stage.require(saved.under("model").names() == layer.parameters.names() &&
-                    saved.size() == arrays.size(),
-                "nested parameters have the wrong names");
+  stage.require(
+      saved.under("model").names() == layer.parameters.names() && saved.size() == arrays.size(),
+      "nested parameters have the wrong names");
   const std::string listing = to_string(saved);
   for (const auto& [name, tensor] : saved) {
     const std::size_t at = listing.find_first_not_of(' ', listing.find(name + "  ") + name.size());
@@ -190,6 +191,8 @@ void load(Stage& stage) {
 }  // namespace
 
 Uses checkpoint_uses() {
+  // If no folder can be made, this fails at the start, and is not taken for a finding later.
+  const Scratch trial;
   return {
       {{.name = "save",
         .takes = {"layer"},

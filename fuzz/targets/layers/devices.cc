@@ -18,15 +18,25 @@ Results views(const Tensor& a, const Tensor& b, const Tensor& /*index*/) {
 }
 
 Results copies(const Tensor& a, const Tensor& b, const Tensor& /*index*/) {
-  return {cat({a, b}, 1),  stack({a, b}, 1),
-          flip(a, {0, 1}), roll(a, 1, 1),
-          tril(a, -1),     triu(b),
-          to(a, engine::DType::kF16), copy_(clone(a), select(b, 0, 0))};
+  return {cat({a, b}, 1),
+          stack({a, b}, 1),
+          flip(a, {0, 1}),
+          roll(a, 1, 1),
+          tril(a, -1),
+          triu(b),
+          to(a, engine::DType::kF16),
+          copy_(clone(a), select(b, 0, 0))};
 }
 
 Results elementwise(const Tensor& a, const Tensor& b, const Tensor& index) {
-  return {exp(a),        gelu(b),          sigmoid(a) * tanh(b),     add(a, select(b, 0, 0), 2),
-          maximum(a, b), remainder(index, 2), where(gt(a, 0), a, b), clamp(a, -1, 1)};
+  return {exp(a),
+          gelu(b),
+          sigmoid(a) * tanh(b),
+          add(a, select(b, 0, 0), 2),
+          maximum(a, b),
+          remainder(index, 2),
+          where(gt(a, 0), a, b),
+          clamp(a, -1, 1)};
 }
 
 Results reductions(const Tensor& a, const Tensor& b, const Tensor& index) {

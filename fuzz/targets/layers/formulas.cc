@@ -203,7 +203,8 @@ std::vector<Array> attention_formula(const Math& m, const Arrays& given, std::in
     std::vector<std::optional<Number>> scores(keys.shape[0]);
     for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
       Numbers terms;
-      if ((is_causal && key > query) || hides(find(given, "key_padding_mask"), {item, key}, terms) ||
+      if ((is_causal && key > query) ||
+          hides(find(given, "key_padding_mask"), {item, key}, terms) ||
           hides(find(given, "attn_mask"), {item * heads + head, query, key}, terms)) {
         continue;
       }

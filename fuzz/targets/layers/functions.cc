@@ -95,7 +95,8 @@ void run_gradcheck(Stage& stage) {
 /// Positive values but for one, which makes a NaN at the place that the line names, or nowhere.
 void run_anomaly(Stage& stage) {
   const std::string& place = stage.word("in");
-  Array values = stage.draw(stage.dtype(), {stage.random.between(1, 3), stage.random.between(1, 7)});
+  Array values =
+      stage.draw(stage.dtype(), {stage.random.between(1, 3), stage.random.between(1, 7)});
   for (Number& value : values.values) value.value = value.value < 0 ? 1 : 4;
   stage.random.among(values.values).value = place == "nothing" ? 1
                                             : place == "input" ? Number::nan().value

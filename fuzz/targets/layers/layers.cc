@@ -23,11 +23,12 @@ const Uses& all_uses() {
                    .fields = {integer_field("threads", 1, 1, 3, {1, 1, 2}),
                               integer_field("grain", 32768, 1, 32768, {1, 16, 32768}),
                               word_field("device", {"cpu", "simulated"}),
- word_field("cpu", {"usual", "default", "avx2", "avx512"})},
+                              word_field("cpu", {"usual", "default", "avx2", "avx512"})},
                    .most = 1},
                   set_up}};
-    for (const Uses& more : {module_uses(), pass_uses(), optimizer_uses(), checkpoint_uses(), function_uses(),
-                             tensor_uses(), spelling_uses(), device_uses(), misuse_uses()}) {
+    for (const Uses& more :
+         {module_uses(), pass_uses(), optimizer_uses(), checkpoint_uses(), function_uses(),
+          tensor_uses(), spelling_uses(), device_uses(), misuse_uses()}) {
       for (Use use : more) {
         use.verb.fields.push_back(integer_field("seed", 0, 0, 9999));
         uses.push_back(std::move(use));
@@ -51,7 +52,8 @@ void run_line(Stage& stage, const Instruction& line) {
       if (use.verb.name == line.op) use.run(stage);
     }
   } catch (const Error& error) {
-    stage.fail("exception", "an error where none or another was due: " + constant_part(error.what()),
+    stage.fail("exception",
+               "an error where none or another was due: " + constant_part(error.what()),
                error.what());
   }
   if (line.operands.empty()) return;

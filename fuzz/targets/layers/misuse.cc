@@ -101,8 +101,9 @@ const std::vector<std::pair<std::string_view, Misuse>>& misuses() {
       REFUSED("view_across_seam", LayoutError, view(transpose(contiguous(p.x), 0, 1), {-1})),
       REFUSED("flatten_reversed", ShapeError, flatten(p.x, 1, 0)),
       REFUSED("squeezed_batch", ShapeError, softmax(squeeze(p.floats({1, p.columns})), 1)),
-      REFUSED("padding_overflow", ValueError,
-              conv2d(p.floats({1, 1, 1}), p.floats({1, 1, 1, 1}), std::nullopt, 1, INT64_MAX - p.rows)),
+      REFUSED(
+          "padding_overflow", ValueError,
+          conv2d(p.floats({1, 1, 1}), p.floats({1, 1, 1, 1}), std::nullopt, 1, INT64_MAX - p.rows)),
       REFUSED("indices_into_scalar", ShapeError, index_select(p.floats({}), 0, p.classes())),
       REFUSED("cat_shapes", ShapeError, cat({p.x, slice(p.x, 1, 1)})),
       REFUSED("stack_shapes", ShapeError, stack({p.x, slice(p.x, 0, 1)})),
@@ -133,7 +134,8 @@ const std::vector<std::pair<std::string_view, Misuse>>& misuses() {
       REFUSED("cotangent_shape", ShapeError, backward(p.leaf * 2, select(p.x, 0, 0))),
       REFUSED("second_pass", AutogradError, second_pass(p)),
       REFUSED("half_a_function", ValueError, apply_function({"half", first_of, {}}, {p.leaf})),
-      REFUSED("gradcheck_step", ValueError, gradcheck(first_of, {to(p.leaf, kF64)}, p.out_of_range)),
+      REFUSED("gradcheck_step", ValueError,
+              gradcheck(first_of, {to(p.leaf, kF64)}, p.out_of_range)),
       REFUSED("gradcheck_f32", DTypeError, gradcheck(first_of, {to(p.leaf, kF32)})),
       REFUSED("gradcheck_constant", ValueError, gradcheck(first_of, {to(p.x, kF64)})),
 

@@ -45,7 +45,8 @@ struct LinearLayer final : Layer {
   std::vector<Tensor> call(const Tensors& operands, bool /*is_causal*/) const override {
     return {linear(operands.at("input"))};
   }
-  std::vector<Array> formula(const Math& m, const Arrays& given, bool /*is_causal*/) const override {
+  std::vector<Array> formula(const Math& m, const Arrays& given,
+                             bool /*is_causal*/) const override {
     return {linear_formula(m, given)};
   }
 
@@ -61,8 +62,9 @@ struct GruLayer final : Layer {
     const std::int64_t batch = std::min(stage.integer("batch"), room);
     room /= std::max<std::int64_t>(batch, 1);
     Arrays operands;
-    operands["input"] = stage.draw(dtype, sequence_shape(options.batch_first, std::min(stage.integer("length"), room),
-                                                         batch, held.at("weight_ih_l0").shape[1]));
+    operands["input"] = stage.draw(
+        dtype, sequence_shape(options.batch_first, std::min(stage.integer("length"), room), batch,
+                              held.at("weight_ih_l0").shape[1]));
     if (stage.flag("state")) {
       operands["hidden"] = stage.draw(dtype, {options.num_layers * (options.bidirectional ? 2 : 1),
                                               batch, held.at("weight_hh_l0").shape[1]});
@@ -73,7 +75,8 @@ struct GruLayer final : Layer {
     const nn::GRUResult result = gru(operands.at("input"), maybe(operands, "hidden"));
     return {result.output, result.hidden};
   }
-  std::vector<Array> formula(const Math& m, const Arrays& given, bool /*is_causal*/) const override {
+  std::vector<Array> formula(const Math& m, const Arrays& given,
+                             bool /*is_causal*/) const override {
     return gru_formula(m, given, options);
   }
 
@@ -97,7 +100,8 @@ struct AttentionLayer final : Layer {
                        {"key", sequence(keys, options.kdim.value_or(size))},
                        {"value", sequence(keys, options.vdim.value_or(size))}};
     const auto add_mask = [&](const char* operand, const std::string& kind, const Shape& shape) {
-      if (kind != "none") operands[operand] = stage.draw(kind == "bool" ? DType::boolean : dtype, shape);
+      if (kind != "none")
+        operands[operand] = stage.draw(kind == "bool" ? DType::boolean : dtype, shape);
     };
     add_mask("key_padding_mask", stage.word("padding"), {batch, keys});
     add_mask("attn_mask", stage.word("mask"),
@@ -231,15 +235,16 @@ Uses module_uses() {
        make_linear},
       {{.name = "gru",
         .makes = "layer",
-        .fields = {size("inputs", 1), size("hidden", 1), integer_field("layers", 1, 1, 3, {1, 1, 2}),
-                   flag_field("bidirectional"), no_bias, batch_first, dtype},
+        .fields = {size("inputs", 1), size("hidden", 1),
+                   integer_field("layers", 1, 1, 3, {1, 1, 2}), flag_field("bidirectional"),
+                   no_bias, batch_first, dtype},
         .most = 1},
        make_gru},
       {{.name = "attention",
         .makes = "layer",
         .fields = {integer_field("heads", 2, 1, 3), integer_field("head_dim", 2, 1, 6, {1, 2, 2}),
-                   integer_field("kdim", 0, 0, 6, {0, 0, 3}), integer_field("vdim", 0, 0, 6, {0, 0, 3}),
-                   no_bias, batch_first, dtype},
+                   integer_field("kdim", 0, 0, 6, {0, 0, 3}),
+                   integer_field("vdim", 0, 0, 6, {0, 0, 3}), no_bias, batch_first, dtype},
         .most = 1},
        make_attention},
   };

@@ -116,6 +116,7 @@ void step_model(Trainer& trainer, const std::string& name, const Array& gradient
   Array& parameter = trainer.layer->held.at(name);
   Array next{m.dtype(), parameter.shape};
   std::vector<Numbers*> kept;
+  kept.reserve(trainer.moments.size());
   for (const std::string& moment : trainer.moments) {
     kept.push_back(&trainer.state.at(name + moment).values);
   }
@@ -145,7 +146,8 @@ void step(Stage& stage) {
     trainer.optimizer->step();
     check_state(stage, trainer);
     for (const auto& [name, tensor] : layer.parameters) {
-      stage.expect("a parameter after a step of " + trainer.name, tensor, layer.held.at(name), name);
+      stage.expect("a parameter after a step of " + trainer.name, tensor, layer.held.at(name),
+                   name);
       const std::optional<Tensor> gradient = grad(tensor);
       stage.require(gradient.has_value() == gradients.contains(name), "a step drops a gradient");
       if (gradient) stage.expect("a gradient after a step", *gradient, gradients.at(name), name);

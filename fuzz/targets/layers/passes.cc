@@ -145,7 +145,8 @@ Uses pass_uses() {
        misuse_layer},
       {{.name = "freeze", .takes = {"layer"}, .most = 2}, freeze},
       {{.name = "mse_loss",
-        .fields = {word_field("reduction", {"mean", "sum", "none"}), rank_field(), float_dtype_field()},
+        .fields = {word_field("reduction", {"mean", "sum", "none"}), rank_field(),
+                   float_dtype_field()},
         .most = 2},
        run_mse},
   };

@@ -16,16 +16,16 @@ struct Spelling {
   bool takes_scalar = false;
 };
 
-#define SPELLING(name, call, formula, ...)                                                       \
-  {                                                                                              \
-    name, {                                                                                      \
-      []([[maybe_unused]] const Tensor& a, [[maybe_unused]] const Tensor& b,                     \
+#define SPELLING(name, call, formula, ...)                                                        \
+  {                                                                                               \
+    name, {                                                                                       \
+      []([[maybe_unused]] const Tensor& a, [[maybe_unused]] const Tensor& b,                      \
          [[maybe_unused]] const Tensor& c, [[maybe_unused]] double k) -> Tensor { return call; }, \
-          []([[maybe_unused]] const Math& m, [[maybe_unused]] const Number& a,                   \
-             [[maybe_unused]] const Number& b, [[maybe_unused]] const Number& c,                 \
-             [[maybe_unused]] const Number& k) -> Number { return formula; },                    \
-          __VA_ARGS__                                                                            \
-    }                                                                                            \
+          []([[maybe_unused]] const Math& m, [[maybe_unused]] const Number& a,                    \
+             [[maybe_unused]] const Number& b, [[maybe_unused]] const Number& c,                  \
+             [[maybe_unused]] const Number& k) -> Number { return formula; },                     \
+          __VA_ARGS__                                                                             \
+    }                                                                                             \
   }
 
 const std::vector<std::pair<std::string_view, Spelling>>& spellings() {
@@ -54,7 +54,8 @@ const std::vector<std::pair<std::string_view, Spelling>>& spellings() {
 /// `shape` with some sizes set to 1, and perhaps without its first dims.
 Shape narrowed(Random& random, Shape shape) {
   for (std::int64_t& size : shape) size = random.percent(25) ? 1 : size;
-  if (random.percent(30)) shape.erase(shape.begin(), shape.end() - random.below(std::ssize(shape) + 1));
+  if (random.percent(30))
+    shape.erase(shape.begin(), shape.end() - random.below(std::ssize(shape) + 1));
   return shape;
 }
 
@@ -73,7 +74,8 @@ void spell(Stage& stage) {
   std::vector<Array> arrays;
   for (const Shape& own : {shape, spelling.takes_scalar ? Shape() : narrowed(stage.random, shape),
                            narrowed(stage.random, shape)}) {
-    leaves.push_back(set_requires_grad(stage.place(stage.draw(dtype, own)), stage.random.percent(80)));
+    leaves.push_back(
+        set_requires_grad(stage.place(stage.draw(dtype, own)), stage.random.percent(80)));
     arrays.push_back(trace.watch("operand " + std::to_string(arrays.size()), leaves.back()));
   }
   const double k = stage.random.pick({0.25, 0.75, 1.0, 2.0, 3.0});
@@ -148,10 +150,13 @@ struct Square {
 using Call = Tensor (*)(const Square& in);
 
 #define CALL(...) []([[maybe_unused]] const Square& in) -> Tensor { return __VA_ARGS__; }
-#define IN_PLACE(op, ...)                                      \
-  {#op "_",                                                    \
-   {CALL(op##_(in.matrix __VA_OPT__(, ) __VA_ARGS__)),         \
-    CALL(op(in.matrix __VA_OPT__(, ) __VA_ARGS__, in_place(in.matrix, Site::current())))}}
+#define IN_PLACE(op, ...)                                                                      \
+  {                                                                                            \
+    #op "_", {                                                                                 \
+      CALL(op##_(in.matrix __VA_OPT__(, ) __VA_ARGS__)),                                       \
+          CALL(op(in.matrix __VA_OPT__(, ) __VA_ARGS__, in_place(in.matrix, Site::current()))) \
+    }                                                                                          \
+  }
 
 const std::vector<std::pair<std::string_view, std::array<Call, 2>>>& in_place_forms() {
   static const std::vector<std::pair<std::string_view, std::array<Call, 2>>> table = {
@@ -175,9 +180,10 @@ const std::vector<std::pair<std::string_view, std::array<Call, 2>>>& in_place_fo
         CALL(copy_(select(in.matrix, 0, 0),
                    addmv(select(in.matrix, 0, 0), in.other, select(in.other, 1, 0), 2, 3)))}},
       {"baddbmm_",
-       {CALL(baddbmm_(unsqueeze(in.matrix, 0), unsqueeze(in.other, 0), unsqueeze(in.other + 1, 0), 2, 3)),
-        CALL(copy_(unsqueeze(in.matrix, 0), baddbmm(in.matrix, unsqueeze(in.other, 0),
-                                                    unsqueeze(in.other + 1, 0), 2, 3)))}},
+       {CALL(baddbmm_(unsqueeze(in.matrix, 0), unsqueeze(in.other, 0), unsqueeze(in.other + 1, 0),
+                      2, 3)),
+        CALL(copy_(unsqueeze(in.matrix, 0),
+                   baddbmm(in.matrix, unsqueeze(in.other, 0), unsqueeze(in.other + 1, 0), 2, 3)))}},
   };
   return table;
 }
@@ -189,7 +195,8 @@ const std::vector<std::pair<std::string_view, Call>>& indexing_ops() {
       {"index_add", CALL(index_add(in.matrix, 1, select(in.index, 0, 0), in.other))},
       {"scatter", CALL(scatter(in.matrix, 0, in.index, in.other))},
       {"scatter_add", CALL(scatter_add(in.matrix, 1, in.index, in.other))},
-      {"scatter_reduce", CALL(scatter_reduce(in.matrix, 0, in.index, in.other, ScatterReduce::kMean))},
+      {"scatter_reduce",
+       CALL(scatter_reduce(in.matrix, 0, in.index, in.other, ScatterReduce::kMean))},
   };
   return table;
 }
@@ -237,7 +244,9 @@ void index_narrowly(Stage& stage) {
 Uses spelling_uses() {
   const Field dtype = float_dtype_field();
   return {
-      {{.name = "spell", .fields = {choice_field("form", spellings()), dtype, rank_field()}, .most = 3},
+      {{.name = "spell",
+        .fields = {choice_field("form", spellings()), dtype, rank_field()},
+        .most = 3},
        spell},
       {{.name = "flatten", .fields = {dtype, rank_field()}, .most = 2}, fold},
       {{.name = "overlap", .fields = {dtype}, .most = 1}, overlap},

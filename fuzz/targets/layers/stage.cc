@@ -10,8 +10,8 @@ namespace strain::fuzz::layers {
 
 engine::DType to_engine(DType dtype) {
   using enum engine::DType;
-  return std::array{kF16, kBF16, kF32, kF64,
-                    kI32, kI64,  kU8,  kBool}[static_cast<std::size_t>(dtype)];
+  return std::array{
+      kF16, kBF16, kF32, kF64, kI32, kI64, kU8, kBool}[static_cast<std::size_t>(dtype)];
 }
 
 DType from_engine(engine::DType dtype) {
@@ -122,7 +122,8 @@ void Stage::expect(const std::string& what, const Tensor& got, const Array& expe
   const DType dtype = expected.dtype;
   const std::string label = name.empty() ? "" : name + ": ";
   if (held.dtype != dtype || held.shape != expected.shape) {
-    fail(held.dtype != dtype ? "wrong-dtype" : "wrong-shape", what + " has the wrong dtype or shape",
+    fail(held.dtype != dtype ? "wrong-dtype" : "wrong-shape",
+         what + " has the wrong dtype or shape",
          fmt::format("{}expected {} {}, got {}", label, name_of(dtype), print_ints(expected.shape),
                      describe(got)));
   }

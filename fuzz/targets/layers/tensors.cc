@@ -75,7 +75,8 @@ void create(Stage& stage) {
   expect("zeros_like", zeros_like(stage.place(drawn)), all(0));
   expect("ones_like", ones_like(stage.place(drawn)), all(1));
   Array counted{DType::i64, {stage.random.pick<std::int64_t>({0, 1, 5, 300})}};
-  for (std::int64_t at = 0; at < counted.shape[0]; ++at) counted.values[at] = {static_cast<Real>(at)};
+  for (std::int64_t at = 0; at < counted.shape[0]; ++at)
+    counted.values[at] = {static_cast<Real>(at)};
   expect("arange", arange(counted.shape[0], type, stage.device), converted(counted, dtype));
 
   std::vector<double> values;
@@ -149,9 +150,11 @@ void print(Stage& stage) {
 
 DLDataType dlpack_type(DType dtype) {
   constexpr int kBoolCode = 6;
-  const int code = std::array<int, 8>{kDLFloat, kDLBfloat, kDLFloat, kDLFloat,
-                                      kDLInt,   kDLInt,    kDLUInt,  kBoolCode}[static_cast<int>(dtype)];
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * format_of(dtype).bytes), 1};
+  const int code =
+      std::array<int, 8>{kDLFloat, kDLBfloat, kDLFloat, kDLFloat,
+                         kDLInt,   kDLInt,    kDLUInt,  kBoolCode}[static_cast<int>(dtype)];
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * format_of(dtype).bytes),
+          1};
 }
 
 /// Another library's tensor over memory that the engine exported. It counts its deletions.
@@ -221,7 +224,8 @@ void exchange(Stage& stage) {
   DLTensor& offered = foreign.managed.dl_tensor;
   if (is_contiguous && stage.random.percent(50)) offered.strides = nullptr;
   if (!array.values.empty() && stage.random.percent(50)) {
-    offered.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(offered.data) - 8);  // NOLINT(performance-no-int-to-ptr)
+    offered.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(offered.data) -
+                                           8);  // NOLINT(performance-no-int-to-ptr)
     offered.byte_offset += 8;
   }
   {

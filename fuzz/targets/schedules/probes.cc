@@ -167,10 +167,14 @@ void real_condition(Probe& probe) {
 }  // namespace
 
 std::span<const Probe::Kind> thread_probes() {
-  static constexpr Probe::Kind kKinds[] = {
-      {"futures", futures},         {"self_wait", self_wait}, {"self_destruct", self_destruct}, {"bad_requests", bad_requests},
-      {"widest_loop", widest_loop}, {"threads", threads},     {"real_mutex", real_mutex},
-      {"real_condition", real_condition}};
+  static constexpr Probe::Kind kKinds[] = {{"futures", futures},
+                                           {"self_wait", self_wait},
+                                           {"self_destruct", self_destruct},
+                                           {"bad_requests", bad_requests},
+                                           {"widest_loop", widest_loop},
+                                           {"threads", threads},
+                                           {"real_mutex", real_mutex},
+                                           {"real_condition", real_condition}};
   return kKinds;
 }
 
