@@ -13,10 +13,10 @@
 namespace strain::fuzz {
 namespace {
 
-bool propose(Builder& builder, const Op& op, bool broken = false) {
+bool propose(Builder& builder, const Op& op, bool broken = false, const std::string& target = {}) {
   for (int attempt = 0; attempt < (broken ? 8 : 3); ++attempt) {
     try {
-      Proposal proposal(builder, op);
+      Proposal proposal(builder, op, target);
       if (!proposal.draft()) continue;
       if (broken) proposal.spoil();
       if (broken ? proposal.submit_broken() : proposal.submit()) return true;
@@ -27,6 +27,19 @@ bool propose(Builder& builder, const Op& op, bool broken = false) {
   return false;
 }
 
+/// The more operands and attributes an op has, the more cases there are to try.
+std::size_t freedom_of(const Op& op) { return std::min(op.max_operands, 3) + op.parameters.size(); }
+
+/// The freest of that many draws.
+const Op& draw_free_op(Builder& builder, int draws) {
+  const Op* best = builder.random().among(builder.vocabulary().ops());
+  while (--draws > 0) {
+    const Op* other = builder.random().among(builder.vocabulary().ops());
+    if (freedom_of(*other) > freedom_of(*best)) best = other;
+  }
+  return *best;
+}
+
 const Op& draw_op(Builder& builder) {
   Random& random = builder.random();
   const Theme& theme = builder.theme();
@@ -34,17 +47,30 @@ const Op& draw_op(Builder& builder) {
     return *find_op(theme.gradients && random.percent(60) ? "backward" : "drop");
   }
   const std::vector<const Op*>& ops = builder.vocabulary().ops();
-  const Op* op = random.among(ops);
+  const Op* op = &draw_free_op(builder, random.percent(50) ? 2 : 1);
   if (theme.family && random.percent(75)) {
     for (int retry = 0; retry < 100 && op->family != theme.family; ++retry) op = random.among(ops);
     return *op;
   }
   // Size matters most to the ops that combine many elements.
-  for (int retry = 0; retry < 3 && theme.scale == Scale::large && op->family < Family::reductions;
-       ++retry) {
-    op = random.among(ops);
-  }
+  const int retries = theme.scale == Scale::large ? 3 : theme.scale == Scale::blocked ? 1 : 0;
+  for (int retry = 0; retry < retries && op->family < Family::reductions; ++retry) op = random.among(ops);
   return *op;
+}
+
+void add_broken_line(Builder& builder) {
+  propose(builder, builder.random().percent(25) ? draw_op(builder) : draw_free_op(builder, 3), true);
+}
+
+/// Writes to a tensor that a gradient may need. Backward must then refuse, or still be right.
+void overwrite_recorded(Builder& builder) {
+  for (int attempt = 0; attempt < 12 && !builder.names().empty(); ++attempt) {
+    const std::string name = builder.random().among(builder.names());
+    const Tensor& tensor = *builder.scope().find(name);
+    const Op& op = *builder.random().among(builder.vocabulary().ops());
+    if (!tensor.storage->recorded || tensor.lineage->is_leaf || !builder.vocabulary().has(op, Form::in_place)) continue;
+    if (propose(builder, op, false, name)) return;
+  }
 }
 
 void add_lines(Builder& builder, std::int64_t lines) {
@@ -58,6 +84,7 @@ void add_lines(Builder& builder, std::int64_t lines) {
 
 /// Ends the program with a backward and the leaves' gradients, if it has a graph.
 Program finish(Builder& builder) {
+  if (builder.awaits_backward() && builder.random().percent(15)) overwrite_recorded(builder);
   if (builder.awaits_backward()) propose(builder, *find_op("backward"));
   const Program& program = builder.program();
   if (std::any_of(program.begin(), program.end(),
@@ -162,6 +189,7 @@ struct Parent {
       elements += count(shape);
     }
     theme.scale = Scale::vector;
+    if (largest > theme.max_elements()) theme.scale = Scale::blocked;
     if (largest > theme.max_elements()) theme.scale = Scale::large;
     if (largest < 60 && random.percent(75)) theme.scale = Scale::tiny;
   }
@@ -204,7 +232,7 @@ void break_line(Parent& parent, Builder& builder) {
   const std::size_t at = parent.cut(builder.random());
   Copier copier(builder);
   copier.copy(parent.before(at));
-  propose(builder, draw_op(builder), true);
+  add_broken_line(builder);
   copier.copy(parent.from(at));
 }
 
@@ -314,8 +342,8 @@ Program generate(const Vocabulary& vocabulary, Random& random) {
     Builder builder(vocabulary, theme, random);
     const bool is_large = theme.scale == Scale::large;
     if (random.percent(is_large ? 50 : 4)) propose(builder, *find_op("set_num_threads"));
-    add_lines(builder, is_large ? random.between(1, 2) : random.between(1, 7));
-    if (random.percent(10)) propose(builder, draw_op(builder), true);
+    add_lines(builder, theme.is_big() ? random.between(1, 2) : random.between(1, 7));
+    if (random.percent(10)) add_broken_line(builder);
     program = finish(builder);
   }
   return program;

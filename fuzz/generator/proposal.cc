@@ -14,9 +14,8 @@ constexpr std::int64_t kMaxListed = 64;
 
 }  // namespace
 
-Proposal::Proposal(Builder& builder, const Op& op)
-    : builder_(builder),
-      op_(op),
+Proposal::Proposal(Builder& builder, const Op& op, std::string target)
+    : builder_(builder), op_(op), target_(std::move(target)),
       line_{.op = std::string(op.name)},
       start_(builder.program().size()) {}
 
@@ -41,11 +40,16 @@ bool Proposal::draft() {
       return false;
   }
 
-  if (vocabulary.has(op_, Form::in_place) && (!has_plain || percent(25))) {
+  if (vocabulary.has(op_, Form::in_place) && (!has_plain || !target_.empty() || percent(25))) {
     line_.op += '_';
+    if (target_.empty() && !is_recorded && percent(12)) {
+      std::string part = shifted({operand(0).dtype, operand(0).shape}, 1);
+      if (!part.empty()) line_.operands[0] = std::move(part);
+    }
     if (is_legal()) return true;
     line_.op.pop_back();
   }
+  if (!target_.empty()) return false;
   const std::optional<Plan> plan = builder_.judge(line_);
   if (!plan || !plan->has_result()) return false;
   if (!vocabulary.has(op_, Form::out) || is_recorded || !percent(30)) return true;
@@ -53,13 +57,13 @@ bool Proposal::draft() {
   return is_legal();
 }
 
-std::string Proposal::existing(const std::function<bool(const Tensor&)>& fits) {
+std::string Proposal::existing(const std::function<bool(const Tensor&)>& fits, int recency) {
   const std::vector<std::string>& names = builder_.names();
   std::string chosen;
   for (const std::string& name : std::views::reverse(names)) {
     if (!fits(*builder_.scope().find(name))) continue;
     chosen = name;
-    if (percent(50)) break;
+    if (percent(recency)) break;
   }
   return chosen;
 }
@@ -108,6 +112,29 @@ std::string Proposal::alias(const Shape& shape, DType dtype) {
                                                                                : "";
 }
 
+std::string Proposal::part_of(const std::string& whole, std::int64_t dim, std::int64_t start, std::int64_t length) {
+  const Instruction* view = builder_.add(
+      {.op = "narrow", .operands = {whole}, .attributes = {{"dim", dim}, {"start", start}, {"length", length}}});
+  if (view == nullptr) throw Abandoned();
+  return view->results[0];
+}
+
+std::string Proposal::shifted(const Result& like, std::size_t first) {
+  if (first >= line_.operands.size() || like.shape.empty() || count(like.shape) == 0) return "";
+  const std::size_t which = between(static_cast<std::int64_t>(first), std::ssize(line_.operands) - 1);
+  if (operand(which).shape != like.shape || operand(which).dtype != like.dtype) return "";
+  const std::int64_t dim = random().below(std::ssize(like.shape));
+  const std::int64_t length = like.shape[dim];
+  // They share all but one slice, or one, or just touch.
+  const auto shift = random().pick<std::int64_t>({1, length - 1, length - 1, length, between(1, length)});
+  Shape shape = like.shape;
+  shape[dim] += shift;
+  const std::string whole = fresh(shape, like.dtype);
+  const std::int64_t start = percent(50) ? 0 : shift;
+  line_.operands[which] = part_of(whole, dim, start, length);
+  return part_of(whole, dim, shift - start, length);
+}
+
 std::string Proposal::surrounding(const Result& result) {
   const std::size_t which = random().below(std::ssize(line_.operands));
   const Shape inner = operand(which).shape;
@@ -119,14 +146,7 @@ std::string Proposal::surrounding(const Result& result) {
   std::string part = whole;
   for (std::int64_t dim = 0; dim < std::ssize(inner); ++dim) {
     if (inner[dim] == result.shape[dim]) continue;
-    const Instruction* view =
-        builder_.add({.op = "narrow",
-                      .operands = {part},
-                      .attributes = {{"dim", dim},
-                                     {"start", between(0, result.shape[dim] - inner[dim])},
-                                     {"length", inner[dim]}}});
-    if (view == nullptr) throw Abandoned();
-    part = view->results[0];
+    part = part_of(part, dim, between(0, result.shape[dim] - inner[dim]), inner[dim]);
   }
   line_.operands[which] = part;
   return whole;
@@ -136,6 +156,7 @@ std::string Proposal::destination(const Result& result) {
   std::string name;
   if (percent(8)) name = alias(result.shape, result.dtype);
   if (name.empty() && percent(5)) name = surrounding(result);
+  if (name.empty() && percent(8)) name = shifted(result, 0);
   if (name.empty() && percent(15)) {
     name = existing([&](const Tensor& tensor) {
       return tensor.shape == result.shape && tensor.dtype == result.dtype &&
@@ -174,6 +195,11 @@ DType Proposal::dtype() {
 
 const Tensor& Proposal::any(int min_rank, int max_rank) {
   max_rank = std::max(min_rank, std::min(max_rank, builder_.vocabulary().engine().max_rank));
+  if (!target_.empty() && line_.operands.empty()) {
+    const Tensor& target = use(target_);
+    if (target.rank() < min_rank || target.rank() > max_rank) throw Abandoned();
+    return target;
+  }
   const bool follows_graph = builder_.theme().gradients && percent(85);
   // An empty tensor, an index or a mask would otherwise be what the rest of the program is about.
   const bool takes_any = percent(20);
@@ -244,7 +270,8 @@ const Tensor& Proposal::distinct_index(const Shape& shape, std::int64_t bound, s
 }
 
 void Proposal::differentiable() {
-  use(existing([](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf; }));
+  // The latest result has the most lines behind it.
+  use(existing([](const Tensor& tensor) { return tensor.requires_grad() && !tensor.is_leaf; }, 75));
 }
 
 }  // namespace strain::fuzz

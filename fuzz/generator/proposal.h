@@ -14,7 +14,8 @@ class Proposal final : public Draft {
   /// Thrown where an operand cannot be had within the program's budget.
   struct Abandoned {};
 
-  Proposal(Builder& builder, const Op& op);
+  /// Given a `target`, the line writes to that tensor in place.
+  Proposal(Builder& builder, const Op& op, std::string target = {});
   ~Proposal() override;
   Proposal(const Proposal&) = delete;
   Proposal& operator=(const Proposal&) = delete;
@@ -41,8 +42,9 @@ class Proposal final : public Draft {
 
  private:
   bool takes(DType dtype) const;
-  /// The name of one of the builder's tensors that `fits`, more often a recent one; or empty.
-  std::string existing(const std::function<bool(const Tensor&)>& fits);
+  /// The name of one of the builder's tensors that `fits`, or empty. From the latest back, each has
+  /// the chance `recency` in a hundred.
+  std::string existing(const std::function<bool(const Tensor&)>& fits, int recency = 50);
   /// A `tensor` line with a drawn layout, and no data.
   Instruction declaration(const Shape& shape, DType dtype, bool may_overlap);
   std::string declare(Instruction tensor);
@@ -52,16 +54,22 @@ class Proposal final : public Draft {
   std::string alias(const Shape& shape, DType dtype);
   /// A new tensor like the result, of which one operand has become a part; or empty.
   std::string surrounding(const Result& result);
+  /// Makes an operand from the `first` on, if one is like `like`, a part of a new tensor, and gives
+  /// another part that starts a little before or after it; or empty.
+  std::string shifted(const Result& like, std::size_t first);
+  std::string part_of(const std::string& whole, std::int64_t dim, std::int64_t start, std::int64_t length);
   std::string destination(const Result& result);
   const Tensor& use(const std::string& name);
 
   void spoil_attribute();
+  void approach_legal(std::int64_t& spoiled, std::int64_t legal);
   void spoil_operand();
   void spoil_data(const Plan& plan);
   void spoil_destination(const Plan& plan);
 
   Builder& builder_;
   const Op& op_;
+  std::string target_;
   Instruction line_;
   std::size_t start_;
   bool taken_ = false;

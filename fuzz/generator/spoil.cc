@@ -1,6 +1,10 @@
 // The ways in which a proposal breaks one precondition. They know nothing of any one op: the model
 // says afterwards whether the line has become illegal.
 
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
 #include "fuzz/generator/proposal.h"
 
 namespace strain::fuzz {
@@ -10,7 +14,7 @@ void Proposal::spoil() {
   if ((plan.index_bound || plan.needs_divisor) && percent(40)) return spoil_data(plan);
   if (line_.operands.empty()) return;
   if (!plan.results.empty() && percent(20)) return spoil_destination(plan);
-  if (!line_.attributes.empty() && percent(55)) return spoil_attribute();
+  if (!op_.parameters.empty() && percent(55)) return spoil_attribute();
   spoil_operand();
 }
 
@@ -24,18 +28,42 @@ void Proposal::spoil_attribute() {
     return random().pick<std::int64_t>({0, -1, -2, old / 2 + step, old % 1000 + step, first.rank(),
                                         -first.rank() - 1, size, size + 1, -size - 1});
   };
+  // One that was left at its default has a check too.
+  for (const Attribute& fallback : op_.defaults) {
+    if (!Arguments(line_.attributes, {}).has(fallback.key) && percent(50)) line_.attributes.push_back(fallback);
+  }
+  if (line_.attributes.empty()) return;
+  const auto spoil_integer = [&](std::int64_t& integer) {
+    const std::int64_t legal = std::exchange(integer, nearby(integer));
+    if (percent(50)) approach_legal(integer, legal);
+  };
   Value& value = random().among(line_.attributes).value;
-  if (auto* integer = std::get_if<std::int64_t>(&value)) *integer = nearby(*integer);
+  if (auto* integer = std::get_if<std::int64_t>(&value)) spoil_integer(*integer);
   auto* list = std::get_if<List>(&value);
   if (list == nullptr) return;
   if (list->empty() || percent(20)) {
-    list->push_back(list->empty() ? Scalar(nearby(0)) : Scalar(list->front()));
+    // The same dim again, which may be counted from the other end.
+    const std::int64_t again = list->empty() ? nearby(0) : std::get<std::int64_t>(list->front());
+    const std::int64_t turn = percent(50) ? 0 : again < 0 ? first.rank() : -first.rank();
+    list->emplace_back(again + turn);
   } else if (percent(15)) {
     list->pop_back();
   } else {
-    Scalar& item = random().among(*list);
-    item = nearby(std::get<std::int64_t>(item));
+    spoil_integer(std::get<std::int64_t>(random().among(*list)));
   }
+}
+
+/// A check that is off by one shows only at the first value that is illegal.
+void Proposal::approach_legal(std::int64_t& spoiled, std::int64_t legal) {
+  constexpr std::int64_t kReach = 1 << 10;
+  if (legal < -kReach || legal > kReach) return;
+  std::int64_t illegal = std::clamp(spoiled, legal - kReach, legal + kReach);
+  while (std::abs(illegal - legal) > 1) {
+    spoiled = std::midpoint(legal, illegal);
+    const std::optional<Plan> plan = builder_.judge(line_);
+    (plan && plan->has_result() ? legal : illegal) = spoiled;
+  }
+  spoiled = illegal;
 }
 
 void Proposal::spoil_operand() {
@@ -51,7 +79,8 @@ void Proposal::spoil_operand() {
     shape.erase(shape.begin() + random().below(std::ssize(shape)));
   } else {
     std::int64_t& size = random().among(shape);
-    size = how == 6 ? 0 : size + (size > 1 && percent(40) ? -1 : 1);
+    // A size of 1 passes a check that allows broadcasting by mistake.
+    size = how == 6 ? 0 : how == 7 ? 1 : size + (size > 1 && percent(40) ? -1 : 1);
   }
   // Zeros are legal as indices, so that the shape is all that is wrong with an index.
   Instruction tensor = declaration(shape, dtype, false);

@@ -30,9 +30,9 @@ Scalar scalar_of(Real value, DType dtype) {
 Theme Theme::draw(Random& random, bool engine_has_gradients) {
   Theme theme{};
   const std::int64_t roll = random.below(1000);
-  theme.scale = roll < 12 ? Scale::large : roll < 260 ? Scale::vector : Scale::tiny;
-  theme.gradients = engine_has_gradients && random.percent(theme.scale == Scale::large ? 12 : 35);
-  const bool floats = theme.gradients || random.percent(theme.scale == Scale::large ? 85 : 65);
+  theme.scale = roll < 7 ? Scale::large : roll < 57 ? Scale::blocked : roll < 270 ? Scale::vector : Scale::tiny;
+  theme.gradients = engine_has_gradients && random.percent(theme.is_big() ? 15 : 38);
+  const bool floats = theme.gradients || random.percent(theme.is_big() ? 85 : 65);
   if (!floats) {
     theme.dtype =
         random.pick({DType::i32, DType::i32, DType::i64, DType::i64, DType::u8, DType::boolean});
@@ -42,7 +42,7 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
     theme.dtype = random.pick({DType::f32, DType::f32, DType::f64});
   }
   // One NaN in a long reduction or a gradient leaves little to check.
-  const bool is_tame = random.percent(theme.gradients || theme.scale == Scale::large ? 85 : 45);
+  const bool is_tame = random.percent(theme.gradients || theme.is_big() ? 85 : 45);
   theme.wildness = is_tame ? 0 : random.pick({25, 60, 100});
   if (random.percent(30)) {
     theme.family = static_cast<Family>(
@@ -53,22 +53,31 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
 
 std::int64_t Theme::size(Random& random) const {
   if (scale == Scale::plain) return random.between(2, 4);
-  if (scale == Scale::tiny || random.percent(55)) return tiny_size(random);
+  if (scale == Scale::tiny || random.percent(scale == Scale::blocked ? 25 : 55)) return tiny_size(random);
+  // Not every tile is a power of two wide.
+  if (random.percent(25)) return random.between(7, scale == Scale::vector ? 33 : 100);
   if (scale == Scale::vector) return near_power(random, 3, random.percent(70) ? 5 : 7);
+  if (scale == Scale::blocked) return random.percent(50) ? near_power(random, 4, 6) : near_power(random, 6, 10);
   return near_power(random, 5, 9);
 }
 
 Shape Theme::shape(Random& random, int min_rank, int max_rank) const {
-  const int usual = scale == Scale::large ? random.pick({1, 1, 2, 2, 2, 3})
-                                          : random.pick({0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5});
+  int usual = scale == Scale::large     ? random.pick({1, 1, 2, 2, 2, 3})
+              : scale == Scale::blocked ? random.pick({1, 2, 2, 2, 2, 3})
+                                        : random.pick({0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5});
+  // An engine keeps only so many dims in a small vector or a table of kernels.
+  if (usual == 5 && random.percent(30)) usual = random.pick({6, 7, 7, 8});
   Shape shape(usual < min_rank || usual > max_rank
                   ? random.between(min_rank, std::min(max_rank, min_rank + 1))
                   : usual);
-  std::int64_t room = max_elements() / 4;
+  std::int64_t room = max_elements() / (scale == Scale::blocked ? 2 : 4);
   for (std::int64_t& dim : shape) {
     const bool is_long = scale == Scale::large && &dim == shape.data() && random.percent(75);
     dim = is_long ? near_power(random, random.percent(50) ? 15 : 8, 16) : size(random);
-    if (dim > room && !is_long) dim = random.between(1, std::clamp<std::int64_t>(room, 1, 3));
+    if (shape.size() > 5) dim = std::min<std::int64_t>(dim, random.between(1, 3));
+    if (dim > room && !is_long) {
+      dim = random.between(1, std::clamp<std::int64_t>(room, 1, scale == Scale::blocked ? 40 : 3));
+    }
     room /= std::max<std::int64_t>(dim, 1);
   }
   random.shuffle(shape);
@@ -76,11 +85,11 @@ Shape Theme::shape(Random& random, int min_rank, int max_rank) const {
 }
 
 std::int64_t Theme::max_elements() const {
-  return std::array<std::int64_t, 4>{400, 1200, 280'000, 400}[static_cast<std::size_t>(scale)];
+  return std::array<std::int64_t, 5>{400, 1200, 12'000, 280'000, 400}[static_cast<std::size_t>(scale)];
 }
 
 std::int64_t Theme::max_work() const {
-  return std::array<std::int64_t, 4>{4000, 10'000, 600'000, 4000}[static_cast<std::size_t>(scale)];
+  return std::array<std::int64_t, 5>{4000, 10'000, 40'000, 600'000, 4000}[static_cast<std::size_t>(scale)];
 }
 
 void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor) const {
@@ -134,7 +143,7 @@ Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {
   std::int64_t stride = 1;
   const std::size_t gapped = !permuted || random.percent(30) ? random.among(order) : shape.size();
   for (const std::size_t dim : order) {
-    if (dim == gapped) stride = random.percent(50) ? 2 * stride : stride + random.between(1, 2);
+    if (dim == gapped) stride = random.percent(50) ? 2 * stride : stride + random.between(1, random.percent(85) ? 2 : 20);
     // The stride of a dim of size 1 means nothing, and may be anything.
     placement.strides[dim] = shape[dim] == 1 && random.percent(40) ? random.between(0, 9) : stride;
     stride *= std::max<std::int64_t>(shape[dim], 1);

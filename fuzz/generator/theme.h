@@ -13,7 +13,9 @@ enum class Scale : std::uint8_t {
   tiny,
   /// Around the widths of vector registers, so that a kernel has both a body and a tail.
   vector,
-  /// Around the sizes where kernels turn blocked or parallel, and short accumulators give out.
+  /// Around the sides of tiles and cache blocks, in more than one dim at once.
+  blocked,
+  /// Around the sizes where kernels turn parallel, and short accumulators give out.
   large,
   /// Tiny, with no awkward size or layout. No program that is fuzzed has it.
   plain,
@@ -33,6 +35,7 @@ struct Theme {
 
   std::int64_t size(Random& random) const;
   Shape shape(Random& random, int min_rank, int max_rank) const;
+  bool is_big() const { return scale == Scale::blocked || scale == Scale::large; }
   std::int64_t max_elements() const;
   /// For the whole program, in the units of kMaxWork.
   std::int64_t max_work() const;

@@ -118,7 +118,7 @@ Number Math::product(std::span<const Number> factors) const {
   return result;
 }
 
-Number Math::extreme(std::span<const Number> items, bool largest) const {
+Number Math::extreme(std::span<const Number> items, bool largest, Ties ties) const {
   Number result = items.front().untracked();
   double radius = 0;
   for (const Number& item : items) {
@@ -141,15 +141,24 @@ Number Math::extreme(std::span<const Number> items, bool largest) const {
   }
   if (!std::isfinite(result.value) && result.is_known()) result.radius = 0;
   if (tape_ == nullptr) return result;
+  // Items that are not exact may not be tied at all in the engine.
+  if (!contract_->has_usual_kinks || radius != 0) ties = Ties::any;
+  Number share = winners == 1 || ties == Ties::first ? Number{1}
+                 : ties == Ties::even ? untracked().div({1}, {static_cast<Real>(winners)})
+                                      : Number::between(0, 1);
   for (const Number& item : items) {
-    if (may_win(item)) link(result, item, winners == 1 ? Number{1} : Number::between(0, 1));
+    if (!may_win(item)) continue;
+    link(result, item, share);
+    if (ties == Ties::first) share = {0};
   }
   return result;
 }
 
-Number Math::max(const Number& a, const Number& b) const { return extreme(std::array{a, b}, true); }
-Number Math::min(const Number& a, const Number& b) const {
-  return extreme(std::array{a, b}, false);
+Number Math::max(const Number& a, const Number& b, Ties ties) const {
+  return extreme(std::array{a, b}, true, ties);
+}
+Number Math::min(const Number& a, const Number& b, Ties ties) const {
+  return extreme(std::array{a, b}, false, ties);
 }
 
 }  // namespace strain::fuzz

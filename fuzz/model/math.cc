@@ -115,7 +115,9 @@ Number Math::neg(const Number& x) const {
 Number Math::abs(const Number& x) const {
   if (!is_floating()) return x.value < 0 ? neg(x) : x;
   Number result{std::fabs(x.value), x.radius};
-  if (tracks(x)) link(result, x, Number::between(x.low() > 0 ? 1 : -1, x.high() < 0 ? -1 : 1));
+  if (!tracks(x)) return result;
+  const bool is_flat = contract_->has_usual_kinks && x.size() == 0;
+  link(result, x, is_flat ? Number() : Number::between(x.low() > 0 ? 1 : -1, x.high() < 0 ? -1 : 1));
   return result;
 }
 

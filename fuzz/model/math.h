@@ -37,6 +37,9 @@ struct Function {
   bool is_reciprocal = false;
 };
 
+/// Who gets the gradient of equal extremes, on an engine that has the usual kinks.
+enum class Ties : std::uint8_t { any, even, first };
+
 class Math {
  public:
   /// Steps are noted on `tape`, if there is one.
@@ -78,11 +81,10 @@ class Math {
   Number sum(std::span<const Number> terms) const;
   Numbers running_sums(std::span<const Number> terms) const;
   Number product(std::span<const Number> factors) const;
-  /// The largest or the smallest of at least one, or NaN if any is. Ties share the gradient in any
-  /// way.
-  Number extreme(std::span<const Number> items, bool largest) const;
-  Number max(const Number& a, const Number& b) const;
-  Number min(const Number& a, const Number& b) const;
+  /// The largest or the smallest of at least one, or NaN if any is.
+  Number extreme(std::span<const Number> items, bool largest, Ties ties = Ties::any) const;
+  Number max(const Number& a, const Number& b, Ties ties = Ties::any) const;
+  Number min(const Number& a, const Number& b, Ties ties = Ties::any) const;
 
   /// Says that the line being evaluated has no derivative that engines agree on.
   void mark_singular() const;

@@ -240,7 +240,7 @@ Op extremum(std::string_view name, bool largest) {
   Op op = binary(
       name, kAnyDType,
       [largest](const Math& m, const Number& a, const Number& b) {
-        return largest ? m.max(a, b) : m.min(a, b);
+        return largest ? m.max(a, b, Ties::even) : m.min(a, b, Ties::even);
       },
       "");
   op.forms = kWithOut;
@@ -293,7 +293,7 @@ Op clamp() {
                   if (!e.line.args.has(lower ? "min" : "max")) continue;
                   const Number bound = constant(e, lower ? "min" : "max");
                   for (Number& x : e.out[0])
-                    x = lower ? e.math.max(x, bound) : e.math.min(x, bound);
+                    x = lower ? e.math.max(x, bound, Ties::first) : e.math.min(x, bound, Ties::first);
                 }
               },
           .propose =

@@ -21,7 +21,7 @@ class Draft {
 
   // Each of these adds the next operand.
   /// Of a dtype that the op takes.
-  virtual const Tensor& any(int min_rank = 0, int max_rank = 5) = 0;
+  virtual const Tensor& any(int min_rank = 0, int max_rank = 8) = 0;
   virtual const Tensor& shaped(const Shape& shape, DType dtype) = 0;
   /// Free of zeros, if `dtype` is an integer.
   virtual const Tensor& divisor(const Shape& shape, DType dtype) = 0;

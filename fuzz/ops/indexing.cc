@@ -129,7 +129,7 @@ Number overwrite(const Math& m, const Numbers& sent) {
 // These accumulate in the destination, so every step may round to its dtype.
 Number reduce_sent(const Math& m, std::string_view how, const Numbers& items) {
   if (how == "prod") return m.product(items);
-  if (how == "amax" || how == "amin") return m.extreme(items, how == "amax");
+  if (how == "amax" || how == "amin") return m.extreme(items, how == "amax", Ties::even);
   const Number total = m.sum(items);
   if (how == "sum") return total;
   const auto items_count = static_cast<Real>(items.size());

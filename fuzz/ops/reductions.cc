@@ -77,7 +77,7 @@ Op prod() {
 
 Op extremum(std::string_view name, bool largest) {
   Op op = reduction(name, kAnyDType, same, [largest](const Evaluation& e, Numbers& items) {
-    return e.math.extreme(items, largest);
+    return e.math.extreme(items, largest, Ties::even);
   });
   op.rule = [](const Line& line, Plan& plan) {
     plan.add(line[0].dtype, reduced_shape(line));

@@ -103,7 +103,7 @@ std::vector<Op> unary_ops() {
       function("cos", kCos),
       function("tanh", kTanh),
       function("sigmoid", kSigmoid),
-      unary("relu", kNumbers, false, [](const Math& m, const Number& x) { return m.max(x, {0}); }),
+      unary("relu", kNumbers, false, [](const Math& m, const Number& x) { return m.max({0}, x, Ties::first); }),
       gelu(),
       function("erf", kErf),
       rounding("floor", [](Real x) { return std::floor(x); }),

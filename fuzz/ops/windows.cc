@@ -246,7 +246,7 @@ std::vector<Op> window_ops() {
            [](Evaluation& e) {
              pool(e, [&](const Window&, std::int64_t, const Numbers& items) {
                // PyTorch documents the padding as -inf, and a dilated window may hold nothing else.
-               return items.empty() ? Number{-HUGE_VALL} : e.math.extreme(items, true);
+               return items.empty() ? Number{-HUGE_VALL} : e.math.extreme(items, true, Ties::first);
              });
            },
        .propose = [](Draft& d) { propose_window(d, d.any(3, 4), true, true); }},

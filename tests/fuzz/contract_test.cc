@@ -139,6 +139,23 @@ TEST(Contract, SaysHowZerosAndTiesAndFunctionsGo) {
   EXPECT_EQ(under(rough, half + "y = sin x", giving("sin", 0.5)), "sin: wrong value (f32 or f64)");
 }
 
+TEST(Contract, SaysWhetherAKinkHasOneSlopeOrAnyBetweenItsSides) {
+  const auto of = [](const std::string& line) {
+    return "x = tensor shape=[2] value=0 requires_grad=true\n" + line + "\ns = sum y\nbackward s\ng = grad x";
+  };
+  const auto sloping = [](std::string_view op, double slope) {
+    return after(op, [=](const Native& x, const Native& y) { return y.dim() == 0 ? sum(x * slope) : x * slope; });
+  };
+  for (const auto& [op, rest] : {std::pair{"relu", ""}, {"abs", ""}, {"amax", ""}, {"clamp", " min=0"}}) {
+    const std::string lines = of(std::string("y = ") + op + " x" + rest);
+    const std::string wrong = std::string("gradient of ") + op + ": wrong value";
+    EXPECT_EQ(outcomes_of(lines), "ppppp");
+    EXPECT_EQ(outcomes_of(lines, sloping(op, 0.75)), wrong);
+    EXPECT_EQ(under(without(&Contract::has_usual_kinks), lines, sloping(op, 0.75)), "ppppp");
+    EXPECT_EQ(under(without(&Contract::has_usual_kinks), lines, sloping(op, 1.5)), wrong);
+  }
+}
+
 TEST(Contract, OfOneOpHoldsForNoOther) {
   Tampered adapter(
       [](Adapter& native, const Call& call) { return scaling(call.op, 1.00001)(native, call); });

@@ -239,18 +239,6 @@ TEST(Oracle, AllowsTheLimitOrNaNForTheSoftmaxOfInfinity) {
       "wrong-value | softmax: a number in place of NaN (f32 or f64)");
 }
 
-TEST(Oracle, AllowsEitherSlopeAtAKink) {
-  const std::string lines =
-      "x = tensor shape=[] value=0 requires_grad=true\ny = relu x\nbackward y\ng = grad x";
-  const auto with_slope = [](double slope) {
-    return after("relu", [=](const Native& x, const Native&) { return x * slope; });
-  };
-  EXPECT_EQ(outcomes_of(lines, with_slope(0)), "pppp");
-  EXPECT_EQ(outcomes_of(lines, with_slope(1)), "pppp");
-  EXPECT_EQ(caught(lines, with_slope(1.1)), "wrong-gradient | gradient of relu: inaccurate value");
-  EXPECT_EQ(caught(lines, with_slope(20)), "wrong-gradient | gradient of relu: wrong value");
-}
-
 TEST(Oracle, AbstainsWhereBackwardMayOverflowBeforeItScales) {
   EXPECT_EQ(
       outcomes_of(

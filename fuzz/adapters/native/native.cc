@@ -238,7 +238,8 @@ class NativeAdapter final : public Adapter {
                          .refuses_misshapen_out = true,
                          .refuses_out_with_grad = true,
                          .refuses_atomically = true,
-                         .differentiates_partial_scatter = true},
+                         .differentiates_partial_scatter = true,
+ .has_usual_kinks = true},
             .gradients = true,
             .threads = threads_};
   }
