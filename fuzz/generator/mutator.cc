@@ -53,13 +53,13 @@ const Op& draw_op(Builder& builder) {
     return *op;
   }
   // Size matters most to the ops that combine many elements.
-  const int retries = theme.scale == Scale::large ? 3 : theme.scale == Scale::blocked ? 1 : 0;
-  for (int retry = 0; retry < retries && op->family < Family::reductions; ++retry) op = random.among(ops);
+  if (theme.scale == Scale::large && op->family < Family::reductions) op = random.among(ops);
   return *op;
 }
 
 void add_broken_line(Builder& builder) {
-  propose(builder, builder.random().percent(25) ? draw_op(builder) : draw_free_op(builder, 3), true);
+  propose(builder, builder.random().percent(25) ? draw_op(builder) : draw_free_op(builder, 3),
+          true);
 }
 
 /// Writes to a tensor that a gradient may need. Backward must then refuse, or still be right.
@@ -68,7 +68,9 @@ void overwrite_recorded(Builder& builder) {
     const std::string name = builder.random().among(builder.names());
     const Tensor& tensor = *builder.scope().find(name);
     const Op& op = *builder.random().among(builder.vocabulary().ops());
-    if (!tensor.storage->recorded || tensor.lineage->is_leaf || !builder.vocabulary().has(op, Form::in_place)) continue;
+    if (!tensor.storage->recorded || tensor.lineage->is_leaf ||
+        !builder.vocabulary().has(op, Form::in_place))
+      continue;
     if (propose(builder, op, false, name)) return;
   }
 }

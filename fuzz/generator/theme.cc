@@ -30,13 +30,16 @@ Scalar scalar_of(Real value, DType dtype) {
 Theme Theme::draw(Random& random, bool engine_has_gradients) {
   Theme theme{};
   const std::int64_t roll = random.below(1000);
-  theme.scale = roll < 7 ? Scale::large : roll < 57 ? Scale::blocked : roll < 270 ? Scale::vector : Scale::tiny;
+  theme.scale = roll < 7     ? Scale::large
+                : roll < 57  ? Scale::blocked
+                : roll < 270 ? Scale::vector
+                             : Scale::tiny;
   theme.gradients = engine_has_gradients && random.percent(theme.is_big() ? 15 : 38);
   const bool floats = theme.gradients || random.percent(theme.is_big() ? 85 : 65);
   if (!floats) {
     theme.dtype =
         random.pick({DType::i32, DType::i32, DType::i64, DType::i64, DType::u8, DType::boolean});
-  } else if (random.percent(theme.scale == Scale::large ? 55 : 28)) {
+  } else if (random.percent(theme.is_big() ? 45 : 28)) {
     theme.dtype = random.pick({DType::f16, DType::bf16});
   } else {
     theme.dtype = random.pick({DType::f32, DType::f32, DType::f64});
@@ -47,17 +50,21 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
   if (random.percent(30)) {
     theme.family = static_cast<Family>(
         random.between(static_cast<int>(Family::views), static_cast<int>(Family::nn)));
+  } else if (theme.is_big() && random.percent(50)) {
+    theme.family = random.pick({Family::reductions, Family::reductions, Family::linear});
   }
   return theme;
 }
 
 std::int64_t Theme::size(Random& random) const {
   if (scale == Scale::plain) return random.between(2, 4);
-  if (scale == Scale::tiny || random.percent(scale == Scale::blocked ? 25 : 55)) return tiny_size(random);
+  if (scale == Scale::tiny || random.percent(scale == Scale::blocked ? 25 : 55))
+    return tiny_size(random);
   // Not every tile is a power of two wide.
   if (random.percent(25)) return random.between(7, scale == Scale::vector ? 33 : 100);
   if (scale == Scale::vector) return near_power(random, 3, random.percent(70) ? 5 : 7);
-  if (scale == Scale::blocked) return random.percent(50) ? near_power(random, 4, 6) : near_power(random, 6, 10);
+  if (scale == Scale::blocked)
+    return random.percent(50) ? near_power(random, 4, 6) : near_power(random, 6, 10);
   return near_power(random, 5, 9);
 }
 
@@ -85,11 +92,13 @@ Shape Theme::shape(Random& random, int min_rank, int max_rank) const {
 }
 
 std::int64_t Theme::max_elements() const {
-  return std::array<std::int64_t, 5>{400, 1200, 12'000, 280'000, 400}[static_cast<std::size_t>(scale)];
+  return std::array<std::int64_t, 5>{400, 1200, 12'000, 280'000,
+                                     400}[static_cast<std::size_t>(scale)];
 }
 
 std::int64_t Theme::max_work() const {
-  return std::array<std::int64_t, 5>{4000, 10'000, 40'000, 600'000, 4000}[static_cast<std::size_t>(scale)];
+  return std::array<std::int64_t, 5>{4000, 10'000, 40'000, 600'000,
+                                     4000}[static_cast<std::size_t>(scale)];
 }
 
 void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor) const {
@@ -143,7 +152,13 @@ Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {
   std::int64_t stride = 1;
   const std::size_t gapped = !permuted || random.percent(30) ? random.among(order) : shape.size();
   for (const std::size_t dim : order) {
-    if (dim == gapped) stride = random.percent(50) ? 2 * stride : stride + random.between(1, random.percent(85) ? 2 : 20);
+    if (dim == gapped) {
+      // A column of a matrix has a cache line for each element.
+      const bool is_wide = wide_count(shape) < 1100 && random.percent(20);
+      stride = is_wide              ? stride * random.between(3, 33)
+               : random.percent(50) ? 2 * stride
+                                    : stride + random.between(1, 2);
+    }
     // The stride of a dim of size 1 means nothing, and may be anything.
     placement.strides[dim] = shape[dim] == 1 && random.percent(40) ? random.between(0, 9) : stride;
     stride *= std::max<std::int64_t>(shape[dim], 1);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/statistics.h"
 #include "fuzz/ops/table.h"
@@ -25,7 +27,11 @@ void propose_dtype(Draft& d, const Tensor& x) {
 const Tensor& propose_dims(Draft& d, bool several, int chance = 75) {
   const Tensor& x = d.any();
   if (!d.percent(chance)) return x;
-  if (several) {
+  const auto longest = std::ranges::max_element(x.shape);
+  if (longest != x.shape.end() && *longest > 64 && d.percent(50)) {
+    // An accumulator gives out, and a kernel turns blocked, along a long dim.
+    d.set("dim", longest - x.shape.begin());
+  } else if (several) {
     // An empty list stands for every dim, where `dim` may be left out.
     d.set("dim", chance < 100 && d.percent(4) ? List() : list_of(d.dims(x.rank())));
   } else {

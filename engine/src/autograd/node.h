@@ -93,8 +93,6 @@ class Saved {
   Saved() = default;
   explicit Saved(const Tensor& tensor);
 
-  bool is_empty() const { return !tensor_; }
-
   /// Throws AutogradError, naming the write, if the storage has been written since.
   const Tensor& get() const;
 

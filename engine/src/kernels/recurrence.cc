@@ -125,31 +125,33 @@ Recurrence run_recurrence(const Tensor& projected, const Tensor& state, const Te
 RecurrenceGradients recurrence_gradients(const Tensor& grad, const Tensor& before,
                                          const Tensor& gates, const Tensor& weight, bool reverse) {
   const Sizes n{grad.shape()[0], grad.shape()[1], grad.shape()[2], reverse};
-  const Tensor room = n.room_for(saturating_add(saturating_mul(6, n.steps), 2), grad);
+  // The first five hold one step's values: the carried gradient, its part through the weight, and
+  // the gradient of the state's share of the gates.
+  const Tensor room = n.room_for(saturating_add(saturating_mul(4, n.steps), 5), grad);
   const auto state_at = [&](std::int64_t index) {
     return alias(room, {{n.batch, n.hidden}, {n.hidden, 1}, index * n.batch * n.hidden});
   };
-  RecurrenceGradients result{n.sequence_in(room, 2, 3), n.sequence_in(room, 2 + 3 * n.steps, 3),
+  RecurrenceGradients result{n.sequence_in(room, 5, 3), n.sequence_in(room, 5 + 3 * n.steps, 1),
                              state_at(0)};
   fill(result.state, 0);
   const Tensor rows = cast(weight, weight.dtype());
   with_float_type(grad.dtype(), [&]<class T>(T) {
     launch(room, {&grad, &before, &gates, &rows},
            [n, h = n.hidden, of_x = elements<T>(result.projected),
-            of_sum = elements<T>(result.recurrent), carried = elements<T>(result.state),
-            through = elements<T>(state_at(1)), g = elements<const T>(grad),
-            states = elements<const T>(before), saved = elements<const T>(gates),
-            w = elements<T>(rows)] {
+            of_scaled = elements<T>(result.scaled), of_sum = elements<T>(state_at(2)),
+            carried = elements<T>(result.state), through = elements<T>(state_at(1)),
+            g = elements<const T>(grad), states = elements<const T>(before),
+            saved = elements<const T>(gates), w = elements<T>(rows)] {
              n.split_batch([&](std::int64_t first, std::int64_t count) {
                for (std::int64_t turn = n.steps; turn-- > 0;) {
                  const std::int64_t start = n.step_at(turn) * n.batch + first;
-                 for (std::int64_t at = start; at < start + count; ++at) {
-                   step_backward(of_x + at * 3 * h, of_sum + at * 3 * h,
-                                 carried + (first + at - start) * h, g + at * h, states + at * h,
-                                 saved + at * 4 * h, h);
+                 for (std::int64_t row = first, at = start; at < start + count; ++row, ++at) {
+                   step_backward(of_x + at * 3 * h, of_sum + row * 3 * h, carried + row * h,
+                                 g + at * h, states + at * h, saved + at * 4 * h, h);
+                   std::copy_n(of_sum + (row * 3 + 2) * h, h, of_scaled + at * h);
                  }
                  multiply<T>({through + first * h, count, h, h, 1},
-                             {of_sum + start * 3 * h, count, 3 * h, 3 * h, 1}, {w, 3 * h, h, h, 1});
+                             {of_sum + first * 3 * h, count, 3 * h, 3 * h, 1}, {w, 3 * h, h, h, 1});
 #pragma omp simd
                  for (std::int64_t i = first * h; i < (first + count) * h; ++i)
                    carried[i] += through[i];

@@ -25,8 +25,9 @@ Recurrence run_recurrence(const Tensor& projected, const Tensor& state, const Te
 
 struct RecurrenceGradients {
   Tensor projected;
-  /// Of the states' share of the gates, from which those of the weight and the bias follow.
-  Tensor recurrent;
+  /// Of what the reset gate scales. In the other two gates, the states' share has the gradient of
+  /// the inputs'. Those of the weight and the bias follow from them.
+  Tensor scaled;
   Tensor state;
 };
 

@@ -45,10 +45,21 @@ void ask_for_huge_pages(std::byte* data, std::size_t size) {
   madvise(data + lead, (size - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
+/// glibc gives the top of its heap back to the system once that is twice the largest block that it
+/// has ever freed, and a training step then faults all of its memory in again. Freeing one large
+/// block, which is never touched, moves that limit to 48 MiB. A limit set by mallopt stays.
+void keep_freed_memory(std::size_t size) {
+  static constinit std::atomic<bool> is_done = false;
+  if (size < (64 << 10) || is_done.exchange(true, std::memory_order_relaxed)) return;
+  void* const volatile block = std::malloc(24 << 20);
+  std::free(block);
+}
+
 // The record and the data share one malloc, with poisoned slack on both sides of the data.
 Allocation* allocate_on_host(std::size_t size) {
   constexpr std::size_t kGap = 16;
   constexpr std::size_t kSlack = kGap + Buffer::kAlignment;
+  keep_freed_memory(size);
   void* const memory = std::malloc(sizeof(Allocation) + kSlack + size);
   if (!memory) return nullptr;
   auto* const allocation = new (memory) Allocation;

@@ -14,6 +14,7 @@
 #include "nn/layer.h"
 #include "strain/ops/copies.h"
 #include "strain/ops/create.h"
+#include "strain/ops/reductions.h"
 #include "strain/ops/views.h"
 
 namespace strain::nn {
@@ -34,14 +35,23 @@ class RecurrenceRule final : public Rule {
 
   void apply(const Tensor& grad, std::span<const NodePtr> inputs,
              std::span<Gradient> results) const override {
-    const auto [projected, recurrent, state] = recurrence_gradients(
+    const auto [projected, scaled, state] = recurrence_gradients(
         widened(grad), before_.get(), gates_.get(), widened(weight_.get()), reverse_);
     const auto rows_of = [](const Tensor& sequence) { return to_rows(sequence, only(2)); };
     if (inputs[0]) results[0] = projected;
     if (inputs[1]) results[1] = state;
-    if (inputs[2])
-      results[2] = multiply_matrices(transposed(rows_of(recurrent)), rows_of(before_.get()));
-    if (inputs.size() > 3 && inputs[3]) results[3] = recurrent;
+    const Tensor of_gates = narrow(rows_of(projected), 1, 0, 2 * scaled.shape()[2]);
+    const Tensor of_scaled = rows_of(scaled);
+    if (inputs[2]) {
+      const Tensor states = rows_of(before_.get());
+      results[2] = cat({multiply_matrices(transposed(of_gates), states),
+                        multiply_matrices(transposed(of_scaled), states)});
+    }
+    if (inputs.size() > 3 && inputs[3]) {
+      // The sum of a whole tensor needs no copy of a part of it.
+      results[3] =
+          cat({narrow(sum(projected, {0, 1}), 0, 0, of_gates.shape()[1]), sum(of_scaled, 0)});
+    }
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <variant>
 
 #include "tensor/layout.h"
 #include "tensor/storage.h"
@@ -26,8 +27,8 @@ class ElementwiseRule final : public Rule {
     for (std::size_t v = 0; v < kValues; ++v) {
       if (!contains(reads, v)) continue;
       const Source source = only(v) == kResult ? Source(result) : operands[v];
-      if (source.tensor != nullptr) saved_[v] = call.save(*source.tensor);
-      values_[v] = {source.value, source.as};
+      values_[v] = source.tensor != nullptr ? Value(call.save(*source.tensor)) : source.value;
+      rounded_to_[v] = source.as;
     }
   }
 
@@ -39,6 +40,8 @@ class ElementwiseRule final : public Rule {
   }
 
  private:
+  using Value = std::variant<Saved, Scalar>;
+
   Gradient follow(const Slope& slope, const Tensor& grad) const {
     if (slope.passes) return grad;
     if (slope.formula.f32 == nullptr) return std::nullopt;
@@ -46,8 +49,9 @@ class ElementwiseRule final : public Rule {
     std::size_t count = 1;
     for (std::size_t v = 0; v < kValues; ++v) {
       if (!contains(slope.reads, v)) continue;
-      sources[count] = values_[v];
-      sources[count++].tensor = saved_[v].is_empty() ? nullptr : &saved_[v].get();
+      const Saved* const saved = std::get_if<Saved>(&values_[v]);
+      sources[count++] = saved != nullptr ? Source(&saved->get(), 0, rounded_to_[v])
+                                          : Source(std::get<Scalar>(values_[v]), rounded_to_[v]);
     }
     Tensor out = allocate(grad.shape(), grad.dtype(), grad.device());
     map_into(out, slope.formula, grad.dtype(), std::span(sources).first(count));
@@ -55,8 +59,8 @@ class ElementwiseRule final : public Rule {
   }
 
   const Elementwise& op_;
-  std::array<Source, kValues> values_;
-  std::array<Saved, kValues> saved_;
+  std::array<Value, kValues> values_;
+  std::array<DType, kValues> rounded_to_{};
 };
 
 Dims broadcast_shape(std::span<const Source> operands) {

@@ -40,8 +40,8 @@ class Workloads {
   static std::vector<Workload> scaled() {
     return {{"chain of 20,000 ops", [] { return chain(20'000, 64); }},
             {"chain of 200,000 ops", [] { return chain(200'000, 64); }},
-            {"chain on 1M elements", [] { return chain(4, 1'000'000); }},
-            {"chain on 10M elements", [] { return chain(4, 10'000'000); }},
+            {"chain on 4M elements", [] { return chain(4, 4'000'000); }},
+            {"chain on 40M elements", [] { return chain(4, 40'000'000); }},
             {"GRU, 50 steps", [] { return gru_step(50, 32, 128); }},
             {"GRU, 500 steps", [] { return gru_step(500, 32, 128); }},
             {"attention, 1,024 graphs", [] { return attention_step(1024); }},
