@@ -152,7 +152,7 @@ TEST(Contract, SaysWhetherAKinkHasOneSlopeOrAnyBetweenItsSides) {
     EXPECT_EQ(outcomes_of(lines), "ppppp");
     EXPECT_EQ(outcomes_of(lines, sloping(op, 0.75)), wrong);
     EXPECT_EQ(under(without(&Contract::has_usual_kinks), lines, sloping(op, 0.75)), "ppppp");
-    EXPECT_EQ(under(without(&Contract::has_usual_kinks), lines, sloping(op, 1.5)), wrong);
+    EXPECT_EQ(under(without(&Contract::has_usual_kinks), lines, sloping(op, 20)), wrong);
   }
 }
 

@@ -18,7 +18,10 @@ namespace strain::fuzz {
 bool Watch::has_known_trigger(const Step& step) const {
   const auto& triggers = status_.ops.at(step.line.op.index).triggers;
   if (triggers[0].get() == 0) return false;
-  const Traits traits = traits_of(step) | (has_threads_ ? bit(Trait::threads) : 0);
+  Traits traits = traits_of(step) | (has_threads_ ? bit(Trait::threads) : 0);
+  // The destination of an in-place form is an input too.
+  if (step.line.form == Form::in_place && (traits & bit(Trait::strided_destination)) != 0)
+    traits |= bit(Trait::strided_input);
   return std::ranges::any_of(triggers, [&](const Counter& trigger) {
     return trigger.get() != 0 && (trigger.get() & ~traits) == 0;
   });
