@@ -30,11 +30,31 @@ Node::Node(const Dims& sizes, DType type, Device where, std::vector<NodePtr> fro
       inputs(std::move(from)),
       holds_tensors(holds) {}
 
+/// An allocator that keeps a NodePtr's counts inside its node, which goes when they do. make_shared
+/// would save the same allocation, but could not put the destructor off.
+template <class T>
+struct Node::Housing {
+  using value_type = T;
+
+  explicit Housing(Node* owner) : node(owner) {}
+  template <class U>
+  Housing(const Housing<U>& other) : node(other.node) {}
+  bool operator==(const Housing&) const = default;
+
+  T* allocate(std::size_t /*one*/) {
+    static_assert(sizeof(T) <= sizeof node->room_for_counts_ && alignof(T) <= alignof(void*));
+    return reinterpret_cast<T*>(node->room_for_counts_.data());
+  }
+  void deallocate(T* /*counts*/, std::size_t /*one*/) noexcept { dispose(node); }
+
+  Node* node;
+};
+
 NodePtr Node::make(const Dims& shape, DType dtype, Device device, std::vector<NodePtr> inputs,
                    std::shared_ptr<const Rule> rule, bool holds_tensors) {
-  NodePtr node(new Node(shape, dtype, device, std::move(inputs), holds_tensors), dispose);
+  Node* const node = new Node(shape, dtype, device, std::move(inputs), holds_tensors);
   node->rule_ = std::move(rule);
-  return node;
+  return {node, [](Node* /*left_to_its_housing*/) {}, Housing<Node>(node)};
 }
 
 void Node::dispose(Node* node) noexcept {

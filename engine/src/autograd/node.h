@@ -2,6 +2,8 @@
 
 // The graph that backward walks. A node stands for one value, and points at those it was made from.
 
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <span>
@@ -57,8 +59,8 @@ class GraphLock {
 
 class Node {
  public:
-  /// A value made by the running op. With no inputs it is a
-  /// leaf. Destroying a chain of any length uses constant stack.
+  /// A value made by the running op. With no inputs it is a leaf. Destroying a chain of any length
+  /// uses constant stack.
   static NodePtr make(const Dims& shape, DType dtype, Device device, std::vector<NodePtr> inputs,
                       std::shared_ptr<const Rule> rule, bool holds_tensors = false);
 
@@ -78,12 +80,16 @@ class Node {
   const bool holds_tensors;
 
  private:
+  template <class T>
+  struct Housing;
+
   Node(const Dims& sizes, DType type, Device where, std::vector<NodePtr> from, bool holds);
   static void dispose(Node* node) noexcept;
 
   std::shared_ptr<const Rule> rule_;
   Gradient collected_;
   Node* next_to_dispose_ = nullptr;
+  alignas(void*) std::array<std::byte, 6 * sizeof(void*)> room_for_counts_;
 };
 
 /// A tensor kept for backward, without its history.

@@ -2,20 +2,22 @@
 
 // Elementary functions. The C library's take one element at a time, so those for f32 are written
 // here with no branch and no table, which lets the compiler vectorise a loop over them. Each is
-// within 2 ulps. The polynomials are minimax fits, on the ranges named beside them.
+// within 2 ulps. The polynomials in f32 are minimax fits, on the ranges named beside them, and
+// those in f64 are Taylor series.
 
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 #include <numbers>
+#include <type_traits>
 
 #include "kernels/vector.h"
 
 namespace strain::detail::math {
 
-template <class... Rest>
-STRAIN_INLINE inline float polynomial(float x, float constant, Rest... rest) {
+template <class T, class... Rest>
+STRAIN_INLINE inline T polynomial(T x, T constant, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return constant;
   } else {
@@ -52,8 +54,14 @@ struct Exponential {
 };
 
 /// A NaN stays one.
-STRAIN_INLINE inline float at_least(float low, float x) { return low > x ? low : x; }
-STRAIN_INLINE inline float at_most(float high, float x) { return high < x ? high : x; }
+template <class T>
+STRAIN_INLINE inline T at_least(std::type_identity_t<T> low, T x) {
+  return low > x ? low : x;
+}
+template <class T>
+STRAIN_INLINE inline T at_most(std::type_identity_t<T> high, T x) {
+  return high < x ? high : x;
+}
 
 STRAIN_INLINE inline float exp(float x) {
   const Exponential e(at_most(89, at_least(-105, x)));
@@ -61,6 +69,13 @@ STRAIN_INLINE inline float exp(float x) {
   const auto half = static_cast<std::uint32_t>(static_cast<std::int32_t>(e.n) >> 1);
   const float first = Exponential::power_of_two(half);
   return (e.rest * first + first) * Exponential::power_of_two(e.n - half);
+}
+
+/// factor * e^x in fewer steps, for x of at most zero and a factor of at most one.
+STRAIN_INLINE inline float decay(float x, float factor = 1) {
+  const Exponential e(at_least(-105, x));
+  const float small = factor * 0x1p-32F;  // 2^n alone may be too small to be a normal number.
+  return (e.rest * small + small) * Exponential::power_of_two(e.n + 32);
 }
 
 STRAIN_INLINE inline float expm1(float x) {
@@ -75,20 +90,33 @@ STRAIN_INLINE inline float tanh(float x) {
   return std::copysign((scale * e.rest + (scale - 1)) / (scale * e.rest + (scale + 1)), x);
 }
 
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+/// A positive, finite x as 2^whole * (1 + f), with 1 + f between the root of a half and that of
+/// two.
+struct Binade {
+  STRAIN_INLINE explicit Binade(float x) {
+    const bool is_subnormal = x < 0x1p-126F;
+    const auto bits = std::bit_cast<std::uint32_t>(is_subnormal ? x * 0x1p24F : x);
+    const auto n =
+        static_cast<std::int32_t>(bits - std::bit_cast<std::uint32_t>(0.70710678F)) >> 23;
+    f = std::bit_cast<float>(bits - (static_cast<std::uint32_t>(n) << 23)) - 1;
+    whole = static_cast<float>(n) - (is_subnormal ? 24.0F : 0.0F);
+  }
+
+  float whole;
+  float f;
+};
+
 /// log(x) + small.
 STRAIN_INLINE inline float log_plus(float x, float small) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const bool is_subnormal = x < 0x1p-126F;
-  const auto bits = std::bit_cast<std::uint32_t>(is_subnormal ? x * 0x1p24F : x);
-  // x is 2^n * (1 + f), with 1 + f between the root of a half and that of two.
-  const auto n = static_cast<std::int32_t>(bits - std::bit_cast<std::uint32_t>(0.70710678F)) >> 23;
-  const float f = std::bit_cast<float>(bits - (static_cast<std::uint32_t>(n) << 23)) - 1;
-  const float whole = static_cast<float>(n) - (is_subnormal ? 24.0F : 0.0F);
+  const auto [whole, f] = Binade(x);
   // log(1 + f) is 2 atanh(s), whose first term 2s equals f - sf.
   const float s = f / (2 + f);
   const float later = s * s * polynomial(s * s, 0.666667759F, 0.399775386F, 0.298718572F);
   const float result = whole * kLn2High + (f - (s * (f - later) - (whole * kLn2Low + small)));
-  const float outside = x == 0 ? -kInfinity : x > 0 ? x : std::numeric_limits<float>::quiet_NaN();
+  const float outside = x == 0 ? -kInfinity : x > 0 ? x : kNan;
   return x > 0 && x < kInfinity ? result : outside;
 }
 
@@ -98,6 +126,38 @@ STRAIN_INLINE inline float log1p(float x) {
   const float sum = 1 + x;
   const float result = log_plus(sum, (x - (sum - 1)) / sum);
   return sum == 1 ? x : result;
+}
+
+/// x^y for x of at least zero. It works in f64, so a result that f32 can hold is exact.
+STRAIN_INLINE inline float pow_of_size(float x, float y) {
+  constexpr double kShift = 0x1.8p52;
+  const auto [whole, f] = Binade(x);
+  const double s = f / (2.0 + f);
+  const double atanh =
+      s * polynomial(s * s, 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11, 1.0 / 13);
+  const float doublings = x == 0 ? -kInfinity : x < kInfinity ? whole : x;
+  const double exponent =
+      at_most(200.0, at_least(-200.0, y * (atanh * (2 * std::numbers::log2e) + doublings)));
+  const double shifted = exponent + kShift;
+  const double r = (exponent - (shifted - kShift)) * std::numbers::ln2;
+  const auto scale = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
+  return static_cast<float>(scale * polynomial(r, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120,
+                                               1.0 / 720, 1.0 / 5040, 1.0 / 40320));
+}
+
+/// With the special cases of C's.
+STRAIN_INLINE inline float pow(float x, float y) {
+  const float size = std::abs(y);
+  // From 2^23 to 2^24 the last bit counts ones, and beyond that every number is even.
+  const float lifted = size < 0x1p23F ? size + 0x1p23F : size;
+  const bool is_fraction = size < 0x1p23F && lifted - 0x1p23F != size;
+  const std::uint32_t odd =
+      is_fraction || size >= 0x1p24F ? 0 : std::bit_cast<std::uint32_t>(lifted) << 31;
+  const float general = pow_of_size(std::abs(x), y);
+  const float result = y == 0 || x == 1 || (x == -1 && size == kInfinity) ? 1 : general;
+  const auto with_sign = std::bit_cast<float>(std::bit_cast<std::uint32_t>(result) |
+                                              (odd & std::bit_cast<std::uint32_t>(x)));
+  return is_fraction && x < 0 && x > -kInfinity ? kNan : with_sign;
 }
 
 /// For x within 1 of zero.
@@ -110,10 +170,8 @@ STRAIN_INLINE inline float erf_near_zero(float x) {
 /// For x of at least 1. The fit ends at 10.2, where the result is zero in f32.
 STRAIN_INLINE inline float erfc_of_large(float x) {
   const float t = 1 / (1 + x);
-  return t *
-         polynomial(t, 0.564157128F, 0.56549871F, 0.260565162F, -0.0949466899F, -1.62761629F,
-                    2.34029388F, -1.05091333F) *
-         exp(-x * x);
+  return decay(-x * x, t * polynomial(t, 0.564157128F, 0.56549871F, 0.260565162F, -0.0949466899F,
+                                      -1.62761629F, 2.34029388F, -1.05091333F));
 }
 
 STRAIN_INLINE inline float erf(float x) {
@@ -125,10 +183,10 @@ STRAIN_INLINE inline float erf(float x) {
 /// The standard normal distribution's, which keeps its precision far below zero.
 STRAIN_INLINE inline float normal_cdf(float x) {
   const float z = x * (1 / std::numbers::sqrt2_v<float>);
-  const float near = 0.5F * erf_near_zero(z) + 0.5F;
-  const float tail = 0.5F * erfc_of_large(std::abs(z));
-  const float far = z < 0 ? tail : 1 - tail;
-  return std::abs(z) < 1 ? near : far;
+  const float near = erf_near_zero(z) + 1;
+  const float tail = erfc_of_large(std::abs(z));
+  const float far = z < 0 ? tail : 2 - tail;
+  return 0.5F * (std::abs(z) < 1 ? near : far);
 }
 
 /// Beyond this, `sin_of_moderate` would need more bits of pi.
@@ -152,6 +210,8 @@ STRAIN_INLINE inline float sin_of_moderate(float x) {
 }
 
 inline double exp(double x) { return std::exp(x); }
+inline double decay(double x) { return std::exp(x); }
+inline double pow(double x, double y) { return std::pow(x, y); }
 inline double expm1(double x) { return std::expm1(x); }
 inline double tanh(double x) { return std::tanh(x); }
 inline double log(double x) { return std::log(x); }
@@ -162,7 +222,7 @@ inline double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) 
 template <class T>
 STRAIN_INLINE inline T logistic(T x) {
   // The exponential of a large argument would overflow, and flush a small result to zero.
-  const T e = exp(-std::abs(x));
+  const T e = decay(-std::abs(x));
   return (x < 0 ? e : 1) / (1 + e);
 }
 

@@ -33,7 +33,7 @@ template <class T, class F, int Bytes, class... In>
 STRAIN_INLINE inline void apply_to_each(Width<Bytes> /*width*/, T* out, std::int64_t count,
                                         const In*... in) {
   // Two vectors at a time, so that one's steps fill the waits in the other's.
-#pragma omp simd simdlen(2 * Bytes / sizeof(T))
+#pragma omp simd simdlen(2 * (Bytes / sizeof(T)))
   for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(F{}(in[i]...));
 }
 

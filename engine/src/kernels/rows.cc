@@ -59,10 +59,11 @@ T largest_of(std::span<const T> row) {
   return fold_of(row, kLowest<T>, kLarger);
 }
 
+/// No element is above `shift`.
 template <class T>
 STRAIN_INLINE inline void exponentiate(T* out, const T* in, std::int64_t count, T shift) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) out[i] = math::exp(in[i] - shift);
+  for (std::int64_t i = 0; i < count; ++i) out[i] = math::decay(in[i] - shift);
 }
 
 template <class T>
@@ -79,6 +80,16 @@ double sum_of_exp(std::span<const T> row, T shift) {
   return total;
 }
 
+/// Unlike the compiler's own loop, which wants several vectors, this pays on a row of one.
+template <int Bytes, class T, class F>
+STRAIN_INLINE inline void map_row(Width<Bytes> /*width*/, T* out, const T* in, std::int64_t count,
+                                  F function) {
+  constexpr int kLanes = std::min<int>(8, Bytes / sizeof(T));
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(out + i, function(load<kLanes>(in + i)));
+  for (; i < count; ++i) out[i] = function(in[i]);
+}
+
 /// Short rows are taken many at a time, so that their exponentials fill whole vectors.
 template <class T>
 void softmax_of(T* out, const T* in, std::int64_t rows, std::int64_t length) {
@@ -89,15 +100,16 @@ void softmax_of(T* out, const T* in, std::int64_t rows, std::int64_t length) {
       const T* const from = in + first * length;
       const std::int64_t count = std::min(together, rows - first) * length;
       for (std::int64_t at = 0; at < count; at += length) {
-        const T top = fold_row(width, from + at, length, kLowest<T>, kLarger);
-#pragma omp simd
-        for (std::int64_t i = at; i < at + length; ++i) to[i] = from[i] - top;
+        // This may pass over a NaN, which still spoils the row through its total.
+        const T top = fold_row(width, from + at, length, kLowest<T>,
+                               [](auto a, auto b) STRAIN_INLINE { return a > b ? a : b; });
+        map_row(width, to + at, from + at, length, [top](auto x) STRAIN_INLINE { return x - top; });
       }
       exponentiate(to, to, count, T{0});
       for (std::int64_t at = 0; at < count; at += length) {
         const auto total = static_cast<T>(fold_row(width, to + at, length, 0.0, kPlus));
-#pragma omp simd
-        for (std::int64_t i = at; i < at + length; ++i) to[i] /= total;
+        map_row(width, to + at, to + at, length,
+                [total](auto x) STRAIN_INLINE { return x / total; });
       }
     }
   });

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/functions.h"
 #include "ops/elementwise.h"
 #include "strain/ops/unary.h"
 
@@ -180,14 +181,20 @@ Tensor fmod(Operand input, Operand other, Output output) {
 }
 
 Tensor pow(Operand input, Operand other, Output output) {
-  static constexpr Elementwise kOp(
-      on_numbers(one_by_one([](auto a, auto b) { return b == 2 ? a * a : std::pow(a, b); }),
-                 kIntegerPower),
-      slope<kBoth>(one_by_one(
-          [](auto g, auto a, auto b) { return b == 0 ? 0 : g * (b * std::pow(a, b - 1)); })),
-      slope<kBoth>(one_by_one([](auto g, auto a, auto b) {
-        return a == 0 && b >= 0 ? 0 : g * (std::pow(a, b) * std::log(a));
-      })));
+  static constexpr Elementwise kOp(on_numbers(
+                                       [](auto a, auto b) STRAIN_INLINE {
+                                         const auto power = math::pow(a, b);
+                                         return b == 2 ? a * a : power;
+                                       },
+                                       kIntegerPower),
+                                   slope<kBoth>([](auto g, auto a, auto b) STRAIN_INLINE {
+                                     const auto slope = b * math::pow(a, b - 1);
+                                     return b == 0 ? 0 : g * slope;
+                                   }),
+                                   slope<kBoth>([](auto g, auto a, auto b) STRAIN_INLINE {
+                                     const auto slope = math::pow(a, b) * math::log(a);
+                                     return a == 0 && b >= 0 ? 0 : g * slope;
+                                   }));
   static constexpr Elementwise kSquare(wrapping([](auto a, auto /*two*/) { return a * a; }),
                                        slope<kFirst>([](auto g, auto a) { return g * (2 * a); }));
   const bool squares = other.tensor() == nullptr && other.value().to_double() == 2;

@@ -186,7 +186,7 @@ Tensor gelu(const Tensor& input, Approximate approximate, Output output) {
       on_floats([](auto x) { return x * math::normal_cdf(x); }),
       slope<kFirst>([]<class T>(T g, T x) {
         constexpr T kPeak = std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
-        return g * (math::normal_cdf(x) + x * kPeak * math::exp(-x * x / 2));
+        return g * (math::normal_cdf(x) + x * kPeak * math::decay(-x * x / 2));
       }));
   static constexpr Elementwise kTanh(
       on_floats([](auto x) { return x * math::logistic(gelu_argument(x)); }),

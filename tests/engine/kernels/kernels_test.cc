@@ -70,6 +70,39 @@ TEST_P(Kernels, FunctionsAreWithinTwoUlps) {
   EXPECT_GT(worst_ulps(tanh, a_little_off, kStep), 2);
 }
 
+TEST_P(Kernels, PowIsTheRoundedPowerWithTheSpecialCasesOfC) {
+  std::vector<float> sizes = {0,       1e-45F,      1e-39F,      0.001F,     0.5F,     0.9999999F,
+                              1,       1.0000001F,  1.4142135F,  1.5F,       2,        3,
+                              7,       10,          127.5F,      8388607.5F, 8388609,  16777215,
+                              0x1p24F, 16777218.0F, 712345678.F, 3e38F,      INFINITY, NAN};
+  for (int i = 1; i < 60; ++i) sizes.push_back(std::pow(1.17F, static_cast<float>(i)) / 97);
+  std::vector<float> values = sizes;
+  for (const float size : sizes) values.push_back(-size);
+  const Tensor x = from_bytes(std::as_bytes(std::span(values)), DType::kF32, values.size());
+  const std::vector<float> results = to_vector<float>(pow(unsqueeze(x, 1), x));
+  std::size_t inexact = 0;
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    const double base = values[at / values.size()];
+    const double exponent = values[at % values.size()];
+    const double exact = std::pow(base, exponent);
+    const auto wanted = static_cast<float>(exact);
+    if (std::isnan(wanted) && std::isnan(results[at])) continue;
+    if (std::bit_cast<std::uint32_t>(results[at]) == std::bit_cast<std::uint32_t>(wanted)) continue;
+    ++inexact;
+    EXPECT_TRUE(wanted != exact && std::abs(results[at] - exact) <= 0x1.1p-24 * std::abs(exact))
+        << base << " to the power " << exponent << " gave " << results[at];
+  }
+  EXPECT_LT(inexact, results.size() / 100);
+}
+
+TEST_P(Kernels, OneNanAnywhereInARowSpoilsAllOfItsSoftmax) {
+  for (const std::int64_t n : {3, 8, 43}) {
+    const Tensor x = to(expand(arange(n) * 50, {n, n}), DType::kF32);
+    const Tensor y = softmax(masked_fill(x, eq(unsqueeze(arange(n), 1), arange(n)), NAN), 1);
+    EXPECT_EQ(to_vector<std::int64_t>(sum(ne(y, y))).at(0), n * n);
+  }
+}
+
 TEST_P(Kernels, AnElementGivesTheSameBitsInTheBodyAndTheTailOfALoop) {
   const Tensor x = to(arange(67), DType::kF32) / 9 - 3;
   for (Tensor (*op)(const Tensor&, Output) : {&exp, &expm1, &tanh, &sigmoid, &erf, &sin}) {
@@ -116,7 +149,7 @@ TEST_P(Kernels, ReductionsMeetEveryElementOnce) {
 }
 
 TEST_P(Kernels, TransposedOperandsCrossTheEdgesOfTiles) {
-  const Tensor x = permute(view(to(arange(3 * 70 * 131), DType::kF32), {3, 70, 131}), {0, 2, 1});
+  const Tensor x = permute(view(to(arange(3L * 70 * 131), DType::kF32), {3, 70, 131}), {0, 2, 1});
   const Tensor wanted =
       view(arange(3) * 70 * 131, {3, 1, 1}) + view(arange(131), {131, 1}) + arange(70) * 131;
   EXPECT_EQ(differences(contiguous(x), wanted), 0);
