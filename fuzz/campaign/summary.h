@@ -10,9 +10,6 @@
 
 namespace strain::fuzz {
 
-/// The `format` of summary.json and of every `--json` value.
-inline constexpr int kJsonFormat = 1;
-
 /// What became of one op's lines. Those that `ran` include the undecided.
 struct OpTotals {
   std::string op;

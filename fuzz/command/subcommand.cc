@@ -19,7 +19,8 @@ void Options::build(Choice& choice) {
   one_of("--target", choice.target, "What to run",
          {"programs", "layers", "schedules", "lifetimes", "parsers"});
   sanitizer(choice.sanitizer);
-  text("--cpu", choice.cpu, "libtorch's kernels: default, avx2 or avx512 (default: its own choice)",
+  text("--cpu", choice.cpu,
+       "The kernels of native or libtorch: default, avx2 or avx512 (default: the engine's choice)",
        Need::optional);
   text("--device", choice.device, "Where libtorch computes: cpu or cuda (default: cpu)",
        Need::optional);

@@ -18,7 +18,7 @@ std::string json_of(const std::vector<Exported>& files, const TargetInfo& info,
                            {"findings", findings},
                            {"text", exported.text}});
   }
-  const Json value = {{"format", 1},
+  const Json value = {{"format", kJsonFormat},
                       {"engine", info.engine},
                       {"version", info.version},
                       {"as", language},

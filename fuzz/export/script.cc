@@ -104,7 +104,7 @@ class Walk {
     const bool has_run = note == nullptr || (line->op.max_results == 0 ? note->outcome == "passed"
                                                                        : !note->results.empty());
     if (!has_run && (is_whole_ || role == Role::grad || role == Role::create)) return false;
-    if (is_deferring_ && (role == Role::backward || role == Role::grad)) end_deferral();
+    if (is_deferring_ && is_of_gradients(role)) end_deferral();
 
     Step step = step_of(*line, plan);
     if (is_blamed) {

@@ -69,7 +69,7 @@ std::optional<Plan> Builder::judge(const Instruction& instruction) const {
 std::optional<Plan> Builder::judge(const Line& line) const {
   if (!vocabulary_.has(line.op, line.form)) return std::nullopt;
   // The last few lines are kept for backward.
-  const bool is_last = line.op.role == Role::backward || line.op.role == Role::grad;
+  const bool is_last = is_of_gradients(line.op.role);
   if (program_.size() >= kMaxLines + (is_last ? 8 : 0)) return std::nullopt;
   try {
     Plan plan = scope_.judge(line);

@@ -170,8 +170,7 @@ struct Parent {
 
   Parent(Program program, const Vocabulary& vocabulary, Random& random)
       : lines(std::move(program)), theme(Theme::draw(random, false)) {
-    while (!lines.empty() &&
-           (role_of(lines.back()) == Role::grad || role_of(lines.back()) == Role::backward)) {
+    while (!lines.empty() && is_of_gradients(role_of(lines.back()))) {
       lines.pop_back();
     }
     Wide largest = 0;

@@ -15,7 +15,9 @@ constexpr std::int64_t kMaxListed = 64;
 }  // namespace
 
 Proposal::Proposal(Builder& builder, const Op& op, std::string target)
-    : builder_(builder), op_(op), target_(std::move(target)),
+    : builder_(builder),
+      op_(op),
+      target_(std::move(target)),
       line_{.op = std::string(op.name)},
       start_(builder.program().size()) {}
 
@@ -112,21 +114,26 @@ std::string Proposal::alias(const Shape& shape, DType dtype) {
                                                                                : "";
 }
 
-std::string Proposal::part_of(const std::string& whole, std::int64_t dim, std::int64_t start, std::int64_t length) {
-  const Instruction* view = builder_.add(
-      {.op = "narrow", .operands = {whole}, .attributes = {{"dim", dim}, {"start", start}, {"length", length}}});
+std::string Proposal::part_of(const std::string& whole, std::int64_t dim, std::int64_t start,
+                              std::int64_t length) {
+  const Instruction* view =
+      builder_.add({.op = "narrow",
+                    .operands = {whole},
+                    .attributes = {{"dim", dim}, {"start", start}, {"length", length}}});
   if (view == nullptr) throw Abandoned();
   return view->results[0];
 }
 
 std::string Proposal::shifted(const Result& like, std::size_t first) {
   if (first >= line_.operands.size() || like.shape.empty() || count(like.shape) == 0) return "";
-  const std::size_t which = between(static_cast<std::int64_t>(first), std::ssize(line_.operands) - 1);
+  const std::size_t which =
+      between(static_cast<std::int64_t>(first), std::ssize(line_.operands) - 1);
   if (operand(which).shape != like.shape || operand(which).dtype != like.dtype) return "";
   const std::int64_t dim = random().below(std::ssize(like.shape));
   const std::int64_t length = like.shape[dim];
   // They share all but one slice, or one, or just touch.
-  const auto shift = random().pick<std::int64_t>({1, length - 1, length - 1, length, between(1, length)});
+  const auto shift =
+      random().pick<std::int64_t>({1, length - 1, length - 1, length, between(1, length)});
   Shape shape = like.shape;
   shape[dim] += shift;
   const std::string whole = fresh(shape, like.dtype);

@@ -57,7 +57,8 @@ class Proposal final : public Draft {
   /// Makes an operand from the `first` on, if one is like `like`, a part of a new tensor, and gives
   /// another part that starts a little before or after it; or empty.
   std::string shifted(const Result& like, std::size_t first);
-  std::string part_of(const std::string& whole, std::int64_t dim, std::int64_t start, std::int64_t length);
+  std::string part_of(const std::string& whole, std::int64_t dim, std::int64_t start,
+                      std::int64_t length);
   std::string destination(const Result& result);
   const Tensor& use(const std::string& name);
 

@@ -30,7 +30,8 @@ void Proposal::spoil_attribute() {
   };
   // One that was left at its default has a check too.
   for (const Attribute& fallback : op_.defaults) {
-    if (!Arguments(line_.attributes, {}).has(fallback.key) && percent(50)) line_.attributes.push_back(fallback);
+    if (!Arguments(line_.attributes, {}).has(fallback.key) && percent(50))
+      line_.attributes.push_back(fallback);
   }
   if (line_.attributes.empty()) return;
   const auto spoil_integer = [&](std::int64_t& integer) {

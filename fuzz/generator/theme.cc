@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "fuzz/model/fill.h"
+#include "fuzz/ops/statements.h"
 
 namespace strain::fuzz {
 namespace {
@@ -102,7 +103,7 @@ std::int64_t Theme::max_work() const {
 }
 
 void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor) const {
-  for (const std::string_view key : {"values", "value", "fill", "seed", "high"}) tensor.erase(key);
+  for (const char* key : kDataKeys) tensor.erase(key);
   const bool wild = random.percent(wildness);
   if (elements == 0) return;
   if (random.percent(wild || scale == Scale::large ? 20 : 5)) {

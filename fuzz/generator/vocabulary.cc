@@ -13,8 +13,7 @@ Vocabulary::Vocabulary(const Adapter& adapter, const std::vector<std::string>& o
       if (computes_in(adapter, op, dtype)) dtypes_[op.index] |= 1U << static_cast<unsigned>(dtype);
     }
     if (op.role != Role::compute) {
-      const bool needs_gradients = op.role == Role::backward || op.role == Role::grad;
-      forms_[op.index] = engine_.gradients || !needs_gradients ? 1 : 0;
+      forms_[op.index] = engine_.gradients || !is_of_gradients(op.role) ? 1 : 0;
       continue;
     }
     const auto names_op = [&](const std::string& name) { return find_op(name) == &op; };

@@ -117,7 +117,8 @@ Number Math::abs(const Number& x) const {
   Number result{std::fabs(x.value), x.radius};
   if (!tracks(x)) return result;
   const bool is_flat = contract_->has_usual_kinks && x.size() == 0;
-  link(result, x, is_flat ? Number() : Number::between(x.low() > 0 ? 1 : -1, x.high() < 0 ? -1 : 1));
+  link(result, x,
+       is_flat ? Number() : Number::between(x.low() > 0 ? 1 : -1, x.high() < 0 ? -1 : 1));
   return result;
 }
 

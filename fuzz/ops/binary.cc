@@ -293,7 +293,8 @@ Op clamp() {
                   if (!e.line.args.has(lower ? "min" : "max")) continue;
                   const Number bound = constant(e, lower ? "min" : "max");
                   for (Number& x : e.out[0])
-                    x = lower ? e.math.max(x, bound, Ties::first) : e.math.min(x, bound, Ties::first);
+                    x = lower ? e.math.max(x, bound, Ties::first)
+                              : e.math.min(x, bound, Ties::first);
                 }
               },
           .propose =

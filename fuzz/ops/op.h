@@ -17,6 +17,8 @@ namespace strain::fuzz {
 /// What the interpreter does with a line. Every op of the table proper is `compute`.
 enum class Role : std::uint8_t { compute, create, backward, grad, drop, threads };
 
+constexpr bool is_of_gradients(Role role) { return role == Role::backward || role == Role::grad; }
+
 enum class Family : std::uint8_t {
   statements,
   views,

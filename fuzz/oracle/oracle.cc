@@ -21,8 +21,7 @@ constexpr std::size_t kLongestProbed = 200;
 bool is_of_whole_run(const Finding& finding) { return finding.title.ends_with(kInAWholeRun); }
 
 bool is_about_gradients(const Finding& finding) {
-  const Role role = find_op(finding.op)->role;
-  return role == Role::backward || role == Role::grad;
+  return is_of_gradients(find_op(finding.op)->role);
 }
 
 bool has_nature(const Finding& finding, std::string_view nature) {
@@ -145,7 +144,7 @@ void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& 
     for (const Instruction& instruction : program) {
       if (instruction.line >= finding.line || prefix.size() > kLongestProbed) return;
       const std::optional<Line> line = scope.resolve(instruction);
-      if (!line || line->op.role == Role::backward || line->op.role == Role::grad) continue;
+      if (!line || is_of_gradients(line->op.role)) continue;
       prefix.push_back(instruction);
       const Plan plan = scope.judge(*line);
       const std::vector<std::string>& names =

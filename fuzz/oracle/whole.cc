@@ -17,8 +17,7 @@ namespace {
 using Lines = std::span<const Instruction* const>;
 
 bool needs_values(const Instruction* instruction) {
-  const Role role = find_op(instruction->op)->role;
-  return role == Role::backward || role == Role::grad;
+  return is_of_gradients(find_op(instruction->op)->role);
 }
 
 bool same_elements(const Tensor& a, const Tensor& b) {

@@ -5,6 +5,9 @@
 
 namespace strain::fuzz {
 
+/// The `format` of summary.json and of every `--json` value.
+inline constexpr int kJsonFormat = 1;
+
 /// As the command prints it: indented, ending in a newline, and whatever bytes its strings hold.
 template <typename Json>
 std::string json_text(const Json& value) {

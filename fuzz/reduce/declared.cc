@@ -21,7 +21,7 @@ Scalar literal(Real value, DType dtype) {
 }
 
 void erase_data(Instruction& line) {
-  for (const char* key : {"values", "value", "fill", "seed", "high"}) line.erase(key);
+  for (const char* key : kDataKeys) line.erase(key);
 }
 
 }  // namespace

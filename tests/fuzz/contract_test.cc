@@ -141,12 +141,16 @@ TEST(Contract, SaysHowZerosAndTiesAndFunctionsGo) {
 
 TEST(Contract, SaysWhetherAKinkHasOneSlopeOrAnyBetweenItsSides) {
   const auto of = [](const std::string& line) {
-    return "x = tensor shape=[2] value=0 requires_grad=true\n" + line + "\ns = sum y\nbackward s\ng = grad x";
+    return "x = tensor shape=[2] value=0 requires_grad=true\n" + line +
+           "\ns = sum y\nbackward s\ng = grad x";
   };
   const auto sloping = [](std::string_view op, double slope) {
-    return after(op, [=](const Native& x, const Native& y) { return y.dim() == 0 ? sum(x * slope) : x * slope; });
+    return after(op, [=](const Native& x, const Native& y) {
+      return y.dim() == 0 ? sum(x * slope) : x * slope;
+    });
   };
-  for (const auto& [op, rest] : {std::pair{"relu", ""}, {"abs", ""}, {"amax", ""}, {"clamp", " min=0"}}) {
+  for (const auto& [op, rest] :
+       {std::pair{"relu", ""}, {"abs", ""}, {"amax", ""}, {"clamp", " min=0"}}) {
     const std::string lines = of(std::string("y = ") + op + " x" + rest);
     const std::string wrong = std::string("gradient of ") + op + ": wrong value";
     EXPECT_EQ(outcomes_of(lines), "ppppp");

@@ -239,7 +239,7 @@ class NativeAdapter final : public Adapter {
                          .refuses_out_with_grad = true,
                          .refuses_atomically = true,
                          .differentiates_partial_scatter = true,
- .has_usual_kinks = true},
+                         .has_usual_kinks = true},
             .gradients = true,
             .threads = threads_};
   }

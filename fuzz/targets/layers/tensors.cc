@@ -224,8 +224,8 @@ void exchange(Stage& stage) {
   DLTensor& offered = foreign.managed.dl_tensor;
   if (is_contiguous && stage.random.percent(50)) offered.strides = nullptr;
   if (!array.values.empty() && stage.random.percent(50)) {
-    offered.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(offered.data) -
-                                           8);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    offered.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(offered.data) - 8);
     offered.byte_offset += 8;
   }
   {

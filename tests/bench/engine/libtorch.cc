@@ -24,7 +24,7 @@ struct Libtorch {
                                  /*dropout=*/0, /*train=*/true, /*bidirectional=*/false,
                                  /*batch_first=*/false));
     }
-    const std::vector<Tensor>& weights() const { return weights_; }
+    std::vector<Tensor> weights() const { return weights_; }
 
    private:
     std::int64_t size_;

@@ -53,7 +53,7 @@ class Workloads {
   }
 
   template <class Step>
-  static Prepared prepared(Step step) {
+  static Prepared prepared(const Step& step) {
     return {[step] { step(); }, [step] { return E::sum_of_squares(step()); }};
   }
 

@@ -61,10 +61,13 @@ class Prepared {
 
   Step prepare(const Line& line, const Plan& plan) {
     const Instruction& instruction = line.instruction;
-    Step step{line.op.role, {line.op.name, line.form, {}, nullptr, line.args, {}, filed_dtype(line, plan)}};
-    for (const std::string& name : instruction.operands) step.call.operands.push_back(&handles_[name]);
+    Step step{line.op.role,
+              {line.op.name, line.form, {}, nullptr, line.args, {}, filed_dtype(line, plan)}};
+    for (const std::string& name : instruction.operands)
+      step.call.operands.push_back(&handles_[name]);
     if (line.form == Form::out) step.call.out = &handles_[instruction.out];
-    for (const Result& result : plan.results) step.call.results.push_back({result.dtype, result.shape});
+    for (const Result& result : plan.results)
+      step.call.results.push_back({result.dtype, result.shape});
     if (step.role == Role::create) {
       const Layout layout = declared_layout(line.args);
       const Tensor tensor = Scope::fresh_result(line, plan, layout);
@@ -123,7 +126,8 @@ double programs_a_second(const std::filesystem::path& folder) {
   for (int pass = 0; pass < 4; ++pass) {
     const auto start = std::chrono::steady_clock::now();
     for (Prepared& program : programs) program.run();
-    least = std::min(least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    least = std::min(
+        least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return static_cast<double>(programs.size()) / least;
 }

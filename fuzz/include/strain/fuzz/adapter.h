@@ -126,9 +126,9 @@ struct Contract {
   /// The same for a finite operand of a greater size.
   double largest_operand = std::numeric_limits<double>::infinity();
 
-  /// At a kink, the gradient is PyTorch's: tied extremes share it evenly, `relu` and `abs` have none
-  /// at 0, `clamp` passes it at a bound, and the first maximum of a window takes it. Otherwise any
-  /// slope between the two sides passes.
+  /// At a kink, the gradient is PyTorch's: tied extremes share it evenly, `relu` and `abs` have
+  /// none at 0, `clamp` passes it at a bound, and the first maximum of a window takes it. Otherwise
+  /// any slope between the two sides passes.
   bool has_usual_kinks = false;
 };
 
