@@ -84,9 +84,14 @@ mx::array fixed_rank_product(const Step& s) {
   return mx::matmul(s[0], s[1]);
 }
 
+// MLX documents `beta * C + alpha * (A @ B)`, in which zero times an infinity is NaN. A program's
+// `beta=0` leaves the input out, so it is masked.
 mx::array added_product(const Step& s) {
   s.meant();
-  return mx::addmm(s[0], s[1], s[2], single(s, "alpha"), single(s, "beta"));
+  const mx::array input = s.args.real("beta") == 0
+                              ? mx::where(mx::array(false, mx::bool_), s[0], s.scalar("beta"))
+                              : s[0];
+  return mx::addmm(input, s[1], s[2], single(s, "alpha"), single(s, "beta"));
 }
 
 mx::array layer_norm(const Step& s) {
