@@ -24,6 +24,9 @@ class Tampered final : public Adapter {
   bool is_deferring = false;
 
   EngineInfo info() const override { return declared; }
+  void configure(std::string_view key, std::string_view value) override {
+    native_->configure(key, value);
+  }
   void defer() override { is_deferring = true; }
   void evaluate(const std::vector<Handle*>& /*outputs*/) override { is_deferring = false; }
   bool supports(std::string_view op, Form form) const override {

@@ -86,7 +86,13 @@ class Native final : public Backend {
             .refusal = "strain::Error"};
   }
 
-  void begin() override { code.include("<strain/strain.h>"); }
+  void begin() override {
+    code.include("<strain/strain.h>");
+    if (const std::string cpu = script.flag("cpu"); !cpu.empty()) {
+      code.statement(fmt::format("strain::set_instruction_set(strain::instruction_set_named({}))",
+                                 quoted(cpu)));
+    }
+  }
 
   void set_threads(int count) override {
     code.statement(fmt::format("strain::set_num_threads({})", count));
