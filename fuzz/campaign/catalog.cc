@@ -20,6 +20,11 @@ constexpr std::array<std::string_view, 3> kSanitizers = {"address", "none", "thr
 constexpr std::array<OptionalEngine, 6> kOptionalEngines = {
     {{"eigen"}, {"ggml"}, {"libtorch"}, {"mlx"}, {"torchscript"}, {"xtensor"}}};
 
+/// "libtorch" for "libtorch@1.13".
+std::string_view without_version(std::string_view engine) {
+  return engine.substr(0, engine.find('@'));
+}
+
 std::ptrdiff_t rank_of(std::string_view sanitizer) {
   return std::find(kSanitizers.begin(), kSanitizers.end(), sanitizer) - kSanitizers.begin();
 }
@@ -158,10 +163,6 @@ TargetInfo describe(const fs::path& executable, const std::vector<std::string>& 
   throw std::runtime_error(fmt::format("{} does not answer as a fuzz target of Strain{}{}",
                                        executable.string(), said.empty() ? "" : ": ",
                                        said.substr(0, said.find('\n'))));
-}
-
-std::string_view without_version(std::string_view engine) {
-  return engine.substr(0, engine.find('@'));
 }
 
 std::string label_of(const TargetInfo& info) {

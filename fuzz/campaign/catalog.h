@@ -61,9 +61,6 @@ TargetInfo describe(const std::filesystem::path& executable,
                     const std::vector<std::string>& arguments = {});
 inline TargetInfo describe(const Fuzzer& fuzzer) { return describe(fuzzer.path, fuzzer.flags); }
 
-/// "libtorch" for "libtorch@1.13".
-std::string_view without_version(std::string_view engine);
-
 /// "libtorch 1.13.0", or "native 0.1.0 under ASan".
 std::string label_of(const TargetInfo& info);
 

@@ -52,6 +52,14 @@ std::optional<SavedFinding> finding_in(const fs::path& folder) {
   return saved;
 }
 
+/// A folder's name for a title: its first words, and a hash of all of it.
+std::string slug_of(std::string_view title) {
+  constexpr std::size_t kLongest = 48;
+  std::string words = dashed(std::string(title) + " ");
+  if (words.size() > kLongest) words.resize(words.rfind('-', kLongest) + 1);
+  return fmt::format("{}{:06x}", words, Random::hash(title) >> 40);
+}
+
 }  // namespace
 
 Remains remains_in(const fs::path& folder) {
@@ -207,13 +215,6 @@ std::string Folder::hold(std::string_view input) const {
 void Folder::release(const std::string& path) const {
   std::error_code absent;
   if (path.starts_with(kPending)) fs::remove(path_ / path, absent);
-}
-
-std::string slug_of(std::string_view title) {
-  constexpr std::size_t kLongest = 48;
-  std::string words = dashed(std::string(title) + " ");
-  if (words.size() > kLongest) words.resize(words.rfind('-', kLongest) + 1);
-  return fmt::format("{}{:06x}", words, Random::hash(title) >> 40);
 }
 
 }  // namespace strain::fuzz

@@ -53,7 +53,4 @@ class Folder {
   Descriptor lock_;
 };
 
-/// A folder's name for a title: its first words, and a hash of all of it.
-std::string slug_of(std::string_view title);
-
 }  // namespace strain::fuzz

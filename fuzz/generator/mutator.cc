@@ -6,7 +6,6 @@
 
 #include "fuzz/generator/proposal.h"
 #include "fuzz/generator/twins.h"
-#include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/name.h"
 

@@ -22,9 +22,7 @@ bool is_ordinary(const Attribute& attribute) {
 
 bool is_plain(const Builder& builder, const PlainWish& wish) {
   const Instruction& last = builder.program().back();
-  const auto is_tensor = [](const Instruction& line) {
-    return find_op(line.op)->role == Role::create;
-  };
+  const auto is_tensor = [](const Instruction& line) { return role_of(line) == Role::create; };
   const bool has_attribute =
       wish.attribute.empty() ||
       std::ranges::count(last.attributes, wish.attribute, &Attribute::key) > 0;

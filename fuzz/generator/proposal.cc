@@ -4,8 +4,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "fuzz/model/fill.h"
-
 namespace strain::fuzz {
 namespace {
 

@@ -48,8 +48,7 @@ Instruction twin_of(Builder& builder, Instruction line) {
 
 void add_twins(Builder& builder) {
   const Instruction original = builder.program().back();
-  if (find_op(original.op)->role != Role::compute || original.results.empty() ||
-      !is_meant_valid(original))
+  if (role_of(original) != Role::compute || original.results.empty() || !is_meant_valid(original))
     return;
   std::string total = original.results[0];
   for (int more = builder.random().pick({1, 1, 1, 2, 3, 7}); more > 0; --more) {

@@ -137,7 +137,7 @@ class Names {
       use(instruction, instruction.operands[k], instruction.operand_column(k));
     }
     if (!instruction.out.empty()) use(instruction, instruction.out, instruction.out_column());
-    if (find_op(instruction.op)->role == Role::drop) {
+    if (role_of(instruction) == Role::drop) {
       dropped_.insert(defined_.extract(instruction.operands[0]));
     }
     defined_.insert(instruction.results.begin(), instruction.results.end());

@@ -16,9 +16,7 @@ namespace {
 
 using Lines = std::span<const Instruction* const>;
 
-bool needs_values(const Instruction* instruction) {
-  return is_of_gradients(find_op(instruction->op)->role);
-}
+bool needs_values(const Instruction* instruction) { return is_of_gradients(role_of(*instruction)); }
 
 bool same_elements(const Tensor& a, const Tensor& b) {
   const auto bytes = static_cast<std::ptrdiff_t>(format_of(a.dtype).bytes);

@@ -39,7 +39,7 @@ void unshare(Search& search) {
     Instruction copy = candidate[*declared];
     name = copy.results[0] = "(copy)";
     candidate.insert(candidate.begin() + static_cast<std::ptrdiff_t>(at), copy);
-    if (find_op(candidate.back().op)->role == Role::grad && given(copy, "requires_grad") != nullptr)
+    if (role_of(candidate.back()) == Role::grad && given(copy, "requires_grad") != nullptr)
       candidate.push_back({.results = {"(grad)"}, .op = "grad", .operands = {"(copy)"}});
     search.keeps(std::move(candidate));
   }

@@ -26,7 +26,7 @@ void erase_data(Instruction& line) {
 
 }  // namespace
 
-bool is_declaration(const Instruction& line) { return find_op(line.op)->role == Role::create; }
+bool is_declaration(const Instruction& line) { return role_of(line) == Role::create; }
 
 std::optional<std::size_t> declaration_of(const Program& program, std::size_t before,
                                           const std::string& name) {

@@ -145,9 +145,8 @@ std::vector<std::string> kin_of(Search& search, Traits needed) {
 
 /// The line at which the allocator gives up is chance.
 Finding sign_of_corruption(const Search& search) {
-  const bool has_backward = std::ranges::any_of(search.program(), [](const Instruction& line) {
-    return find_op(line.op)->role == Role::backward;
-  });
+  const bool has_backward = std::ranges::any_of(
+      search.program(), [](const Instruction& line) { return role_of(line) == Role::backward; });
   const Finding& finding = search.finding();
   const std::string op = has_backward ? "backward" : search.survey().op->spelling();
   return {finding.kind,

@@ -37,8 +37,8 @@ bool follows(const Search& search, std::size_t at) {
   const std::string& name = program[at].results[0];
   bool is_fitted = false;
   for (const Instruction& line : program) {
-    const bool is_cotangent = find_op(line.op)->role == Role::backward &&
-                              line.operands.size() > 1 && line.operands[1] == name;
+    const bool is_cotangent =
+        role_of(line) == Role::backward && line.operands.size() > 1 && line.operands[1] == name;
     if (!is_cotangent && std::ranges::count(line.operands, name) > 0) return false;
     is_fitted = is_fitted || is_cotangent || line.out == name;
   }
@@ -109,7 +109,7 @@ void resize(Instruction& line, std::size_t dim, std::int64_t size, const Manner&
 /// Calls `change` with each integer in the attributes of the lines that compute.
 void change_integers(Program& program, const auto& change) {
   for (Instruction& line : program) {
-    if (find_op(line.op)->role != Role::compute) continue;
+    if (role_of(line) != Role::compute) continue;
     for (Attribute& attribute : line.attributes) {
       if (auto* integer = std::get_if<std::int64_t>(&attribute.value))
         change(attribute.key, *integer);

@@ -75,8 +75,7 @@ Symptom::Symptom(const Finding& finding)
     : kind(finding.kind), what(finding.title), site(site_of(finding)), group(group_of(kind)) {
   const Op* row = find_op(finding.op);
   if (row != nullptr && row->role == Role::compute) op = finding.op;
-  of_gradient = take_start(what, kGradientOf) ||
-                (row != nullptr && (row->role == Role::backward || row->role == Role::grad));
+  of_gradient = take_start(what, kGradientOf) || (row != nullptr && is_of_gradients(row->role));
   of_whole_run = take_end(what, kInAWholeRun) || finding.op == kWholeProgram;
   const bool starts_with_op = take_start(what, finding.op + ": ");
   // A death outside any line is titled by the first function in its stack.
