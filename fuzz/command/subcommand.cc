@@ -22,7 +22,8 @@ void Options::build(Choice& choice) {
   text("--cpu", choice.cpu,
        "The kernels of native or libtorch: default, avx2 or avx512 (default: the engine's choice)",
        Need::optional);
-  text("--device", choice.device, "Where libtorch computes: cpu or cuda (default: cpu)",
+  text("--device", choice.device,
+       "Where it computes: cpu, cuda for libtorch, or simulated for native (default: cpu)",
        Need::optional);
 }
 

@@ -113,9 +113,12 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
   }
   // Small integers come most often, since sums of them are exact in any order.
   const std::string_view fill =
-      wild ? random.pick<std::string_view>({"special", "special", "wide"})
-           : random.pick<std::string_view>({"ints", "ints", "ints", "ints", "arange", "uniform",
-                                            "normal", "positive", "positive", "nonzero"});
+      wild ? random.pick<std::string_view>(
+                 {"special", "special", "special", "special", "wide", "wide", "edges"})
+      : random.percent(4)
+          ? "clustered"
+          : random.pick<std::string_view>({"ints", "ints", "ints", "ints", "arange", "uniform",
+                                           "normal", "positive", "positive", "nonzero"});
   if (elements <= 4 && (wild || fill == "ints")) {
     // A reader of a finding then sees the values.
     List values;
@@ -132,8 +135,8 @@ Scalar draw_scalar(Random& random, DType dtype) {
   if (random.percent(15))
     return scalar_of(random.pick<Real>({0, 1, is_floating(dtype) ? -0.0L : 0}), dtype);
   if (is_floating(dtype) && random.percent(25)) return random.between(-3, 3);
-  const std::string_view fill =
-      random.pick<std::string_view>({"special", "special", "special", "nonzero", "wide"});
+  const std::string_view fill = random.pick<std::string_view>(
+      {"special", "special", "special", "special", "nonzero", "wide", "edges"});
   return scalar_of(fill_named(fill)(random, dtype, 0), dtype);
 }
 

@@ -76,19 +76,45 @@ Real special(Random& random, DType dtype, std::int64_t index) {
   return with_any_sign(random, dtype, size);
 }
 
+Real clustered(Random& random, DType dtype, std::int64_t index) {
+  // In the order of DType. Each holds the whole numbers near its center, and not their squares.
+  constexpr std::array<Real, kDTypes.size()> kCenters = {200,  200,   1e5L, 1e10L,
+                                                         1e9L, 1e18L, 200,  0};
+  return kCenters[static_cast<std::size_t>(dtype)] + ints(random, dtype, index);
+}
+
+Real edges(Random& random, DType dtype, std::int64_t index) {
+  if (dtype == DType::boolean) return ints(random, dtype, index);
+  const Format& format = format_of(dtype);
+  const Real power = std::ldexp(1.0L, random.pick({7, 8, 11, 15, 16, 24, 31, 32, 53, 62}));
+  if (!is_floating(dtype)) {
+    const Real size = power + static_cast<Real>(random.between(-1, 1));
+    return wrapped(static_cast<std::int64_t>(with_any_sign(random, dtype, size)), dtype);
+  }
+  const Real roundoff = format_of(random.pick({DType::f16, DType::bf16, DType::f32})).roundoff;
+  const Real tie = 1 + roundoff * random.pick<Real>({1, 3});
+  const Real half = static_cast<Real>(random.between(1, 6)) / 2;
+  const Real edge = random.pick<Real>({std::min(power, format.max / 2), tie, tie, half});
+  const Real ulp = std::ldexp(2 * format.roundoff, std::ilogb(edge));
+  const Real size = rounded(edge + ulp * random.pick<Real>({-1, -0.5L, 0, 1}), dtype);
+  return with_any_sign(random, dtype, size);
+}
+
 struct NamedFill {
   std::string_view name;
   Fill fill;
 };
 
-constexpr std::array<NamedFill, 8> kFills = {{{"ints", ints},
-                                              {"arange", arange},
-                                              {"uniform", uniform},
-                                              {"normal", normal},
-                                              {"positive", positive},
-                                              {"nonzero", nonzero},
-                                              {"wide", wide},
-                                              {"special", special}}};
+constexpr std::array<NamedFill, 10> kFills = {{{"ints", ints},
+                                               {"arange", arange},
+                                               {"uniform", uniform},
+                                               {"normal", normal},
+                                               {"positive", positive},
+                                               {"nonzero", nonzero},
+                                               {"wide", wide},
+                                               {"special", special},
+                                               {"clustered", clustered},
+                                               {"edges", edges}}};
 
 }  // namespace
 

@@ -95,6 +95,13 @@ Number Math::convert(const Number& x, DType from) const {
   return result;
 }
 
+Number Math::nearest(const Number& x, DType from) const {
+  // `rounded` itself goes to a half by way of f64, and so may round a wide integer twice.
+  const bool is_sure = is_floating() && x.is_exact() && !may_flush(dtype_, *contract_) &&
+                       (!is_half(dtype_) || static_cast<double>(x.value) == x.value);
+  return is_sure ? Number{rounded(x.value, dtype_), 0, x.node} : convert(x, from);
+}
+
 Number Math::round(const Number& x, int count) const {
   Number result = x;
   if (!is_floating()) return result;

@@ -55,6 +55,8 @@ class Math {
 
   /// `x`, of the dtype `from`, as an operand: the engine may or may not round it to this dtype.
   Number convert(const Number& x, DType from) const;
+  /// The same where the engine must round it, once, to the nearest value.
+  Number nearest(const Number& x, DType from) const;
   /// The same for an attribute or a literal, which may have more bits than f64 does.
   Number constant(Real value) const {
     return dtype_ == DType::f64 ? round({value}) : convert({value}, DType::f64);

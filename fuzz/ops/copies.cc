@@ -151,8 +151,11 @@ std::vector<Op> copy_ops() {
       {.name = "copy",
        .min_operands = 2,
        .forms = kOnlyInPlace,
-       .rule = [](const Line& line,
-                  Plan& plan) { plan.add(line[0].dtype, broadcast(line[0].shape, line[1].shape)); },
+       .rule =
+           [](const Line& line, Plan& plan) {
+             plan.add(line[0].dtype, broadcast(line[0].shape, line[1].shape));
+             plan.only_converts = true;
+           },
        .formula =
            [](Evaluation& e) {
              const Positions sources = broadcast_sources(e.line[1].shape, e.line[0].shape);
@@ -185,6 +188,7 @@ std::vector<Op> copy_ops() {
        .rule =
            [](const Line& line, Plan& plan) {
              plan.add(line.args.dtype("dtype"), line[0].shape);
+             plan.only_converts = true;
              itself_if(plan.compute == line[0].dtype, line, plan);
            },
        .formula = same_elements,

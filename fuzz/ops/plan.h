@@ -62,6 +62,8 @@ struct Plan {
   DType compute = DType::f32;
   /// Bit `k` says that operand `k` is an index or a mask, which is not converted to `compute`.
   std::uint64_t unconverted = 0;
+  /// Its results are its operands' elements in `compute`, with no arithmetic.
+  bool only_converts = false;
   Aliasing aliasing = Aliasing::fresh;
   /// Scalar steps beyond reading the operands and writing the results.
   std::int64_t work = 0;

@@ -55,9 +55,11 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& cont
   Evaluation e{
       line, plan, Math(plan.compute, contract, tape), std::move(inputs), {}, std::move(picked)};
   const bool follows = takes_attributes(line, contract) && can_follow(e);
+  const bool is_nearest = plan.only_converts && contract.converts_to_nearest;
   for (std::size_t k = 0; k < e.in.size(); ++k) {
     if ((plan.unconverted >> k & 1U) != 0 || line[k].dtype == plan.compute) continue;
-    for (Number& x : e.in[k]) x = e.math.convert(x, line[k].dtype);
+    for (Number& x : e.in[k])
+      x = is_nearest ? e.math.nearest(x, line[k].dtype) : e.math.convert(x, line[k].dtype);
   }
   for (const Result& result : plan.results)
     e.out.emplace_back(count(result.shape), follows ? Number() : Number::unknown());

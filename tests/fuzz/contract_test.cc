@@ -160,6 +160,17 @@ TEST(Contract, SaysWhetherAKinkHasOneSlopeOrAnyBetweenItsSides) {
   }
 }
 
+TEST(Contract, HoldsAConversionToTheNearestFloat) {
+  // By way of f32 the first is a tie, and goes down. Cutting off its last bits lowers the second.
+  for (const std::string value : {"1.0004882821813226", "1.0008"}) {
+    const std::string lines =
+        "x = tensor dtype=f64 shape=[1] value=" + value + "\ny = to x dtype=f16";
+    EXPECT_EQ(outcomes_of(lines), "pp");
+    EXPECT_TRUE(outcomes_of(lines, giving("to", 1)).starts_with("to: ")) << value;
+    EXPECT_EQ(under(without(&Contract::converts_to_nearest), lines, giving("to", 1)), "pp");
+  }
+}
+
 TEST(Contract, OfOneOpHoldsForNoOther) {
   Tampered adapter(
       [](Adapter& native, const Call& call) { return scaling(call.op, 1.00001)(native, call); });

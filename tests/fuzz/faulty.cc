@@ -48,7 +48,8 @@ std::vector<Handle> apply_with(std::string_view fault, Adapter& native, Call cal
     std::fputs("\033[31mkernel 12 gave up\n", stderr);
     std::abort();
   }
-  if (fault == "wrong") call.op = "cos";
+  // At 0, cos has the value of exp and another slope, which would be a finding of its own.
+  if (fault == "wrong") call.op = call.op == "exp" ? "sin" : "cos";
   std::vector<Handle> results = native.apply(call);
   // These two are no bugs: one ulp less in an f32, and other strides.
   auto& y = std::any_cast<::strain::Tensor&>(results[0]);

@@ -230,7 +230,8 @@ TEST(Fill, GivesTheSameDataInEveryRelease) {
   }
   EXPECT_EQ(digests,
             "ints=3873309767 arange=1853750747 uniform=4188490327 normal=2478013068 "
-            "positive=935328909 nonzero=2944784005 wide=13106187 special=3299855761 ");
+            "positive=935328909 nonzero=2944784005 wide=13106187 special=3299855761 "
+            "clustered=466262367 edges=2486079227 ");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "fuzz/adapters/native/late_device.h"
 #include "strain/strain.h"
 
 namespace strain::fuzz {
@@ -239,15 +240,26 @@ class NativeAdapter final : public Adapter {
                          .refuses_out_with_grad = true,
                          .refuses_atomically = true,
                          .differentiates_partial_scatter = true,
-                         .has_usual_kinks = true},
+                         .has_usual_kinks = true,
+                         .converts_to_nearest = true},
             .gradients = true,
             .threads = threads_};
   }
 
   void configure(std::string_view key, std::string_view value) override {
-    if (key != "cpu") return Adapter::configure(key, value);
-    set_instruction_set(instruction_set_named(value));
-    choices_.append("+").append(to_string(instruction_set()));
+    if (key == "cpu") {
+      set_instruction_set(instruction_set_named(value));
+      choices_.append("+").append(to_string(instruction_set()));
+    } else if (key == "device") {
+      if (value != "simulated") {
+        throw Unsupported("native has no device '" + std::string(value) +
+                          "': it computes on cpu or simulated");
+      }
+      device_.emplace();
+      choices_.append("+").append(value);
+    } else {
+      Adapter::configure(key, value);
+    }
   }
 
   bool supports(std::string_view op, Form /*form*/) const override { return ops().contains(op); }
@@ -255,14 +267,19 @@ class NativeAdapter final : public Adapter {
   Handle wrap(const Buffer& buffer) override {
     const Layout& layout = buffer.layout;
     const engine::DType dtype = to_engine(layout.dtype);
-    const std::span memory(static_cast<std::byte*>(buffer.storage),
-                           buffer.elements * size_of(dtype));
-    const Tensor tensor = borrow(memory, dtype, layout.shape, layout.strides, layout.offset);
+    const engine::Buffer memory =
+        engine::Buffer::borrow(device_ ? LateDevice::kDevice : Device::cpu(), buffer.storage,
+                               buffer.elements * size_of(dtype));
+    const Tensor tensor = from_buffer(memory, dtype, layout.shape, layout.strides, layout.offset);
     return buffer.requires_grad ? set_requires_grad(tensor) : tensor;
   }
 
   std::vector<Handle> apply(const Call& call) override {
-    return ops().at(call.op)(In(call)).handles;
+    const In in(call);
+    std::vector<Handle> results;
+    run(device_ ? in.all() : std::vector<Tensor>(),
+        [&] { results = ops().at(call.op)(in).handles; });
+    return results;
   }
 
   Description describe(const Handle& handle) override {
@@ -283,15 +300,17 @@ class NativeAdapter final : public Adapter {
   }
 
   void backward(const Handle& root, const Handle* cotangent, bool retain_graph) override {
-    engine::backward(std::any_cast<const Tensor&>(root),
-                     cotangent == nullptr ? std::nullopt
-                                          : std::optional(std::any_cast<const Tensor&>(*cotangent)),
-                     retain_graph);
+    std::optional<Tensor> seed;
+    if (cotangent != nullptr) seed = std::any_cast<const Tensor&>(*cotangent);
+    run(seed ? std::vector{*seed} : std::vector<Tensor>(),
+        [&] { engine::backward(std::any_cast<const Tensor&>(root), seed, retain_graph); });
   }
 
   std::optional<Handle> grad(const Handle& leaf) override {
-    const std::optional<Tensor> gradient = engine::grad(std::any_cast<const Tensor&>(leaf));
-    return gradient ? std::optional<Handle>(clone(*gradient)) : std::nullopt;
+    std::optional<Tensor> gradient = engine::grad(std::any_cast<const Tensor&>(leaf));
+    if (!gradient) return std::nullopt;
+    run({}, [&] { gradient = clone(*gradient); });
+    return *gradient;
   }
 
   void set_threads(int count) override {
@@ -301,7 +320,12 @@ class NativeAdapter final : public Adapter {
   }
 
  private:
+  void run(const std::vector<Tensor>& operands, FunctionRef<void()> call) {
+    device_ ? device_->run(operands, call) : call();
+  }
+
   int threads_;
+  std::optional<LateDevice> device_;
   std::string choices_;
   std::int64_t usual_grain_ = grain_size();
 };

@@ -103,10 +103,17 @@ class Native final : public Backend {
     const Variable& tensor = step.results[0];
     const std::string pointer = buffer(step);
     code.include("<span>");
-    const std::string value = fmt::format(
-        "strain::borrow(std::as_writable_bytes(std::span({}, size_t({}))), {}, {}, {}, {})",
-        pointer, step.storage.size(), dtype_of(tensor.dtype), dims(tensor.shape),
-        dims(tensor.strides), tensor.offset);
+    const std::string layout =
+        fmt::format("{}, {}, {}", dims(tensor.shape), dims(tensor.strides), tensor.offset);
+    std::string value =
+        fmt::format("strain::borrow(std::as_writable_bytes(std::span({}, size_t({}))), {}, {})",
+                    pointer, step.storage.size(), dtype_of(tensor.dtype),
+                    is_on_device() ? fmt::format("{{{}}}, {{1}}", step.storage.size()) : layout);
+    if (is_on_device()) {
+      value = fmt::format(
+          "strain::detach(strain::as_strided(strain::to({}, strain::Device::simulated()), {}))",
+          value, layout);
+    }
     assign(tensor.id, tensor.requires_grad ? "strain::set_requires_grad(" + value + ")" : value);
   }
 
@@ -169,7 +176,14 @@ class Native final : public Backend {
     return pieces_.empty() ? Backend::result_count() : pieces_ + ".size()";
   }
 
+  std::string stored(const Variable& tensor, std::int64_t position, std::int64_t count) override {
+    if (is_on_device()) throw CannotExport("a reproducer cannot watch the memory of a device");
+    return Backend::stored(tensor, position, count);
+  }
+
  private:
+  bool is_on_device() const { return !script.flag("device").empty(); }
+
   static std::string vector_of(std::string_view dims) {
     return fmt::format("std::vector<int64_t>({0}.begin(), {0}.end())", dims);
   }

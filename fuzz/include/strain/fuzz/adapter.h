@@ -130,6 +130,8 @@ struct Contract {
   /// none at 0, `clamp` passes it at a bound, and the first maximum of a window takes it. Otherwise
   /// any slope between the two sides passes.
   bool has_usual_kinks = false;
+  /// `to` and `copy` give the nearest float, rounding once. Otherwise either neighbour passes.
+  bool converts_to_nearest = false;
 };
 
 struct EngineInfo {
