@@ -12,8 +12,10 @@ const char* __asan_default_options() {
 
 const char* __ubsan_default_options() { return "print_stacktrace=1:report_error_type=1"; }
 
-// The pool starts new threads in a forked child, which TSan refuses by default.
+// The pool starts new threads in a forked child, which TSan refuses by default. Under libFuzzer
+// the report of a crash is made in a signal handler, and a report of that would cut it short.
 const char* __tsan_default_options() {
-  return "halt_on_error=1:allocator_may_return_null=1:second_deadlock_stack=1:die_after_fork=0";
+  return "halt_on_error=1:allocator_may_return_null=1:second_deadlock_stack=1:die_after_fork=0:"
+         "report_signal_unsafe=0";
 }
 }

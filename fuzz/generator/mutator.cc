@@ -74,6 +74,24 @@ void overwrite_recorded(Builder& builder) {
   }
 }
 
+/// Runs backward with a cotangent in the engine's own memory, and then writes to that. No gradient
+/// may change with it.
+void reuse_cotangent(Builder& builder) {
+  const std::string root = builder.names().empty() ? "" : builder.names().back();
+  const Tensor* tensor = builder.scope().find(root);
+  if (tensor == nullptr || !tensor->requires_grad()) return;
+  Instruction data{.op = "tensor"};
+  data.set("dtype", std::string(name_of(tensor->dtype)));
+  data.set("shape", list_of(tensor->shape));
+  builder.theme().draw_data(builder.random(), tensor->dtype, tensor->count(), data);
+  const Instruction* line = builder.add(std::move(data));
+  if (line != nullptr) line = builder.add({.op = "clone", .operands = line->results});
+  if (line == nullptr) return;
+  const std::string cotangent = line->results[0];
+  if (builder.add({.op = "backward", .operands = {root, cotangent}}) != nullptr)
+    propose(builder, *find_op("fill"), false, cotangent);
+}
+
 void add_lines(Builder& builder, std::int64_t lines) {
   // Twins are for the passes of a compiler, which an eager engine does not have.
   const int twin_chance = builder.vocabulary().engine().runs_whole ? 8 : 1;
@@ -86,6 +104,7 @@ void add_lines(Builder& builder, std::int64_t lines) {
 /// Ends the program with a backward and the leaves' gradients, if it has a graph.
 Program finish(Builder& builder) {
   if (builder.awaits_backward() && builder.random().percent(15)) overwrite_recorded(builder);
+  if (builder.awaits_backward() && builder.random().percent(8)) reuse_cotangent(builder);
   if (builder.awaits_backward()) propose(builder, *find_op("backward"));
   const Program& program = builder.program();
   if (std::any_of(program.begin(), program.end(),

@@ -118,11 +118,16 @@ void Proposal::spoil_destination(const Plan& plan) {
     return;
   }
   Shape shape = plan.results[0].shape;
-  const std::int64_t how = between(0, 3);
+  const std::int64_t how = between(0, 5);
   if (how == 0) shape.empty() ? shape.push_back(2) : void(++random().among(shape));
   Instruction tensor =
       declaration(shape, how == 1 ? random().among(kDTypes) : plan.results[0].dtype, false);
-  if (how > 1) set_placement({Ints(shape.size(), how - 2)}, shape, tensor);
+  if (how > 1) {
+    Ints strides = how > 3 ? contiguous_strides(shape) : Ints(shape.size(), how - 2);
+    // The least overlap that there can be is of one element, between two steps of a dim.
+    if (how > 3 && !strides.empty()) --*std::ranges::max_element(strides);
+    set_placement({strides}, shape, tensor);
+  }
   tensor.set("value", std::int64_t{1});
   line_.out = declare(std::move(tensor));
 }

@@ -167,9 +167,14 @@ Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {
     placement.strides[dim] = shape[dim] == 1 && random.percent(40) ? random.between(0, 9) : stride;
     stride *= std::max<std::int64_t>(shape[dim], 1);
   }
-  if (may_overlap && random.percent(18))
-    random.among(placement.strides) = random.percent(75) ? 0 : 1;
+  if (may_overlap && random.percent(20)) make_overlap(random, placement.strides);
   return placement;
+}
+
+void make_overlap(Random& random, Ints& strides) {
+  if (strides.empty()) return;
+  std::int64_t& stride = random.among(strides);
+  stride = random.pick<std::int64_t>({0, 0, 0, 1, std::max<std::int64_t>(stride - 1, 0)});
 }
 
 void set_placement(const Placement& placement, const Shape& shape, Instruction& tensor) {

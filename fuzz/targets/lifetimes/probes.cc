@@ -148,6 +148,35 @@ void raw_driver(Probe& probe) {
   probe.require(driver->allocate(64) != nullptr, "freed memory does not come back");
 }
 
+/// Cuts, frees and joins far more blocks than a script has lines for. Sizes are a few of the
+/// allocator's steps apart, so that a freed block is often a little too large or too small.
+void churn(Probe& probe) {
+  constexpr std::size_t kCapacity = 64 << 20;
+  const DriverScope scope(kFirst, make_simulated_driver(kCapacity));
+  const std::int64_t least = std::array{1, 1, 1, (1 << 20) - 1024}[probe.choose(4)];
+  {
+    std::array<Buffer, 6> slots;
+    for (int step = 0; step < 40; ++step) {
+      Buffer& slot = slots[probe.choose(slots.size())];
+      slot = {};
+      if (probe.choose(4) == 0) continue;
+      const Buffer fresh = Buffer::allocate(kFirst, least + 256 * probe.choose(12));
+      for (const Buffer& other : slots) {
+        const std::less_equal<> up_to;
+        probe.require(up_to(other.data() + other.size(), fresh.data()) ||
+                          up_to(fresh.data() + fresh.size(), other.data()),
+                      "new memory overlaps live memory", "wrong-lifetime");
+      }
+      slot = fresh;
+    }
+  }
+  // This fits only once every segment has been given up.
+  if (probe.choose(8) == 0) Buffer::allocate(kFirst, kCapacity - (1 << 20));
+  empty_cache(kFirst);
+  probe.require(memory_stats(kFirst) == MemoryStats(), "an empty segment stayed cached",
+                "wrong-lifetime");
+}
+
 /// Like a GPU's driver, it only holds and copies memory.
 class CopyingDriver final : public Driver {
  public:
@@ -182,7 +211,8 @@ std::span<const Probe::Kind> device_probes() {
                                            {"bad_requests", bad_requests},
                                            {"replaced_driver", replaced_driver},
                                            {"raw_driver", raw_driver},
-                                           {"no_kernels", no_kernels}};
+                                           {"no_kernels", no_kernels},
+                                           {"churn", churn}};
   return kKinds;
 }
 
