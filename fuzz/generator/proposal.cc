@@ -90,7 +90,8 @@ std::string Proposal::fresh(const Shape& shape, DType dtype) {
   const bool is_leaf =
       theme.gradients && is_floating(dtype) && op_.role == Role::compute && percent(75);
   Instruction tensor = declaration(shape, dtype, !is_leaf);
-  theme.draw_data(random(), dtype, count(shape), tensor);
+  const bool at_edges = op_.rounds && theme.scale != Scale::plain && percent(40);
+  theme.draw_data(random(), dtype, count(shape), tensor, at_edges ? "edges" : "");
   if (is_leaf) tensor.set("requires_grad", true);
   return declare(std::move(tensor));
 }

@@ -26,6 +26,14 @@ Scalar scalar_of(Real value, DType dtype) {
   return static_cast<std::int64_t>(value);
 }
 
+std::string_view draw_fill(Random& random, bool wild) {
+  if (wild) return random.percent(12) ? "edges" : random.pick({"special", "special", "wide"});
+  if (random.percent(4)) return "clustered";
+  // Small integers come most often, since sums of them are exact in any order.
+  return random.pick({"ints", "ints", "ints", "ints", "arange", "uniform", "normal", "positive",
+                      "positive", "nonzero"});
+}
+
 }  // namespace
 
 Theme Theme::draw(Random& random, bool engine_has_gradients) {
@@ -102,23 +110,17 @@ std::int64_t Theme::max_work() const {
                                      4000}[static_cast<std::size_t>(scale)];
 }
 
-void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor) const {
+void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor,
+                      std::string_view fill) const {
   for (const char* key : kDataKeys) tensor.erase(key);
-  const bool wild = random.percent(wildness);
+  const bool wild = !fill.empty() || random.percent(wildness);
   if (elements == 0) return;
-  if (random.percent(wild || scale == Scale::large ? 20 : 5)) {
+  if (fill.empty() && random.percent(wild || scale == Scale::large ? 20 : 5)) {
     return tensor.set("value",
                       value_of(wild ? draw_scalar(random, of)
                                     : scalar_of(static_cast<Real>(random.between(1, 3)), of)));
   }
-  // Small integers come most often, since sums of them are exact in any order.
-  const std::string_view fill =
-      wild ? random.pick<std::string_view>(
-                 {"special", "special", "special", "special", "wide", "wide", "edges"})
-      : random.percent(4)
-          ? "clustered"
-          : random.pick<std::string_view>({"ints", "ints", "ints", "ints", "arange", "uniform",
-                                           "normal", "positive", "positive", "nonzero"});
+  if (fill.empty()) fill = draw_fill(random, wild);
   if (elements <= 4 && (wild || fill == "ints")) {
     // A reader of a finding then sees the values.
     List values;

@@ -40,8 +40,9 @@ struct Theme {
   /// For the whole program, in the units of kMaxWork.
   std::int64_t max_work() const;
 
-  /// Gives a `tensor` line new data.
-  void draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor) const;
+  /// Gives a `tensor` line new data: of `fill`, if that is not empty.
+  void draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor,
+                 std::string_view fill = {}) const;
 };
 
 /// A value that `dtype` holds, often an awkward one.

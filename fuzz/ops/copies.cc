@@ -168,7 +168,8 @@ std::vector<Op> copy_ops() {
              d.shaped(d.narrower(x.shape), d.percent(60) ? x.dtype : d.random().among(kDTypes));
            },
        .signed_zero = true,
-       .elementwise = true},
+       .elementwise = true,
+       .rounds = true},
       {.name = "fill",
        .parameters = {required("value", Type::number)},
        .forms = kOnlyInPlace,
@@ -197,7 +198,8 @@ std::vector<Op> copy_ops() {
              d.any();
              d.set("dtype", std::string(name_of(d.random().among(kDTypes))));
            },
-       .signed_zero = true},
+       .signed_zero = true,
+       .rounds = true},
       {.name = "cat",
        .max_operands = Op::kMany,
        .parameters = {with_default("dim", Type::integer, 0)},

@@ -124,6 +124,8 @@ struct Op {
   /// Its second operand holds indices, or its last one divisors: data that can make it illegal.
   bool indexes = false;
   bool divides = false;
+  /// It rounds to whole numbers or to another dtype, so values beside a tie or a limit matter.
+  bool rounds = false;
 
   // Filled in by the table.
   Attributes defaults = {};

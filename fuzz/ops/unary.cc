@@ -37,9 +37,14 @@ Op function(std::string_view name, const Function& f) {
   return floating(name, [&f](const Math& m, const Number& x) { return m.apply(f, x); });
 }
 
+Op rounding(std::string_view name, const Step& step) {
+  Op op = unary(name, kNumbers, true, step);
+  op.rounds = true;
+  return op;
+}
+
 Op rounding(std::string_view name, Real (*f)(Real)) {
-  return unary(name, kNumbers, true,
-               [f](const Math& m, const Number& x) { return m.stairs(f, x); });
+  return rounding(name, [f](const Math& m, const Number& x) { return m.stairs(f, x); });
 }
 
 Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
@@ -109,12 +114,12 @@ std::vector<Op> unary_ops() {
       function("erf", kErf),
       rounding("floor", [](Real x) { return std::floor(x); }),
       rounding("ceil", [](Real x) { return std::ceil(x); }),
-      unary("round", kNumbers, true,
-            [](const Math& m, const Number& x) {
-              if (m.contract().rounds_ties_away)
-                return m.stairs([](Real y) { return std::round(y); }, x);
-              return m.stairs([](Real y) { return std::nearbyint(y); }, x);
-            }),
+      rounding("round",
+               [](const Math& m, const Number& x) {
+                 if (m.contract().rounds_ties_away)
+                   return m.stairs([](Real y) { return std::round(y); }, x);
+                 return m.stairs([](Real y) { return std::nearbyint(y); }, x);
+               }),
   };
 }
 
