@@ -82,6 +82,11 @@ class Programs final : public Target {
 
   std::optional<std::string> mutate(std::string_view input, Random& random) override {
     const OwnHeap own_heap;
+    // A child mostly runs its parent's lines again, so early on a new program finds more. This is
+    // the count of programs at which the two are equally likely.
+    constexpr std::int64_t kYouth = 40'000;
+    if (random.below(kYouth + static_cast<std::int64_t>(host_.status.programs.get())) < kYouth)
+      return print_program(generate(vocabulary_, random));
     return print_program(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
 
