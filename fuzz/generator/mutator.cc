@@ -271,10 +271,14 @@ void change_layouts(Parent& parent, Builder& builder) {
   Copier(builder).copy(parent.lines);
 }
 
+bool holds_indices(const Arguments& tensor) {
+  return tensor.has("high") && !is_floating(tensor.dtype("dtype"));
+}
+
 void redraw_data(const Theme& theme, Random& random, Instruction& tensor) {
   const Arguments args = arguments_of(tensor);
   // Indices stay in range.
-  if (args.has("high")) return tensor.set("seed", random.below(1000));
+  if (holds_indices(args)) return tensor.set("seed", random.below(1000));
   theme.draw_data(random, args.dtype("dtype"), count(args.ints("shape")), tensor);
 }
 
@@ -292,10 +296,11 @@ void change_dtype(Parent& parent, Builder& builder) {
   for (const std::size_t at : parent.tensors) {
     Instruction& tensor = parent.lines[at];
     if (arguments_of(tensor).dtype("dtype") != parent.theme.dtype ||
-        arguments_of(tensor).has("high"))
+        holds_indices(arguments_of(tensor)))
       continue;
     tensor.set("dtype", std::string(name_of(to)));
     if (!is_floating(to)) tensor.erase("requires_grad");
+    if (to == DType::boolean) tensor.erase("high");
     if (!arguments_of(tensor).has("fill")) redraw_data(parent.theme, random, tensor);
   }
   Copier(builder).copy(parent.lines);

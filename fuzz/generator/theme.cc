@@ -120,6 +120,13 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
                       value_of(wild ? draw_scalar(random, of)
                                     : scalar_of(static_cast<Real>(random.between(1, 3)), of)));
   }
+  if (!wild && scale == Scale::large && is_floating(of) && random.percent(50)) {
+    // A long sum is judged exactly if its terms are whole. With no signs, its parts also outgrow a
+    // short dtype.
+    tensor.set("fill", "ints");
+    tensor.set("high", random.between(2, 4));
+    return tensor.set("seed", random.below(1000));
+  }
   if (fill.empty()) fill = draw_fill(random, wild);
   if (elements <= 4 && (wild || fill == "ints")) {
     // A reader of a finding then sees the values.

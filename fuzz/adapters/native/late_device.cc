@@ -85,6 +85,28 @@ std::span<std::byte> memory_of(const ::strain::Tensor& tensor) {
           static_cast<std::size_t>(elements * size_of(tensor.dtype()))};
 }
 
+/// What a stretch of memory held before it was spoiled.
+struct Saved {
+  std::span<std::byte> memory;
+  std::vector<std::byte> bytes;
+
+  Buffer buffer() const {
+    return Buffer::borrow(LateDevice::kDevice, memory.data(), memory.size());
+  }
+  void restore() const { std::ranges::copy(bytes, memory.begin()); }
+};
+
+/// Tensors may overlap, so none is spoiled until all are saved.
+std::vector<Saved> spoil(const std::vector<::strain::Tensor>& tensors) {
+  std::vector<Saved> all;
+  for (const ::strain::Tensor& tensor : tensors) {
+    const std::span memory = memory_of(tensor);
+    if (!memory.empty()) all.push_back({memory, {memory.begin(), memory.end()}});
+  }
+  for (const Saved& saved : all) std::ranges::fill(saved.memory, std::byte{0xFF});
+  return all;
+}
+
 }  // namespace
 
 LateDevice::LateDevice()
@@ -92,25 +114,23 @@ LateDevice::LateDevice()
       writers_{Stream(kDevice), Stream(kDevice), Stream(kDevice), Stream(kDevice)} {}
 
 void LateDevice::run(const std::vector<::strain::Tensor>& operands, FunctionRef<void()> call) {
-  for (std::size_t k = 0; k < operands.size(); ++k) {
-    const std::span memory = memory_of(operands[k]);
-    if (memory.empty()) continue;
-    writers_[k % writers_.size()].launch(
-        "write an operand", {}, {Buffer::borrow(kDevice, memory.data(), memory.size())},
-        [memory, held = std::vector(memory.begin(), memory.end())] {
-          std::ranges::copy(held, memory.begin());
-        });
+  const std::vector<Saved> before = spoil(operands);
+  for (std::size_t k = 0; k < before.size(); ++k) {
+    writers_[k % writers_.size()].launch("write an operand", {}, {before[k].buffer()},
+                                         [&saved = before[k]] { saved.restore(); });
   }
-  // Operands may overlap, so none is spoiled until all are saved.
-  for (const ::strain::Tensor& operand : operands)
-    std::ranges::fill(memory_of(operand), std::byte{0xFF});
   try {
     call();
+    for (const Saved& saved : before)
+      writers_[0].launch("reuse an operand", {}, {saved.buffer()}, [] {}).synchronize();
   } catch (...) {
     synchronize(kDevice);
     throw;
   }
+  // Those writes have waited for every read, so the work that is left must not need the operands.
+  const std::vector<Saved> after = spoil(operands);
   synchronize(kDevice);
+  for (const Saved& saved : after) saved.restore();
 }
 
 }  // namespace strain::fuzz

@@ -19,8 +19,8 @@ class LateDevice {
 
   LateDevice();
 
-  /// Makes `call` while other streams have yet to write `operands`, and waits for all the work. A
-  /// kernel that does not name an operand to its stream then reads all ones, which is NaN.
+  /// Makes `call` between two writes of `operands` on other streams, and waits for all the work. A
+  /// kernel that is not ordered after the first and before the second reads all ones, which is NaN.
   void run(const std::vector<::strain::Tensor>& operands, FunctionRef<void()> call);
 
  private:
