@@ -55,7 +55,8 @@ strain_planted(schedules address ${repro}/nil-gradient/race-behind-null-check.pa
 strain_planted(schedules thread planted/unguarded-counter.patch "ThreadSanitizer: data race")
 strain_planted(lifetimes address ${repro}/freed-device-buffer/unchecked-free.patch
                "pointer was not refused")
-strain_planted(lifetimes address planted/unordered-streams.patch "does not hold what was written")
+strain_planted(lifetimes address planted/unordered-streams.patch
+               "does not hold what was written|a wait returns before the work has ended")
 strain_planted(layers address planted/leaky-causal-mask.patch "of MultiheadAttention is wrong")
 strain_planted(parsers address planted/unchecked-header-length.patch "heap-buffer-overflow")
 

@@ -115,19 +115,22 @@ LateDevice::LateDevice()
 
 void LateDevice::run(const std::vector<::strain::Tensor>& operands, FunctionRef<void()> call) {
   const std::vector<Saved> before = spoil(operands);
-  for (std::size_t k = 0; k < before.size(); ++k) {
-    writers_[k % writers_.size()].launch("write an operand", {}, {before[k].buffer()},
-                                         [&saved = before[k]] { saved.restore(); });
+  std::vector<Buffer> buffers;
+  for (const Saved& saved : before) {
+    const Stream& writer = writers_[buffers.size() % writers_.size()];
+    writer.launch("write an operand", {}, {buffers.emplace_back(saved.buffer())},
+                  [&saved] { saved.restore(); });
   }
   try {
     call();
-    for (const Saved& saved : before)
-      writers_[0].launch("reuse an operand", {}, {saved.buffer()}, [] {}).synchronize();
+    // One write of them all waits for the default stream first, and so runs the kernels before any
+    // write that they have not asked for.
+    reuser_.launch("reuse the operands", {}, std::move(buffers), [] {}).synchronize();
   } catch (...) {
     synchronize(kDevice);
     throw;
   }
-  // Those writes have waited for every read, so the work that is left must not need the operands.
+  // That write has waited for every read, so the work that is left must not need the operands.
   const std::vector<Saved> after = spoil(operands);
   synchronize(kDevice);
   for (const Saved& saved : after) saved.restore();

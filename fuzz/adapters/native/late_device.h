@@ -27,6 +27,7 @@ class LateDevice {
   DriverScope scope_;
   /// With one alone, the wait for a later operand would be a wait for the earlier ones too.
   std::array<Stream, 4> writers_;
+  Stream reuser_{kDevice};
 };
 
 }  // namespace strain::fuzz
