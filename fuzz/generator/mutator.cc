@@ -45,6 +45,9 @@ const Op& draw_op(Builder& builder) {
   if (!builder.names().empty() && random.percent(4)) {
     return *find_op(theme.gradients && random.percent(60) ? "backward" : "drop");
   }
+  // Of the ops that accumulate, these are the cheapest to model at length, and are judged exactly.
+  if (theme.scale == Scale::large && random.percent(20))
+    return *find_op(random.pick({"sum", "mean"}));
   const std::vector<const Op*>& ops = builder.vocabulary().ops();
   const Op* op = &draw_free_op(builder, random.percent(50) ? 2 : 1);
   if (theme.family && random.percent(75)) {

@@ -176,14 +176,12 @@ Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {
     placement.strides[dim] = shape[dim] == 1 && random.percent(40) ? random.between(0, 9) : stride;
     stride *= std::max<std::int64_t>(shape[dim], 1);
   }
-  if (may_overlap && random.percent(20)) make_overlap(random, placement.strides);
+  if (may_overlap && random.percent(20)) {
+    // With a stride that is one less, a dim just reaches into those inside it.
+    std::int64_t& lowered = random.among(placement.strides);
+    lowered = random.pick<std::int64_t>({0, 0, 0, 1, std::max<std::int64_t>(lowered - 1, 0)});
+  }
   return placement;
-}
-
-void make_overlap(Random& random, Ints& strides) {
-  if (strides.empty()) return;
-  std::int64_t& stride = random.among(strides);
-  stride = random.pick<std::int64_t>({0, 0, 0, 1, std::max<std::int64_t>(stride - 1, 0)});
 }
 
 void set_placement(const Placement& placement, const Shape& shape, Instruction& tensor) {

@@ -55,8 +55,6 @@ struct Placement {
 
 /// Contiguous, permuted, gapped or offset, and if it `may_overlap`, expanded or overlapping too.
 Placement draw_placement(Random& random, const Shape& shape, bool may_overlap);
-/// Lowers one stride: to 0, to 1, or by one, so that a dim just reaches into those inside it.
-void make_overlap(Random& random, Ints& strides);
 /// Writes it into a `tensor` line, leaving out what is the default.
 void set_placement(const Placement& placement, const Shape& shape, Instruction& tensor);
 
