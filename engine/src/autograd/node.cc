@@ -75,15 +75,15 @@ Saved::Saved(const Tensor& tensor)
     : tensor_(alias(tensor, tensor.impl().layout)), version_(tensor.impl().storage->version()) {}
 
 const Tensor& Saved::get() const {
-  if (tensor_.value().version() != version_) {
+  if (tensor_.version() != version_) {
     throw AutogradError(
         "backward", "a tensor that a gradient needs was overwritten",
-        {{"tensor", describe(*tensor_)},
-         {"saved by", to_string(tensor_->layout_origin())},
-         {"written by", to_string(tensor_->impl().storage->last_write())},
+        {{"tensor", describe(tensor_)},
+         {"saved by", to_string(tensor_.layout_origin())},
+         {"written by", to_string(tensor_.impl().storage->last_write())},
          {"fix", "write to a clone, or use the form of that op that gives a new tensor"}});
   }
-  return *tensor_;
+  return tensor_;
 }
 
 }  // namespace strain::detail

@@ -103,7 +103,7 @@ class Saved {
   const Tensor& get() const;
 
  private:
-  std::optional<Tensor> tensor_;
+  Tensor tensor_{nullptr};  // Smaller than an optional, and a long graph holds many.
   std::uint64_t version_ = 0;
 };
 

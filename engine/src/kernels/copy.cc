@@ -3,6 +3,7 @@
 #include "kernels/convert.h"
 #include "kernels/launch.h"
 #include "kernels/loop.h"
+#include "kernels/turned.h"
 #include "strain/memory/stream.h"
 #include "tensor/refuse.h"
 #include "tensor/storage.h"
@@ -10,22 +11,11 @@
 namespace strain::detail {
 namespace {
 
-/// Goes by way of a buffer, so that the source is read and the destination written a whole line at
-/// a time. Lines that lie a power of two apart would evict each other before their next use.
-void copy_tile(const Loop::Tile& tile, DType from, DType to) {
-  constexpr std::int64_t kColumnBytes = Loop::Tile::kSide * sizeof(double) + 64;
-  alignas(64) std::byte columns[Loop::Tile::kSide * kColumnBytes];
-  const Loop::Row& row = tile.first;
-  const std::int64_t item = size_of(to);
-  const std::int64_t pitch = Loop::Tile::kSide * item + 64;
-  const Converter read = converter(from, to);
-  const Converter write = converter(to, to);
-  for (std::int64_t c = 0; c < row.count; ++c) {
-    read(columns + c * pitch, item, row.data[1] + c * row.step[1], tile.row_step[1], tile.rows);
-  }
-  for (std::int64_t r = 0; r < tile.rows; ++r) {
-    write(row.data[0] + r * tile.row_step[0], row.step[0], columns + r * item, pitch, row.count);
-  }
+void copy_tile(Loop::Tile tile, DType from, DType to) {
+  const Turned source(tile, 1, from, to);
+  tile.for_each_row([write = converter(to, to)](const Loop::Row& row) {
+    write(row.data[0], row.step[0], row.data[1], row.step[1], row.count);
+  });
 }
 
 void launch_copy(const Tensor& out, const Tensor& source, const Loop::Array& array) {

@@ -16,11 +16,14 @@ inline constexpr auto kPlus = [](auto a, auto b) STRAIN_INLINE { return a + b; }
 inline constexpr auto kTimes = [](auto a, auto b) STRAIN_INLINE { return a * b; };
 // NOLINTNEXTLINE(misc-redundant-expression): unlike std::isnan, this takes integers and Vectors.
 inline constexpr auto kIsNan = [](auto a) STRAIN_INLINE { return a != a; };
-// A NaN wins a maximum or minimum.
-inline constexpr auto kLarger = [](auto a, auto b)
-                                    STRAIN_INLINE { return a > b || kIsNan(a) ? a : b; };
-inline constexpr auto kSmaller = [](auto a, auto b)
-                                     STRAIN_INLINE { return a < b || kIsNan(a) ? a : b; };
+// A NaN wins a maximum or minimum. The inner choice is one instruction, and is all that waits for
+// b.
+inline constexpr auto kLarger = [](auto a, auto b) STRAIN_INLINE {
+  return kIsNan(a) ? a : a > b ? a : b;
+};
+inline constexpr auto kSmaller = [](auto a, auto b) STRAIN_INLINE {
+  return kIsNan(a) ? a : a < b ? a : b;
+};
 inline constexpr auto kItself = [](auto a) STRAIN_INLINE { return a; };
 
 /// The type in which T's sums and products wrap.
@@ -49,7 +52,7 @@ STRAIN_INLINE inline Acc fold_in_lanes(const T* in, std::int64_t count, Fold fol
   for (int v = 0; v < kVectors; ++v) totals[v] = terms_at(0, v);
   for (std::int64_t i = Totals; i < count; i += Totals) {
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) totals[v] = fold(totals[v], terms_at(i, v));
+    for (int v = 0; v < kVectors; ++v) totals[v] = fold(terms_at(i, v), totals[v]);
     prefetch_after(in + i);
     prefetch_after(in + i + Totals / 2);
   }

@@ -2,8 +2,8 @@
 
 // Elementary functions. The C library's take one element at a time, so those for f32 are written
 // here with no branch and no table, which lets the compiler vectorise a loop over them. Each is
-// within 2 ulps. The polynomials in f32 are minimax fits, on the ranges named beside them, and
-// those in f64 are Taylor series.
+// within 2 ulps, unless it says otherwise. The polynomials in f32 are minimax fits, on the ranges
+// named beside them, and those in f64 are Taylor series.
 
 #include <bit>
 #include <cmath>
@@ -160,33 +160,33 @@ STRAIN_INLINE inline float pow(float x, float y) {
   return is_fraction && x < 0 && x > -kInfinity ? kNan : with_sign;
 }
 
-/// For x within 1 of zero.
-STRAIN_INLINE inline float erf_near_zero(float x) {
-  return x * polynomial(x * x, 0.128379121F, -0.37612325F, 0.112801798F, -0.0267113112F,
-                        0.00491755083F, -0.00056314189F) +
-         x;
-}
-
-/// For x of at least 1. The fit ends at 10.2, where the result is zero in f32.
-STRAIN_INLINE inline float erfc_of_large(float x) {
-  const float t = 1 / (1 + x);
-  return decay(-x * x, t * polynomial(t, 0.564157128F, 0.56549871F, 0.260565162F, -0.0949466899F,
-                                      -1.62761629F, 2.34029388F, -1.05091333F));
-}
-
 STRAIN_INLINE inline float erf(float x) {
-  const float near = erf_near_zero(x);
-  const float far = std::copysign(1 - erfc_of_large(std::abs(x)), x);
-  return std::abs(x) < 1 ? near : far;
+  // For x within 1 of zero.
+  const float near = x * polynomial(x * x, 0.128379121F, -0.37612325F, 0.112801798F, -0.0267113112F,
+                                    0.00491755083F, -0.00056314189F) +
+                     x;
+  // For the rest. The fit ends at 10.2, where it is zero in f32.
+  const float t = 1 / (1 + std::abs(x));
+  const float complement =
+      decay(-x * x, t * polynomial(t, 0.564157128F, 0.56549871F, 0.260565162F, -0.0949466899F,
+                                   -1.62761629F, 2.34029388F, -1.05091333F));
+  return std::abs(x) < 1 ? near : std::copysign(1 - complement, x);
 }
 
-/// The standard normal distribution's, which keeps its precision far below zero.
-STRAIN_INLINE inline float normal_cdf(float x) {
-  const float z = x * (1 / std::numbers::sqrt2_v<float>);
-  const float near = erf_near_zero(z) + 1;
-  const float tail = erfc_of_large(std::abs(z));
-  const float far = z < 0 ? tail : 2 - tail;
-  return 0.5F * (std::abs(z) < 1 ? near : far);
+/// factor times the standard normal distribution function, as factor / (1 + e^-logit). Unlike
+/// 1 + erf, that needs no second form below zero: it is within 2 ulps at -1, and has 14 bits at
+/// -13.
+STRAIN_INLINE inline float normal_cdf(float x, float factor = 1) {
+  // The ends of the fit. The divisor has just overflowed at the first, and is one at the second.
+  const float y = at_most(6, at_least(-13.07F, x));
+  const float s = y * y;
+  const float bend = polynomial(s, 0.0726709984F, 0.0119418888F, 0.001035886F, 4.85809753e-05F,
+                                6.76168238e-07F, 1.47517504e-09F) /
+                     polynomial(s, 1.0F, 0.165338493F, 0.0158638059F, 0.000841325396F,
+                                1.83285715e-05F, 9.29605779e-08F, 4.51413926e-11F);
+  const Exponential e(y * (-1.59576912F - s * bend));
+  const float half = Exponential::power_of_two(e.n - 1);
+  return factor / (2 * (half * e.rest + (half + 0.5F)));
 }
 
 /// Beyond this, `sin_of_moderate` would need more bits of pi.
@@ -217,7 +217,9 @@ inline double tanh(double x) { return std::tanh(x); }
 inline double log(double x) { return std::log(x); }
 inline double log1p(double x) { return std::log1p(x); }
 inline double erf(double x) { return std::erf(x); }
-inline double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
+inline double normal_cdf(double x, double factor = 1) {
+  return factor * (std::erfc(-x / std::numbers::sqrt2) / 2);
+}
 
 template <class T>
 STRAIN_INLINE inline T logistic(T x) {

@@ -180,19 +180,22 @@ STRAIN_INLINE inline void dots(Matrix<T> out, Matrix<T> left, Matrix<T> right, s
 
 template <class T>
 void multiply_by_dots(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right) {
-  vectorised([&]<int Bytes>(Width<Bytes>) STRAIN_INLINE {
-    for (std::int64_t r = 0; r < out.rows; ++r) {
-      std::int64_t c = 0;
-      for (; c + 4 <= out.columns; c += 4) dots<4, Bytes>(out, left, right, r, c);
-      for (; c < out.columns; ++c) dots<1, Bytes>(out, left, right, r, c);
-    }
-  });
+  vectorised(
+      [&]<int Bytes>(Width<Bytes>) STRAIN_INLINE {
+        for (std::int64_t r = 0; r < out.rows; ++r) {
+          std::int64_t c = 0;
+          for (; c + 4 <= out.columns; c += 4) dots<4, Bytes>(out, left, right, r, c);
+          for (; c < out.columns; ++c) dots<1, Bytes>(out, left, right, r, c);
+        }
+      },
+      left.columns * sizeof(T) < 64);
 }
 
 template <class T>
 void multiply_by_tiles(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right) {
   vectorised([&]<int Bytes>(Width<Bytes>)
-                 STRAIN_INLINE { Tiles<T, Bytes>::multiply(out, left, right); });
+                 STRAIN_INLINE { Tiles<T, Bytes>::multiply(out, left, right); },
+             out.columns * sizeof(T) < 64);
 }
 
 void multiply_integers(const Matrix<std::int64_t>& out, const Matrix<std::int64_t>& left,

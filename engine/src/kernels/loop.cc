@@ -8,6 +8,19 @@
 #include "tensor/storage.h"
 
 namespace strain::detail {
+namespace {
+
+/// For an array's steps along a row, and from one row to the next.
+bool crosses(std::int64_t along, std::int64_t across) {
+  constexpr std::int64_t kLine = 64;
+  return std::abs(along) >= kLine && across != 0 && std::abs(across) <= kLine / 4;
+}
+
+}  // namespace
+
+bool Loop::Tile::is_crossed(std::size_t array) const {
+  return crosses(first.step[array], row_step[array]);
+}
 
 Loop::Array::Array(const Tensor& tensor)
     : Array(bytes_of(tensor), tensor.dtype(), tensor.impl().layout) {}
@@ -50,12 +63,9 @@ Loop::Loop(const Dims& shape, std::span<const Array> arrays) {
 }
 
 void Loop::find_crossing(std::size_t arrays) {
-  constexpr std::int64_t kLine = 64;
   for (std::size_t a = 1; a < arrays; ++a) {
-    if (std::abs(axes_[0].step[a]) < kLine) continue;
     for (std::size_t d = 1; d < rank_; ++d) {
-      const std::int64_t step = std::abs(axes_[d].step[a]);
-      if (step > 0 && step <= kLine / 4 && axes_[d].size >= 4) crossing_ = d;
+      if (crosses(axes_[0].step[a], axes_[d].step[a]) && axes_[d].size >= 4) crossing_ = d;
     }
   }
 }
@@ -67,14 +77,7 @@ Loop::Loop(const Loop& other)
 
 void Loop::parallel(FunctionRef<void(const Row&)> body) const {
   if (!is_crossed()) return parallel(1, body);
-  parallel_tiles([&](const Tile& tile) {
-    Row row = tile.first;
-    for (std::int64_t r = 0; r < tile.rows; ++r) {
-      for (std::size_t a = 0; a < kMaxArrays; ++a)
-        row.data[a] = tile.first.data[a] + r * tile.row_step[a];
-      body(row);
-    }
-  });
+  parallel_tiles([&](const Tile& tile) { tile.for_each_row(body); });
 }
 
 void Loop::parallel(std::int64_t cost, FunctionRef<void(const Row&)> body) const {

@@ -44,6 +44,18 @@ class Loop {
     Row first;
     std::array<std::int64_t, kMaxArrays> row_step;
     std::int64_t rows;
+
+    /// Whether that array is one that lies across the rows.
+    bool is_crossed(std::size_t array) const;
+
+    template <class Body>
+    void for_each_row(const Body& body) const {
+      Row row = first;
+      for (std::int64_t r = 0; r < rows; ++r) {
+        for (std::size_t a = 0; a < kMaxArrays; ++a) row.data[a] = first.data[a] + r * row_step[a];
+        body(row);
+      }
+    }
   };
 
   Loop(const Dims& shape, std::span<const Array> arrays);

@@ -7,6 +7,7 @@
 #include "kernels/launch.h"
 #include "kernels/loop.h"
 #include "kernels/reduce.h"
+#include "kernels/turned.h"
 #include "strain/kernels/grain.h"
 #include "tensor/storage.h"
 
@@ -78,6 +79,14 @@ struct Plan {
       }
     }
   }
+
+  /// The sources before `first` need no turning.
+  void run(Loop::Tile tile, std::size_t first = 0) const {
+    while (first < source_count && !tile.is_crossed(first + 1)) ++first;
+    if (first == source_count) return tile.for_each_row([this](const Loop::Row& row) { run(row); });
+    const Turned source(tile, first + 1, feeds[first].dtype, feeds[first].dtype);
+    run(tile, first + 1);
+  }
 };
 
 Cell number_of(const Source& source, DType compute) {
@@ -143,7 +152,8 @@ void map_into(const Tensor& out, const Formula& formula, DType dtype,
   }
   launch(out, {used[0], used[1], used[2], used[3]},
          [plan, loop = Loop(out.shape(), std::span(arrays).first(sources.size() + 1))] {
-           loop.parallel([&](const Loop::Row& next) { plan.run(next); });
+           const auto run = [&](const auto& part) { plan.run(part); };
+           loop.is_crossed() ? loop.parallel_tiles(run) : loop.parallel(run);
          });
 }
 

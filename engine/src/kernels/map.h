@@ -28,12 +28,21 @@ constexpr std::size_t kArity = std::is_invocable_v<F, float>                 ? 1
                                : std::is_invocable_v<F, float, float, float> ? 3
                                                                              : 4;
 
+/// The elements in one step of a loop: several vectors, so that one's instructions fill the waits
+/// in another's. AVX-512 has the registers for twice as many.
+template <class T, int Bytes>
+constexpr std::int64_t kStep = (Bytes == 64 ? 4 : 2) * (Bytes / sizeof(T));
+
 /// `out` may be one of `in`, and does not overlap them otherwise.
 template <class T, class F, int Bytes, class... In>
 STRAIN_INLINE inline void apply_to_each(Width<Bytes> /*width*/, T* out, std::int64_t count,
                                         const In*... in) {
-  // Two vectors at a time, so that one's steps fill the waits in the other's.
-#pragma omp simd simdlen(2 * (Bytes / sizeof(T)))
+#ifdef __clang__
+  // Left to itself, it would join several steps, and take a row shorter than that one by one.
+#pragma clang loop vectorize(assume_safety) vectorize_width(kStep<T, Bytes>) interleave_count(1)
+#else
+#pragma omp simd
+#endif
   for (std::int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(F{}(in[i]...));
 }
 
@@ -52,13 +61,19 @@ constexpr bool kIsOneByOne<OneByOne<F>> = true;
 template <class T, class F, std::size_t... I>
 constexpr Formula::Row row_of(std::index_sequence<I...> /*operands*/) {
   return [](void* out, const void* const* in, std::int64_t count) {
-    const auto kernel = [=](auto width) STRAIN_INLINE {
-      apply_to_each<T, F>(width, static_cast<T*>(out), count, static_cast<const T*>(in[I])...);
+    std::int64_t first = 0;
+    std::int64_t length = count;
+    const auto kernel = [&](auto width) STRAIN_INLINE {
+      apply_to_each<T, F>(width, static_cast<T*>(out) + first, length,
+                          static_cast<const T*>(in[I]) + first...);
     };
     if constexpr (std::is_integral_v<T> || kIsOneByOne<F>) {
       kernel(Width<16>());
     } else {
-      vectorised(kernel);
+      length -= count % kStep<T, 64>;
+      if (length > 0) vectorised(kernel);
+      first = std::exchange(length, count - length);
+      if (length > 0) vectorised(kernel, true);
     }
   };
 }

@@ -80,14 +80,15 @@ template <class Kernel>
   kernel(Width<16>());
 }
 
-/// Calls `kernel(width)`, compiled for the instruction set in use.
+/// Calls `kernel(width)`, compiled for the instruction set in use. Rows too short for the kernel's
+/// steps in AVX-512 would be taken one element at a time, so `is_short` gives those AVX2.
 template <class Kernel>
-void vectorised(const Kernel& kernel) {
+void vectorised(const Kernel& kernel, [[maybe_unused]] bool is_short = false) {
 #ifdef __x86_64__
   InstructionSet set = chosen_set.load(std::memory_order_relaxed);
   if (set == kUnchosen) set = instruction_set();
-  if (set == InstructionSet::kAvx2) return run_with_avx2(kernel);
-  if (set == InstructionSet::kAvx512) return run_with_avx512(kernel);
+  if (set == InstructionSet::kAvx512 && !is_short) return run_with_avx512(kernel);
+  if (set != InstructionSet::kDefault) return run_with_avx2(kernel);
 #endif
   run_with_default(kernel);
 }

@@ -183,7 +183,7 @@ Tensor erf(const Tensor& input, Output output) {
 
 Tensor gelu(const Tensor& input, Approximate approximate, Output output) {
   static constexpr Elementwise kExact(
-      on_floats([](auto x) { return x * math::normal_cdf(x); }),
+      on_floats([](auto x) { return math::normal_cdf(x, x); }),
       slope<kFirst>([]<class T>(T g, T x) {
         constexpr T kPeak = std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
         return g * (math::normal_cdf(x) + x * kPeak * math::decay(-x * x / 2));

@@ -12,7 +12,9 @@
 #include <cmath>
 #include <fstream>
 #include <map>
+#include <numeric>
 #include <thread>
+#include <utility>
 
 #include "strain/base/random.h"
 #include "tests/bench/engine/workload.h"
@@ -42,34 +44,49 @@ std::string print_time(double seconds) {
   return seconds < 1 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} s", seconds);
 }
 
-/// Holds one workload's operands at a time, across Google Benchmark's trial runs and repetitions.
+/// The engines take turns this many times, since a shared machine's speed drifts.
+constexpr std::size_t kRounds = 5;
+
+/// Holds both engines' operands for one workload at a time.
 class Stage {
  public:
-  void time(benchmark::State& state, const Workload& workload, const Contender& contender,
-            int threads) {
-    if (&workload != current_ || threads != threads_) {
-      prepared_ = {};
-      // OpenMP's idle threads spin for 200 ms, on a core that the other engine is about to need.
-      if (threads_ > 1) std::this_thread::sleep_for(std::chrono::milliseconds(220));
-      contender.set_threads(threads_ = threads);
-      prepared_ = (current_ = &workload)->prepare();
-      const double checksum = prepared_.checksum();
-      const double first = checksums_.try_emplace(workload.name, checksum).first->second;
-      agrees_ = std::abs(checksum - first) <= 1e-3 * first;
-    }
+  explicit Stage(const Pair& engines) : engines_(engines) {}
+
+  void time(benchmark::State& state, std::size_t workload, std::size_t side, int threads) {
+    if (workload != workload_ || threads != threads_) prepare(workload, threads);
+    // OpenMP's idle threads spin for 200 ms, on a core that the other engine is about to need.
+    if (std::exchange(side_, side) > side && threads > 1)
+      std::this_thread::sleep_for(std::chrono::milliseconds(220));
     if (!agrees_) return state.SkipWithError("the engines' results differ");
-    while (state.KeepRunning()) prepared_.run();
+    while (state.KeepRunning()) prepared_[side].run();
   }
 
  private:
-  const Workload* current_ = nullptr;
-  int threads_ = 1;
-  Prepared prepared_;
+  void prepare(std::size_t workload, int threads) {
+    if (threads_ > 1) std::this_thread::sleep_for(std::chrono::milliseconds(220));
+    prepared_ = {};
+    std::array<double, 2> checksums{};
+    for (const std::size_t side : {0, 1}) {
+      engines_[side].set_threads(threads);
+      prepared_[side] = engines_[side].timed[workload].prepare();
+      checksums[side] = prepared_[side].checksum();
+    }
+    agrees_ = std::abs(checksums[1] - checksums[0]) <= 1e-3 * checksums[0];
+    workload_ = workload;
+    threads_ = threads;
+    side_ = 1;
+  }
+
+  const Pair& engines_;
+  std::size_t workload_ = 0;
+  int threads_ = 0;
+  /// The engine that ran last.
+  std::size_t side_ = 0;
+  std::array<Prepared, 2> prepared_;
   bool agrees_ = true;
-  std::map<std::string, double> checksums_;
 };
 
-/// Keeps each benchmark's least time, which is the one that other processes disturbed least.
+/// Keeps each benchmark's time in each round.
 class Times final : public benchmark::BenchmarkReporter {
  public:
   bool ReportContext(const Context& context) override {
@@ -81,27 +98,36 @@ class Times final : public benchmark::BenchmarkReporter {
       if (run.run_type != Run::RT_Iteration) continue;
       const std::string& name = run.run_name.function_name;
       if (run.real_accumulated_time == 0) throw std::runtime_error(name + ": the results differ");
-      const double each = run.real_accumulated_time / static_cast<double>(run.iterations);
-      double& least = seconds.try_emplace(name, each).first->second;
-      least = std::min(least, each);
+      seconds[name].push_back(run.real_accumulated_time / static_cast<double>(run.iterations));
     }
   }
 
-  std::map<std::string, double> seconds;
+  std::map<std::string, std::vector<double>> seconds;
 };
 
+/// Both times in the round with the median ratio, and that ratio. Blank if a filter left one out.
+std::string print_speed(const std::vector<double>& own, const std::vector<double>& peer) {
+  if (own.empty() || own.size() != peer.size()) return std::string(30, ' ');
+  std::vector<std::size_t> rounds(own.size());
+  std::iota(rounds.begin(), rounds.end(), 0);
+  std::ranges::sort(rounds, {}, [&](std::size_t round) { return peer[round] / own[round]; });
+  const std::size_t median = rounds[rounds.size() / 2];
+  return fmt::format("{:>10}{:>10}{:>7.2f}x  ", print_time(own[median]), print_time(peer[median]),
+                     peer[median] / own[median]);
+}
+
 void compare_speed(const Pair& engines) {
-  Stage stage;
+  Stage stage(engines);
   for (std::size_t at = 0; at < engines[0].timed.size(); ++at) {
     for (const int threads : {1, 2}) {
-      for (const Contender& engine : engines) {
-        benchmark::RegisterBenchmark(label(engine.timed[at], threads, engine).c_str(),
-                                     [&, at, threads](benchmark::State& state) {
-                                       stage.time(state, engine.timed[at], engine, threads);
+      for (std::size_t turn = 0; turn < 2 * kRounds; ++turn) {
+        const std::size_t side = turn % 2;
+        benchmark::RegisterBenchmark(label(engines[side].timed[at], threads, engines[side]).c_str(),
+                                     [&stage, at, side, threads](benchmark::State& state) {
+                                       stage.time(state, at, side, threads);
                                      })
             ->UseRealTime()
-            ->MinTime(0.08)
-            ->Repetitions(3);
+            ->MinTime(0.04);
       }
     }
   }
@@ -112,11 +138,8 @@ void compare_speed(const Pair& engines) {
   for (const Workload& workload : engines[0].timed) {
     std::string row;
     for (const int threads : {1, 2}) {
-      const double own = times.seconds[label(workload, threads, engines[0])];
-      const double peer = times.seconds[label(workload, threads, engines[1])];
-      row += own == 0 ? std::string(30, ' ')
-                      : fmt::format("{:>10}{:>10}{:>7.2f}x  ", print_time(own), print_time(peer),
-                                    peer / own);
+      row += print_speed(times.seconds[label(workload, threads, engines[0])],
+                         times.seconds[label(workload, threads, engines[1])]);
     }
     if (row.find('x') != std::string::npos) fmt::print("{:<36}{}\n", workload.name, row);
   }

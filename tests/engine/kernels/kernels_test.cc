@@ -70,6 +70,16 @@ TEST_P(Kernels, FunctionsAreWithinTwoUlps) {
   EXPECT_GT(worst_ulps(tanh, a_little_off, kStep), 2);
 }
 
+TEST_P(Kernels, GeluKeepsItsPrecisionFarBelowZero) {
+  const Tensor x = to(arange(20'001), DType::kF32) / 1000 - 13;
+  const Tensor exact = gelu(to(x, DType::kF64));
+  const Tensor excess = abs(gelu(x) - exact) - abs(exact) * where(lt(x, -1), 0x1p-14, 0x1p-22);
+  EXPECT_LE(item<double>(amax(excess)), 0);
+  const Tensor huge = full({70}, 3e38);
+  EXPECT_EQ(differences(gelu(huge), huge), 0);
+  EXPECT_EQ(differences(gelu(-huge), zeros(70)), 0);
+}
+
 TEST_P(Kernels, PowIsTheRoundedPowerWithTheSpecialCasesOfC) {
   std::vector<float> sizes = {0,       1e-45F,      1e-39F,      0.001F,     0.5F,     0.9999999F,
                               1,       1.0000001F,  1.4142135F,  1.5F,       2,        3,
@@ -155,6 +165,8 @@ TEST_P(Kernels, TransposedOperandsCrossTheEdgesOfTiles) {
   EXPECT_EQ(differences(contiguous(x), wanted), 0);
   EXPECT_EQ(differences(to(x, DType::kI32), wanted), 0);
   EXPECT_EQ(differences(x - wanted, zeros(x.shape())), 0);
+  const Tensor doubles = transpose(to(transpose(wanted, 1, 2), DType::kF64), 1, 2);
+  EXPECT_EQ(differences(x + doubles, 2 * wanted), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Kernels,
