@@ -92,6 +92,7 @@ Frame read_frame(std::string_view line) {
   line = trimmed(before(after(line, " "), " (BuildId: "));
   if (line.starts_with("0x")) line = trimmed(after(line, " "));
   if (line.starts_with("in ")) line.remove_prefix(3);
+  if (line.ends_with("(<unknown module>)")) return {"", "generated code"};
   const auto take_last_word = [&] {
     const std::size_t space = line.rfind(' ');
     const std::string_view word = line.substr(space + 1);

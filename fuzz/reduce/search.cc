@@ -4,6 +4,7 @@
 
 #include "fuzz/model/random.h"
 #include "fuzz/ops/check.h"
+#include "fuzz/ops/table.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/reduce/mend.h"
 
@@ -19,6 +20,10 @@ bool is_more_awkward(const Survey& candidate, const Survey& present) {
   // A stride that leads nowhere is not the plainer form of one that does.
   return (candidate.traits & ~present.traits & kNeverAdded) != 0 ||
          (candidate.has_idle_stride && !present.has_idle_stride);
+}
+
+std::ptrdiff_t ops_in(const Program& program) {
+  return std::ranges::count(program, Role::compute, role_of);
 }
 
 /// The oracle names overlap or a half accumulator wherever one could be the cause. Neither is, if
@@ -54,9 +59,11 @@ std::optional<Survey> Search::prepare(Program& candidate) const {
 Search::Result Search::attempt(Program candidate) {
   if (is_spent()) return Result::lost;
   const std::optional<Survey> survey = prepare(candidate);
-  // With fewer lines the blame may move to a line that was awkward all along.
-  if (!survey || (candidate.size() >= program_.size() && is_more_awkward(*survey, survey_)))
-    return Result::invalid;
+  // With fewer lines the blame may move to a line that was awkward all along, and a tensor in the
+  // place of an op holds whatever that made.
+  const bool is_shorter =
+      candidate.size() < program_.size() || ops_in(candidate) < ops_in(program_);
+  if (!survey || (!is_shorter && is_more_awkward(*survey, survey_))) return Result::invalid;
   if (!symptom_.op.empty() && !symptom_.of_whole_run && !symptom_.is_heap_corruption &&
       survey->op->spelling() != symptom_.op) {
     return Result::invalid;

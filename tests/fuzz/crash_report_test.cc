@@ -58,6 +58,15 @@ SUMMARY: ThreadSanitizer: data race /w/src/pool.cc:41:9 in toy::Pool::run(int)
             "data race |  | data race | toy::Pool::run | toy::Pool::run at pool.cc:41:9");
 }
 
+TEST(CrashReport, ReadsAFrameOutsideEveryModule) {
+  EXPECT_EQ(
+      read_crash_report(R"(==71==ERROR: UndefinedBehaviorSanitizer: SEGV on unknown address 0x7f
+    #0 0x7f10  (<unknown module>)
+)")
+          .frames,
+      std::vector<std::string>{"generated code"});
+}
+
 TEST(CrashReport, ReadsALeak) {
   EXPECT_EQ(read(R"(==71==ERROR: LeakSanitizer: detected memory leaks
 

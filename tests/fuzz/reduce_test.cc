@@ -81,6 +81,17 @@ TEST(Reduce, LeavesTheTriggerAndNothingElse) {
               ElementsAre("needs a non-contiguous `out=`; passes when contiguous"));
 }
 
+TEST(Reduce, DeclaresAnInfinityThatAnEarlierOpMade) {
+  const auto infinite = [](const Call& call) {
+    return item<bool>(eq(amax(input(call)), INFINITY));
+  };
+  const Reduction reduction =
+      reduced("a = tensor shape=[2] value=1\nb = tensor shape=[2] value=0\nc = div a b\nd = tanh c",
+              off_by_one({"tanh"}, infinite));
+  EXPECT_EQ(lines_of(reduction), "a = tensor dtype=f32 shape=[1] value=inf\nb = tanh a\n");
+  EXPECT_EQ(reduction.identity.title, "tanh: wrong value (infinity)");
+}
+
 TEST(Reduce, FindsTheLeastSize) {
   const Reduction reduction =
       reduced("x = tensor shape=[7,3,11] fill=normal\ny = tensor shape=[7,3,11] fill=ints\nadd x y",
