@@ -91,7 +91,8 @@ Numbers Tape::sweep(const Numbers& seeds) const {
   std::size_t read = reads_.size();
   std::int32_t node = nodes_;
   for (const Line& line : std::views::reverse(lines_)) {
-    const Format& format = line.format;
+    Format format = line.format;
+    if (in_f32_) format.roundoff = std::min(format.roundoff, format_of(DType::f32).roundoff);
     bool spoiled = line.singular;
     while (node > line.first_node) {
       const Number gradient = gradients[node - 1] = inflows[node - 1].total(format);
@@ -103,9 +104,11 @@ Numbers Tape::sweep(const Numbers& seeds) const {
       for (; edge > line.first_edge && edges_[edge - 1].to == node; --edge) {
         const Number& slope = edges_[edge - 1].slope;
         if (spoiled || gradient.size() == 0) continue;
+        // An engine may take an inexact slope from a result that it has rounded.
+        const Real roundoff = slope.is_exact() ? format.roundoff : line.format.roundoff;
         const Real error = gradient.radius * slope.size() +
                            std::fabs(gradient.value) * slope.radius + format.tiny +
-                           gradient.size() * slope.size() * kRoundingsPerStep * format.roundoff;
+                           gradient.size() * slope.size() * kRoundingsPerStep * roundoff;
         inflows[slope.node].add(gradient.value * slope.value, error, format);
       }
     }

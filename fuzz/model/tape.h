@@ -13,6 +13,10 @@ namespace strain::fuzz {
 
 class Tape {
  public:
+  /// With `in_f32`, no gradient is held in a half.
+  explicit Tape(bool in_f32 = false) : in_f32_(in_f32) {}
+  bool is_in_f32() const { return in_f32_; }
+
   /// Starts the record of one line, whose gradients the engine may round to any of `dtypes`.
   void begin_line(std::span<const DType> dtypes);
   /// Notes that the line reads `node`.
@@ -29,6 +33,8 @@ class Tape {
   void note_factor(Real factor);
   /// The engine may multiply the line's gradients by `scale` last, when they have been summed.
   void note_late_scale(Real scale);
+  /// The engine may take the line's subnormal gradients for zero.
+  void note_flushing() { lines_.back().format.tiny = lines_.back().format.min_normal; }
   /// The coarsest rounding among the line's dtypes.
   Real roundoff() const { return lines_.back().format.roundoff; }
 
@@ -49,6 +55,7 @@ class Tape {
     bool has_factors = false;
   };
 
+  bool in_f32_;
   std::vector<Edge> edges_;
   std::vector<std::int32_t> reads_;
   std::vector<Line> lines_;

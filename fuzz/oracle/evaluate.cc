@@ -46,12 +46,15 @@ bool can_follow(const Evaluation& e) {
 
 }  // namespace
 
-std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& contract,
+std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& promised,
                               Gradients& gradients, std::vector<Numbers>& inputs, Numbers picked) {
+  Contract contract = promised;
+  if (plan.compute == DType::bf16 && promised.flushes_in_bf16) contract.flushes_subnormals = true;
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     if (is_floating(line[k].dtype)) blur(inputs[k], line[k].dtype, contract);
   }
   Tape* tape = is_differentiable(line, plan) ? &gradients.begin_line(line, plan, inputs) : nullptr;
+  if (tape != nullptr && may_flush(plan.compute, contract)) tape->note_flushing();
   Evaluation e{
       line, plan, Math(plan.compute, contract, tape), std::move(inputs), {}, std::move(picked)};
   const bool follows = takes_attributes(line, contract) && can_follow(e);

@@ -8,7 +8,7 @@ namespace strain::fuzz {
 /// engine's contract. `picked` is as in Evaluation. A differentiable line goes on the tape of
 /// `gradients`. If the data is illegal, the plan says so afterwards. `inputs` come back converted
 /// to the plan's dtype.
-std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& contract,
+std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& promised,
                               Gradients& gradients, std::vector<Numbers>& inputs,
                               Numbers picked = {});
 

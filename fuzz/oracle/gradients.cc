@@ -52,8 +52,15 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
     const Math math(leaf.dtype, kAnyContract, nullptr);
     for (std::size_t at = 0; at < leaf.positions.size(); ++at) {
       const Number& more = gradients[lineage->nodes[leaf.positions[at]]];
-      leaf.gradient[at] =
-          lineage->irregular ? Number::unknown() : math.add(leaf.gradient[at], more);
+      Number& total = leaf.gradient[at];
+      if (lineage->irregular) {
+        total = Number::unknown();
+      } else if (!tape_.is_in_f32()) {
+        total = math.add(total, more);
+      } else {
+        // The comparison rounds a first gradient, so no bound has to.
+        total = total.size() == 0 ? more : math.add(math.round(total), math.round(more));
+      }
     }
   }
 }

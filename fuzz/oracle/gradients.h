@@ -11,6 +11,8 @@ namespace strain::fuzz {
 /// Follows a program's differentiable lines on a tape, and keeps what each leaf's gradient must be.
 class Gradients {
  public:
+  explicit Gradients(const Contract& contract = {}) : tape_(contract.keeps_gradients_in_f32) {}
+
   void add_leaf(const Tensor& leaf);
 
   /// Starts the record of a differentiable line, and gives the tape for its formula.

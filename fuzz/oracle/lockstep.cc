@@ -34,7 +34,8 @@ class Lockstep {
         observer_(observer),
         transcript_(transcript),
         engine_(adapter, observer),
-        scope_(info) {}
+        scope_(info),
+        gradients_(info.contract) {}
 
   void run(const Program& program) {
     engine_.attempt([&](Adapter& adapter) { adapter.set_threads(info_.threads); });

@@ -109,6 +109,28 @@ TEST(Contract, MayFlushSubnormalsAndNothingLarger) {
             "mul: wrong value (f32 or f64)");
 }
 
+TEST(Contract, MayFlushInBf16AndInNoOtherDType) {
+  const auto square = [](const std::string& dtype, const std::string& value, const Edit& edit) {
+    return under(edit, "x = tensor shape=[1,1] dtype=" + dtype + " value=" + value + "\ny = mm x x",
+                 giving("mm", 0));
+  };
+  const Edit flushing = with(&Contract::flushes_in_bf16);
+  EXPECT_EQ(square("bf16", "0x1p-64", flushing), "pp");
+  EXPECT_TRUE(square("bf16", "0x1p-64", [](Contract&) {}).starts_with("mm: "));
+  EXPECT_TRUE(square("bf16", "0x1p-60", flushing).starts_with("mm: "));
+  EXPECT_TRUE(square("f32", "0x1p-64", flushing).starts_with("mm: "));
+}
+
+TEST(Contract, MayFlushASubnormalGradient) {
+  const std::string lines =
+      "x = tensor shape=[1] value=1 requires_grad=true\nc = tensor shape=[1] value=0x1p-130\n"
+      "y = neg x\nbackward y c\ng = grad x";
+  const auto lost =
+      after("neg", [](const Native& x, const Native& y) { return detach(y) + x * 0; });
+  EXPECT_EQ(outcomes_of(lines, lost), "gradient of neg: wrong value");
+  EXPECT_EQ(under(with(&Contract::flushes_subnormals), lines, lost), "ppppp");
+}
+
 TEST(Contract, AbstainsOnlyWhereAnOperandIsOutsideIt) {
   const Edit small = [](Contract& contract) { contract.largest_operand = 100; };
   for (const auto& [edit, value] :
@@ -169,6 +191,23 @@ TEST(Contract, HoldsAConversionToTheNearestFloat) {
     EXPECT_TRUE(outcomes_of(lines, giving("to", 1)).starts_with("to: ")) << value;
     EXPECT_EQ(under(without(&Contract::converts_to_nearest), lines, giving("to", 1)), "pp");
   }
+}
+
+TEST(Contract, KeepsTheGradientOfAHalfInF32UntilALeaf) {
+  // The gradient of y is 1 + 2^-12, which f16 cannot hold. That of x is the second term alone.
+  const std::string lines =
+      "x = tensor dtype=f16 shape=[1] value=1 requires_grad=true\n"
+      "c = tensor dtype=f16 shape=[3] values=[1,0.000244140625,-1]\n"
+      "y = clone x\nz = cat y y x dim=0\nbackward z c\ng = grad x";
+  const auto rounding = after("clone", [](const Native& x, const Native&) {
+    const auto backward = [](const Native& g, const auto&, const auto&) {
+      return std::vector{std::optional(to(g, ::strain::DType::kF16))};
+    };
+    return apply_function({"clone", [](const auto& in) { return clone(in[0]); }, backward}, {x});
+  });
+  EXPECT_EQ(outcomes_of(lines), "pppppp");
+  EXPECT_TRUE(outcomes_of(lines, rounding).starts_with("gradient of "));
+  EXPECT_EQ(under(without(&Contract::keeps_gradients_in_f32), lines, rounding), "pppppp");
 }
 
 TEST(Contract, OfOneOpHoldsForNoOther) {

@@ -1,6 +1,10 @@
 #include "fuzz/adapters/libtorch/capability.h"
 
 #include <ATen/Version.h>
+#include <torch/version.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -38,6 +42,17 @@ bool cpu_has(std::string_view name) {
   return name == "default";
 }
 
+/// AVX-NE-CONVERT brings bf16 to processors without AVX-512.
+bool cpu_converts_bf16() {
+#if defined(__x86_64__)
+  unsigned unused = 0;
+  unsigned edx = 0;
+  return __get_cpuid_count(7, 1, &unused, &unused, &unused, &edx) != 0 && (edx >> 5U & 1U) != 0;
+#else
+  return false;
+#endif
+}
+
 std::string capability_in_use() {
   constexpr std::string_view kLabel = "CPU capability usage: ";
   const std::string config = at::show_config();
@@ -66,6 +81,16 @@ void choose_capability(std::string_view name) {
   // ATen ignores a capability for which it was not built.
   if (capability_in_use() != chosen->shown)
     throw Unsupported("this build of libtorch has no kernels for " + given);
+}
+
+bool onednn_has_bf16() {
+  const char* const setting = std::getenv("ONEDNN_MAX_CPU_ISA");
+  const std::string_view widest = setting != nullptr ? setting : "";
+  return widest != "SSE41" && widest != "AVX2" && (cpu_has("avx512") || cpu_converts_bf16());
+}
+
+bool sends_bf16_in_vain() {
+  return TORCH_VERSION_MAJOR < 2 && cpu_has("avx512") && !onednn_has_bf16();
 }
 
 }  // namespace strain::fuzz::libtorch

@@ -9,4 +9,11 @@ namespace strain::fuzz::libtorch {
 /// set that this CPU or this build lacks.
 void choose_capability(std::string_view name);
 
+/// Whether oneDNN has kernels for bf16 here, and has not been held below them.
+bool onednn_has_bf16();
+
+/// Whether libtorch sends bf16 to a oneDNN that has been held below it. Before version 2, it asks
+/// the processor and not oneDNN.
+bool sends_bf16_in_vain();
+
 }  // namespace strain::fuzz::libtorch

@@ -1,5 +1,7 @@
 #include "fuzz/adapters/libtorch/contracts.h"
 
+#include "fuzz/adapters/libtorch/capability.h"
+
 namespace strain::fuzz::libtorch {
 namespace {
 
@@ -25,6 +27,11 @@ void promise_for_cpu(EngineInfo& info) {
   // 1.5e-7, and 40 roundings of f32 cover its five terms, which add up to 4.5, and its exp.
   contract.gelu_erf_error = 1.5e-7 + 40 * 0x1p-24;
   promise(info, contract);
+  if (!onednn_has_bf16()) return;
+  // These then go to oneDNN in bf16, which it takes to be Intel's format with no subnormals. Its
+  // guide says so of AMX under "Data Types", and its own conversion flushes them too.
+  for (const char* op : {"matmul", "mm", "bmm", "addmm", "addmv", "baddbmm", "conv2d", "gelu"})
+    info.op_contracts.try_emplace(op, info.contract).first->second.flushes_in_bf16 = true;
 }
 
 void promise_for_cuda(EngineInfo& info) {

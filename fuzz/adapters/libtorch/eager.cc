@@ -111,6 +111,9 @@ Failure Eager::classify(const std::exception& error) const {
     return {Failure::Kind::internal, message};
   // A kernel that lacks a dtype says: "name" not ... for 'Half'.
   if (says("implemented for '")) return {Failure::Kind::unsupported, message};
+  // That comes of `--cpu`, and would happen on no processor by itself.
+  if (says("could not create a primitive descriptor") && sends_bf16_in_vain())
+    return {Failure::Kind::unsupported, message};
   // Python shows any std::exception as a RuntimeError, just as it does libtorch's own.
   return {Failure::Kind::refusal, message};
 }

@@ -241,7 +241,8 @@ class NativeAdapter final : public Adapter {
                          .refuses_atomically = true,
                          .differentiates_partial_scatter = true,
                          .has_usual_kinks = true,
-                         .converts_to_nearest = true},
+                         .converts_to_nearest = true,
+                         .keeps_gradients_in_f32 = true},
             .gradients = true,
             .threads = threads_};
   }

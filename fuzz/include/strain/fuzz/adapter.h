@@ -132,6 +132,11 @@ struct Contract {
   bool has_usual_kinks = false;
   /// `to` and `copy` give the nearest float, rounding once. Otherwise either neighbour passes.
   bool converts_to_nearest = false;
+  /// The gradients of f16 and bf16 are passed on and added up in f32, and rounded at a leaf alone.
+  /// It is read from the engine's contract, and not from an op's.
+  bool keeps_gradients_in_f32 = false;
+  /// As `flushes_subnormals`, for the lines that compute in bf16.
+  bool flushes_in_bf16 = false;
 };
 
 struct EngineInfo {
