@@ -10,7 +10,8 @@ namespace {
 
 class FloatingSum {
  public:
-  explicit FloatingSum(DType dtype) : format_(format_of(dtype)) {}
+  FloatingSum(DType dtype, const Contract& contract)
+      : format_(format_of(dtype)), flushed_(may_flush(dtype, contract) ? format_.min_normal : 0) {}
 
   void add(const Number& term, bool usable) {
     unknown_ = unknown_ || !usable;
@@ -32,9 +33,10 @@ class FloatingSum {
     // Every partial sum, in any order, is then a whole number that the format holds.
     if (special_ == 0 && error_ == 0 && whole_ && size_ * format_.roundoff <= 1) return {value_};
 
-    const Real growth = std::max<Real>(nonzero_ - 1, 0) * (format_.roundoff + kModelRoundoff);
+    const Real additions = std::max<Real>(nonzero_ - 1, 0);
+    const Real growth = additions * (format_.roundoff + kModelRoundoff);
     if (growth > 0.5L) return Number::unknown();
-    const Real rounding = size_ * growth / (1 - growth);
+    const Real rounding = (size_ * growth + additions * flushed_) / (1 - growth);
     if (size_ + rounding > format_.max) {
       // Whether it overflows depends on the order, unless no term can cancel another.
       const bool one_sign = std::fabs(value_) == size_ && special_ == 0;
@@ -46,6 +48,8 @@ class FloatingSum {
 
  private:
   const Format& format_;
+  /// What one addition can lose where its terms cancel to a subnormal.
+  Real flushed_;
   Real value_ = 0;
   Real special_ = 0;
   Real size_ = 0;
@@ -63,7 +67,7 @@ Number Math::sum(std::span<const Number> terms) const {
     for (const Number& term : terms) result = add(result, term);
     return result;
   }
-  FloatingSum total(dtype_);
+  FloatingSum total(dtype_, *contract_);
   for (const Number& term : terms) total.add(term, usable(term));
   result = total.total();
   if (tape_ != nullptr) {
@@ -75,7 +79,7 @@ Number Math::sum(std::span<const Number> terms) const {
 Numbers Math::running_sums(std::span<const Number> terms) const {
   Numbers sums;
   sums.reserve(terms.size());
-  FloatingSum total(dtype_);
+  FloatingSum total(dtype_, *contract_);
   Number previous;
   for (const Number& term : terms) {
     Number next;

@@ -121,6 +121,12 @@ TEST(Contract, MayFlushInBf16AndInNoOtherDType) {
   EXPECT_TRUE(square("f32", "0x1p-64", flushing).starts_with("mm: "));
 }
 
+TEST(Contract, MayFlushASumThatCancels) {
+  const std::string lines = "x = tensor shape=[2] values=[0x1.1p-125,-0x1p-125]\ny = sum x";
+  EXPECT_EQ(outcomes_of(lines, giving("sum", 0)), "sum: wrong value (f32 or f64)");
+  EXPECT_EQ(under(with(&Contract::flushes_subnormals), lines, giving("sum", 0)), "pp");
+}
+
 TEST(Contract, MayFlushASubnormalGradient) {
   const std::string lines =
       "x = tensor shape=[1] value=1 requires_grad=true\nc = tensor shape=[1] value=0x1p-130\n"
