@@ -16,8 +16,7 @@ inline constexpr auto kPlus = [](auto a, auto b) STRAIN_INLINE { return a + b; }
 inline constexpr auto kTimes = [](auto a, auto b) STRAIN_INLINE { return a * b; };
 // NOLINTNEXTLINE(misc-redundant-expression): unlike std::isnan, this takes integers and Vectors.
 inline constexpr auto kIsNan = [](auto a) STRAIN_INLINE { return a != a; };
-// A NaN wins a maximum or minimum. The inner choice is one instruction, and is all that waits for
-// b.
+// A NaN wins a maximum or minimum. Only the inner choice, which is one instruction, waits for b.
 inline constexpr auto kLarger = [](auto a, auto b) STRAIN_INLINE {
   return kIsNan(a) ? a : a > b ? a : b;
 };

@@ -174,8 +174,7 @@ STRAIN_INLINE inline float erf(float x) {
 }
 
 /// factor times the standard normal distribution function, as factor / (1 + e^-logit). Unlike
-/// 1 + erf, that needs no second form below zero: it is within 2 ulps at -1, and has 14 bits at
-/// -13.
+/// 1 + erf, that keeps its precision below zero: 2 ulps at -1, and 14 bits at -13.
 STRAIN_INLINE inline float normal_cdf(float x, float factor = 1) {
   // The ends of the fit. The divisor has just overflowed at the first, and is one at the second.
   const float y = at_most(6, at_least(-13.07F, x));

@@ -31,9 +31,9 @@ class Turned {
 
  private:
   static constexpr std::int64_t kLine = 64;
+  static constexpr std::int64_t kWidestPitch = Loop::Tile::kSide * sizeof(double) + kLine;
 
-  alignas(
-      kLine) std::byte columns_[Loop::Tile::kSide * (Loop::Tile::kSide * sizeof(double) + kLine)];
+  alignas(kLine) std::byte columns_[Loop::Tile::kSide * kWidestPitch];
 };
 
 }  // namespace strain::detail
