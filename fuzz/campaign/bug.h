@@ -25,6 +25,8 @@ struct Bug {
   std::vector<LineNote> notes = {};
   /// Its report in Markdown, if that was written elsewhere. A report describes its machine.
   std::string report = {};
+  /// What the other ops of its title gave for the same program.
+  std::vector<Finding> in_other_ops = {};
 };
 
 /// A bug that nothing is known of but its finding.

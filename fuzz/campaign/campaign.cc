@@ -4,12 +4,19 @@
 
 #include <charconv>
 #include <future>
+#include <random>
 
 #include "fuzz/campaign/backlog.h"
 #include "fuzz/campaign/death.h"
+#include "fuzz/campaign/judge.h"
+#include "fuzz/campaign/remainder.h"
+#include "fuzz/campaign/resume.h"
+#include "fuzz/campaign/seeds.h"
 #include "fuzz/campaign/steering.h"
 #include "fuzz/campaign/totals.h"
 #include "fuzz/model/random.h"
+#include "fuzz/ops/table.h"
+#include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -41,6 +48,24 @@ std::uint64_t features_in(std::string_view printed) {
   return features;
 }
 
+/// Runs with one seed are still different runs.
+std::string new_run_name() {
+  std::random_device device;
+  return fmt::format("{:08x}{:08x}", device(), device());
+}
+
+/// Those of `--ops` that the engine does not offer.
+std::vector<Blocked> lacking_ops(const CampaignOptions& options, const TargetInfo& info) {
+  Blocked lacking{{}, "the engine does not have it"};
+  for (const std::string_view name : split(options.ops, ',')) {
+    const Op* op = find_op(lower_case(trimmed(name)));
+    if (op != nullptr && op->role == Role::compute &&
+        std::ranges::count(info.ops, op->spelling()) == 0)
+      lacking.ops.push_back(op->spelling());
+  }
+  return lacking.ops.empty() ? std::vector<Blocked>() : std::vector{lacking};
+}
+
 class Campaign {
  public:
   Campaign(const Fuzzer& fuzzer, const TargetInfo& info, const CampaignOptions& options,
@@ -48,20 +73,29 @@ class Campaign {
       : fuzzer_(fuzzer),
         options_(options),
         audience_(audience),
-        ops_(info.ops),
-        known_(options.known.empty() ? Known() : Known(options.known, fuzzer)),
+        info_(info),
+        known_(options.known, fuzzer),
         folder_(options.out.empty() ? Folder::fresh_path(info) : options.out, fuzzer),
-        ledger_({fuzzer, info, folder_.path(), options.seed, options.jobs}, folder_, audience,
-                known_),
+        ledger_({.fuzzer = fuzzer,
+                 .info = info,
+                 .folder = folder_.path(),
+                 .seed = options.seed,
+                 .jobs = options.jobs,
+                 .runs = {new_run_name()}},
+                folder_, audience, known_),
         backlog_(ledger_, folder_),
-        statuses_(options.jobs) {
+        statuses_(options.jobs),
+        left_out_(lacking_ops(options, info)) {
+    if (!options.known.empty()) folder_.protect(known_.file());
+    if (fuzzer.target == "programs") check_programs_in(folder_.corpus());
+    seeds_ = seeds_in(folder_.corpus());
+    if (!seeds_.others.empty()) left_out_.push_back({{}, describe_others(seeds_)});
     ledger_.tell(fmt::format("fuzzing {} for {} s, target {}, seed {}, in {}", label_of(info),
                              options.seconds, fuzzer.target, options.seed,
                              folder_.path().string()));
   }
 
   Summary run() {
-    folder_.check_room();
     catch_up();
     ledger_.start_clock();
     jobs_left_ = options_.jobs;
@@ -72,15 +106,27 @@ class Campaign {
     };
     abandon_on_error([&] {
       for (int job = 0; job < options_.jobs; ++job) start([this, job] { run_job(job); });
-      start([this] { work_off_backlog(); });
+      start([this] {
+        judge_seeds();
+        work_off_backlog();
+      });
       for (const std::future<void>& thread : threads) {
         do {
-          update();
+          update(false);
+          folder_.check_corpus();
         } while (thread.wait_for(std::chrono::seconds(1)) != std::future_status::ready);
       }
     });
     folder_.sweep_corpus();
-    Summary summary = update();
+    ledger_.amend([&](Summary& summary) {
+      summary.was_interrupted = audience_.is_interrupted();
+      if (is_abandoned_) summary.cut_short = "it ended with an error";
+      if (audience_.is_terminated()) {
+        summary.cut_short =
+            fmt::format("SIGTERM ended it after {:.0f} of {} s", summary.seconds, options_.seconds);
+      }
+    });
+    Summary summary = update(true);
     for (std::future<void>& thread : threads) thread.get();
     return summary;
   }
@@ -99,14 +145,16 @@ class Campaign {
     return is_abandoned_ || audience_.is_interrupted() || ledger_.seconds() >= options_.seconds;
   }
 
-  Triage make_triage() {
-    const auto must_stop = [this, since_interrupt = std::make_shared<std::optional<Stopwatch>>()] {
+  /// For one thread.
+  std::function<bool()> must_stop() {
+    return [this, since_interrupt = std::make_shared<std::optional<Stopwatch>>()] {
       if (!*since_interrupt && audience_.is_interrupted()) since_interrupt->emplace();
       return is_abandoned_ || ledger_.seconds() > options_.seconds + kSecondsAfterEnd ||
              (*since_interrupt && (*since_interrupt)->seconds() > kSecondsAfterInterrupt);
     };
-    return {fuzzer_, options_.limits, must_stop};
   }
+
+  Triage make_triage() { return {fuzzer_, options_.limits, must_stop()}; }
 
   Triage::Effort effort() const {
     return {.is_wanted = [this](const Bug& bug) { return ledger_.wants(bug); }};
@@ -115,38 +163,27 @@ class Campaign {
   /// Takes in the known findings, and those of an earlier campaign that the engine still has.
   void catch_up() {
     Triage triage = make_triage();
-    Remains remains = remains_in(folder_.path());
-    const auto tell_gone = [&](const SavedFinding& saved) {
-      ledger_.tell(fmt::format("{} gives no finding now, and is left as it is",
-                               (folder_.path() / saved.path).string()));
-    };
-    for (SavedFinding& saved : remains.findings) {
-      if (saved.bug.rate.runs == 0) {
-        remains.unexamined.push_back(std::move(saved));
-      } else if (saved.bug.rate.failed == 0 || triage.still_shows(saved.bug) ||
-                 triage.is_stopped()) {
-        ledger_.adopt(std::move(saved));
-      } else {
-        tell_gone(saved);
-      }
-    }
     // Nobody waits for the rate of a bug that is accepted.
-    Triage::Effort brief = effort();
-    brief.runs = 2;
-    known_.examine(triage, brief, [&](Bug bug) { ledger_.add(std::move(bug)); });
-    for (const SavedFinding& saved : remains.unexamined) {
-      if (examine(triage, saved.bug.finding, saved.path) || triage.is_stopped()) continue;
-      tell_gone(saved);
+    std::vector<Bug> listed = known_.examine(triage, {.runs = 2});
+    const std::vector<SavedFinding> unexamined = resume(folder_, ledger_, known_, triage);
+    for (Bug& bug : listed) ledger_.add(std::move(bug));
+    for (const SavedFinding& saved : unexamined) {
+      if (!examine(triage, saved.bug.finding, saved.path) && !triage.is_stopped())
+        ledger_.tell(gives_no_finding(folder_, saved.path));
     }
     steering_.avoid(ledger_.lethal_identities());
   }
 
-  /// Gives whether the input failed again.
-  bool examine(Triage& triage, const Finding& finding, const std::string& path) {
-    std::vector<Bug> bugs = triage.diagnose(finding, effort());
-    for (const Bug& bug : bugs) ledger_.add(bug, &bug == &bugs.back() ? path : "");
-    if (!bugs.empty()) folder_.release(path);
-    return !bugs.empty();
+  /// Gives the input's bug, if it failed again.
+  std::optional<Bug> examine(Triage& triage, const Finding& finding, const std::string& path) {
+    const std::vector<Bug> bugs = triage.diagnose(up_to_failure(finding), effort());
+    for (const Bug& bug : bugs) {
+      if (ledger_.add(bug, &bug == &bugs.back() ? path : ""))
+        backlog_.add_other_ops(bug, info_.ops);
+    }
+    if (bugs.empty()) return std::nullopt;
+    folder_.release(path);
+    return bugs.back();
   }
 
   /// The engine did it, though it does not do it again: a race, say.
@@ -160,20 +197,52 @@ class Campaign {
     ledger_.add(std::move(bug));
   }
 
+  void judge_seeds() {
+    Triage triage = make_triage();
+    const auto diagnose = [&](const Replay& failed) {
+      if (std::optional<Bug> bug = examine(triage, *failed.finding, {})) return *std::move(bug);
+      add_as_seen(triage, *failed.finding, failed.log);
+      return unexamined(*failed.finding);
+    };
+    Judge judge(fuzzer_, info_, options_.limits, known_, diagnose, must_stop());
+    std::size_t judged = 0;
+    std::vector<std::string> unchecked;
+    for (const std::string& file : seeds_.files) {
+      const ReplayEntry entry = judge.judge(file, read_input(file), true);
+      if (entry.replay.was_stopped) break;
+      throw_if_failed(entry);
+      if (!why_unchecked(entry).empty()) unchecked.push_back(file);
+      ++judged;
+    }
+    const std::string late = fmt::format("there was no time for {} of the seeds in the corpus",
+                                         grouped(seeds_.files.size() - judged));
+    ledger_.amend([&](Summary& summary) {
+      if (!unchecked.empty())
+        left_out_.push_back({{}, "no op of these seeds reached the engine: " + some_of(unchecked)});
+      if (judged == seeds_.files.size()) return;
+      left_out_.push_back({{}, late});
+      if (!audience_.is_interrupted()) summary.cut_short = late;
+    });
+  }
+
   void work_off_backlog() {
+    using Reach = Backlog::Reach;
     Triage triage = make_triage();
     double spent = 0;
     while (!is_abandoned_) {
       const bool is_last_call = jobs_left_ == 0;
       const double allowed = kSpareTime * ledger_.seconds() * static_cast<double>(options_.jobs);
-      std::optional<Backlog::Item> item = backlog_.take(!is_over() && spent < allowed);
+      std::optional<Backlog::Item> item = backlog_.take(is_over()         ? Reach::before_the_end
+                                                        : spent < allowed ? Reach::all
+                                                                          : Reach::urgent);
       if (!item && is_last_call) return;
       if (!item) {
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
         continue;
       }
       const Stopwatch watch;
-      if (!examine(triage, item->finding, item->path)) add_as_seen(triage, item->finding, {});
+      if (!examine(triage, item->finding, item->path) && !item->origin)
+        add_as_seen(triage, item->finding, {});
       folder_.release(item->path);
       steering_.avoid(ledger_.lethal_identities());
       spent += watch.seconds();
@@ -186,7 +255,7 @@ class Campaign {
         std::filesystem::absolute(folder_.corpus()), "-timeout=0", "-rss_limit_mb=0",
         "-handle_segv=0", "-handle_bus=0", "-handle_abrt=0", "-handle_ill=0", "-handle_fpe=0",
         "-handle_int=0", "-handle_term=0", "-exact_artifact_path=/dev/null", "-print_funcs=0",
-        fmt::format("-max_len={}", Status::kMaxInput / 2),
+        fmt::format("-max_len={}", kLongestFuzzed),
         // libFuzzer takes a seed of zero to mean the time of day.
         fmt::format("-seed={}", static_cast<std::uint32_t>(seed >> 33) | 1U),
         fmt::format("-reload={}", options_.jobs > 1 ? 5 : 0)};
@@ -240,36 +309,42 @@ class Campaign {
                        .input = std::string(status.input_as_run())});
     const Finding& finding = death.finding;
     if (steering_.count_death(finding.title) > kDeathsExamined && ledger_.may_explain(finding))
-      return steering_.avoid(finding.title, status.keys);
+      return steering_.avoid(finding, status.keys);
     const std::string path = folder_.hold(finding.input);
     if (examine(triage, finding, path)) {
-      if (!steering_.avoid(ledger_.lethal_identities()))
-        steering_.avoid(finding.title, status.keys);
+      if (!steering_.avoid(ledger_.lethal_identities())) steering_.avoid(finding, status.keys);
       return;
     }
     // Unless a sanitizer saw the error, its cause lies in some earlier input, or outside.
     death.is_proven ? add_as_seen(triage, finding, ending.log)
                     : ledger_.add_unexplained(unexamined(finding, ending.log));
-    steering_.avoid(finding.title, {status.input_key, status.input_key, status.input_key});
+    steering_.avoid_input(status.input_key);
     if (!triage.is_stopped()) folder_.release(path);
   }
 
-  Summary update() {
+  Summary update(bool is_last) {
     Totals sum;
-    for (const SharedStatus& status : statuses_) sum += totals_of(*status, ops_);
-    return ledger_.update(sum, coverage_);
+    for (const SharedStatus& status : statuses_) sum += totals_of(*status, info_.ops);
+    ledger_.amend([&, skipped = steering_.skipped()](Summary& summary) {
+      summary.left_out = left_out_;
+      summary.left_out.insert(summary.left_out.end(), skipped.begin(), skipped.end());
+    });
+    return ledger_.update(sum, coverage_, is_last);
   }
 
   const Fuzzer& fuzzer_;
   const CampaignOptions& options_;
   const Audience& audience_;
-  std::vector<std::string> ops_;
+  TargetInfo info_;
   Known known_;
   Folder folder_;
   Ledger ledger_;
   Backlog backlog_;
   Steering steering_;
   std::deque<SharedStatus> statuses_;
+  Inputs seeds_;
+  /// Besides what is steered round. Once the threads run, only `Ledger::amend` may touch it.
+  std::vector<Blocked> left_out_;
   std::atomic<long> jobs_left_ = 0;
   std::atomic<std::uint64_t> coverage_ = 0;
   std::atomic<bool> is_abandoned_ = false;

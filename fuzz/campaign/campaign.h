@@ -28,6 +28,8 @@ struct Audience {
   std::function<void(const std::string&)> on_news = [](const std::string&) {};
   /// Ends the campaign early. It is asked from several threads.
   std::function<bool()> is_interrupted = [] { return false; };
+  /// Whether that was some program's doing, and not a choice of the user's.
+  std::function<bool()> is_terminated = [] { return false; };
 };
 
 /// Throws std::exception for bad options, a folder that cannot be used, or a worker that cannot

@@ -1,28 +1,17 @@
 #include "fuzz/campaign/files.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "fuzz/campaign/descriptor.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
-namespace {
 
 namespace fs = std::filesystem;
-
-void add_programs(const fs::path& folder, std::vector<std::string>& files) {
-  for (const fs::path& entry : entries_of(folder)) {
-    if (fs::is_directory(entry)) {
-      if (!fs::is_symlink(entry)) add_programs(entry, files);
-    } else if (lower_case(entry.extension().string()) == ".strain") {
-      files.push_back(entry);
-    }
-  }
-}
-
-}  // namespace
 
 bool make_folder(const fs::path& path) {
   std::error_code error;
@@ -52,6 +41,36 @@ void write_whole(const fs::path& path, std::string_view bytes, bool fleeting) {
   }
 }
 
+std::string first_free(std::string_view stem, std::string_view end,
+                       const std::function<bool(const std::string&)>& is_free) {
+  std::string name = fmt::format("{}{}", stem, end);
+  for (int number = 2; !is_free(name); ++number) name = fmt::format("{}-{}{}", stem, number, end);
+  return name;
+}
+
+void check_writable(const std::string& path) {
+  if (path.empty()) return;
+  const fs::path folder = fs::absolute(path).parent_path();
+  make_folder(folder);
+  errno = EISDIR;
+  check_errno(!fs::is_directory(path) &&
+                  access(fs::exists(path) ? path.c_str() : folder.c_str(), W_OK) == 0,
+              "cannot write " + path);
+}
+
+void check_is_markup(const fs::path& path, std::string_view option) {
+  std::error_code absent;
+  // /dev/stdout may lead to a log that the caller has begun.
+  if (!fs::is_regular_file(path, absent) || path.native().starts_with("/dev/")) return;
+  std::string start(256, ' ');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  const std::string text = plain_text(start);
+  if (trimmed(text).empty() || trimmed(text).starts_with('<')) return;
+  throw std::runtime_error(
+      fmt::format("{} is there, and is no page or report, so {} will not write over it",
+                  path.string(), option));
+}
+
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
   if (!fs::exists(folder)) return entries;
@@ -60,28 +79,6 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   }
   std::sort(entries.begin(), entries.end());
   return entries;
-}
-
-std::vector<std::string> inputs_under(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
-  for (const fs::path path : paths) {
-    std::error_code absent;
-    if (!fs::is_directory(path, absent)) {
-      files.push_back(path);
-      continue;
-    }
-    const std::size_t before = files.size();
-    const bool is_campaign =
-        fs::exists(path / "summary.json") && fs::is_directory(path / "findings");
-    add_programs(is_campaign ? path / "findings" : path, files);
-    if (files.size() > before || is_campaign || path.filename() == "findings") continue;
-    for (const fs::path& entry : entries_of(path)) {
-      if (fs::is_regular_file(entry) && !entry.has_extension()) files.push_back(entry);
-    }
-    if (files.size() == before)
-      throw std::runtime_error(path.string() + ": the folder holds no program");
-  }
-  return files;
 }
 
 }  // namespace strain::fuzz

@@ -8,9 +8,11 @@
 #include <ctime>
 
 #include "fuzz/campaign/files.h"
+#include "fuzz/campaign/inputs.h"
 #include "fuzz/campaign/json.h"
-#include "fuzz/campaign/known.h"
+#include "fuzz/campaign/known_list.h"
 #include "fuzz/campaign/markdown.h"
+#include "fuzz/campaign/own_files.h"
 #include "fuzz/model/random.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
@@ -20,10 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kInputName = "program.strain";
-constexpr std::string_view kFindingName = "finding.json";
-constexpr std::string_view kSummaryName = "summary.json";
-constexpr std::string_view kPending = "pending";
 /// More than a corpus grows between two checks.
 constexpr std::uintmax_t kLeastRoom = 512 << 10;
 
@@ -37,21 +35,6 @@ std::string dashed(std::string_view text) {
   return words;
 }
 
-std::optional<SavedFinding> finding_in(const fs::path& folder) {
-  if (!fs::exists(folder / kFindingName)) return std::nullopt;
-  std::optional<SavedFinding> saved = finding_from(read_input(folder / kFindingName));
-  if (!saved) return std::nullopt;
-  if (fs::exists(folder / "log.txt")) saved->bug.log = read_input(folder / "log.txt");
-  if (fs::exists(folder / "report.md")) saved->bug.report = read_input(folder / "report.md");
-  for (Variant& variant : saved->variants) {
-    const fs::path name = fs::path(variant.path).filename();
-    variant.path = fs::path("findings") / folder.filename() / name;
-    if (fs::is_regular_file(folder / name)) variant.input = read_input(folder / name);
-  }
-  std::erase_if(saved->variants, [](const Variant& variant) { return variant.input.empty(); });
-  return saved;
-}
-
 /// A folder's name for a title: its first words, and a hash of all of it.
 std::string slug_of(std::string_view title) {
   constexpr std::size_t kLongest = 48;
@@ -62,44 +45,6 @@ std::string slug_of(std::string_view title) {
 
 }  // namespace
 
-Remains remains_in(const fs::path& folder) {
-  Remains remains;
-  for (const fs::path& entry : entries_of(folder / "findings")) {
-    if (!fs::exists(entry / kInputName)) continue;
-    const std::optional<SavedFinding> stored = finding_in(entry);
-    SavedFinding saved = stored.value_or(SavedFinding());
-    saved.path = fs::path("findings") / entry.filename() / kInputName;
-    saved.bug.finding.input = read_input(entry / kInputName);
-    (stored ? remains.findings : remains.unexamined).push_back(std::move(saved));
-  }
-  std::sort(remains.findings.begin(), remains.findings.end(),
-            [](const SavedFinding& a, const SavedFinding& b) {
-              return std::tie(a.seconds, a.path) < std::tie(b.seconds, b.path);
-            });
-  for (const fs::path& entry : entries_of(folder / kPending)) {
-    SavedFinding& saved = remains.unexamined.emplace_back();
-    saved.path = kPending / entry.filename();
-    saved.bug.finding.input = read_input(entry);
-  }
-  for (const fs::path& entry : entries_of(folder / "unexplained")) {
-    std::optional<SavedFinding> saved = finding_in(entry);
-    if (!saved || !fs::exists(entry / kInputName)) continue;
-    saved->bug.finding.input = read_input(entry / kInputName);
-    remains.unexplained.push_back(*std::move(saved));
-  }
-  return remains;
-}
-
-Summary summary_in(const fs::path& folder) {
-  const std::string path = folder / kSummaryName;
-  try {
-    if (std::optional<Summary> summary = summary_from(read_input(path))) return *std::move(summary);
-  } catch (const LaterFormat& later) {
-    throw std::runtime_error(fmt::format("{} {}", path, later.what()));
-  }
-  throw std::runtime_error(path + " is not the summary of a campaign");
-}
-
 Folder::Folder(fs::path path, const Fuzzer& fuzzer) : path_(std::move(path)) {
   make_folder(path_);
   lock_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), path_);
@@ -108,11 +53,10 @@ Folder::Folder(fs::path path, const Fuzzer& fuzzer) : path_(std::move(path)) {
     throw std::runtime_error(fmt::format("another campaign is running in {}", path_.string()));
   }
   try {
-    const Fuzzer owner = fs::exists(path_ / kSummaryName) ? summary_in(path_).fuzzer : fuzzer;
-    if (owner.engine != fuzzer.engine || owner.target != fuzzer.target) {
-      throw std::runtime_error(fmt::format("{} is of a campaign on {}, target {}",
-                                           (path_ / kSummaryName).string(), owner.engine,
-                                           owner.target));
+    const Fuzzer owner = summary_in(path_).fuzzer;
+    if (!owner.engine.empty() && (owner.engine != fuzzer.engine || owner.target != fuzzer.target)) {
+      throw std::runtime_error(fmt::format("{} is of a campaign on {}, target {}", path_.string(),
+                                           owner.engine, owner.target));
     }
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("{}; choose another folder with --out", error.what()));
@@ -120,6 +64,8 @@ Folder::Folder(fs::path path, const Fuzzer& fuzzer) : path_(std::move(path)) {
   make_folder(corpus());
   make_folder(path_ / "findings");
   sweep_corpus();
+  check_room();
+  check_corpus();
 }
 
 fs::path Folder::fresh_path(const TargetInfo& info) {
@@ -128,10 +74,7 @@ fs::path Folder::fresh_path(const TargetInfo& info) {
   std::array<char, 32> stamp{};
   std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
   const std::string name = dashed(info.target == "programs" ? info.engine : info.target);
-  const std::string first = fmt::format("strain-out/{}-{}", name, stamp.data());
-  std::string path = first;
-  for (int number = 2; !make_folder(path); ++number) path = fmt::format("{}-{}", first, number);
-  return path;
+  return first_free(fmt::format("strain-out/{}-{}", name, stamp.data()), "", make_folder);
 }
 
 std::size_t Folder::corpus_size() const {
@@ -140,17 +83,11 @@ std::size_t Folder::corpus_size() const {
 }
 
 void Folder::sweep_corpus() const {
-  // It names each file by its SHA-1, and writes a block at a time.
-  constexpr std::size_t kNameLength = 40;
+  // It writes a block at a time.
   constexpr std::uintmax_t kBlock = 4096;
   for (const fs::path& entry : entries_of(corpus())) {
-    const std::string name = entry.filename();
     std::error_code error;
-    if (name.size() != kNameLength ||
-        name.find_first_not_of("0123456789abcdef") != std::string::npos ||
-        fs::file_size(entry, error) % kBlock != 0) {
-      continue;
-    }
+    if (!is_named_by_hash(entry) || fs::file_size(entry, error) % kBlock != 0) continue;
     if (!read_input(entry).ends_with('\n')) fs::remove(entry, error);
   }
 }
@@ -165,44 +102,79 @@ void Folder::check_room() const {
       fmt::format("the campaign has stopped, and what is in {} is whole", path_.string()));
 }
 
+void Folder::check_corpus() const {
+  const fs::path probe = corpus() / ".probe";
+  try {
+    write_whole(probe, "", true);
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "cannot add inputs to " + corpus().string());
+  }
+  fs::remove(probe);
+}
+
+void Folder::protect(const fs::path& given) const {
+  std::error_code is_a_pipe;
+  const fs::path real = fs::canonical(given, is_a_pipe);
+  if (!is_a_pipe && fs::equivalent(real.parent_path(), path_)) disown(real);
+}
+
+bool Folder::may_replace(const std::string& path) const {
+  const auto is_ours = [&](std::string_view name) {
+    return is_own((path_ / path).replace_filename(name));
+  };
+  return path.starts_with("findings/") && fs::path(path).filename() == kInputName &&
+         is_ours(kInputName) && is_ours("report.md") && is_ours("finding.txt");
+}
+
 void Folder::save(std::string_view group, SavedFinding& saved, const Summary& summary) const {
   if (saved.path.empty()) {
     // A finding that no longer counts keeps its files.
-    const std::string slug = slug_of(saved.title());
-    fs::path relative = fs::path(group) / slug;
-    for (int number = 2; group == "findings" && fs::exists(path_ / relative); ++number)
-      relative.replace_filename(fmt::format("{}-{}", slug, number));
-    saved.path = relative / kInputName;
+    const std::string name = first_free(slug_of(saved.title()), "", [&](const std::string& each) {
+      const fs::path folder = path_ / group / each;
+      return group == "findings" ? !fs::exists(folder) : is_own(folder / kInputName);
+    });
+    saved.path = fs::path(group) / name / kInputName;
   }
   const fs::path home = (path_ / saved.path).parent_path();
   const bool is_new = !fs::exists(home);
   const fs::path folder = is_new ? path_ / ".partial" : home;
   if (is_new) fs::remove_all(folder);
   make_folder(folder);
-  write_whole(folder / kInputName, saved.bug.finding.input);
+  if (!saved.bug.finding.input.empty()) write_own(folder / kInputName, saved.bug.finding.input);
   for (Variant& variant : saved.variants) {
-    const std::string name = slug_of(variant.identity.title) + ".also";
+    if (!variant.path.empty()) continue;
+    const std::string name =
+        first_free(slug_of(variant.identity.title), ".also",
+                   [&](const std::string& each) { return !fs::exists(folder / each); });
     variant.path = fs::path(saved.path).replace_filename(name);
     write_whole(folder / name, variant.input);
   }
-  if (!saved.bug.log.empty()) write_whole(folder / "log.txt", saved.bug.log);
-  const std::string replay = replay_command(summary.fuzzer, path_ / saved.path);
-  write_whole(folder / "finding.txt", render(saved, summary));
+  if (!saved.bug.log.empty()) write_own(folder / "log.txt", saved.bug.log);
+  saved.replay = replay_command(summary.fuzzer, path_ / saved.path);
+  write_own(folder / "finding.txt", render(saved, summary));
   if (group == "findings")
-    write_whole(folder / "report.md",
-                saved.bug.report.empty() ? markdown_of(saved, summary) : saved.bug.report);
-  write_whole(folder / kFindingName, json_of(saved, replay));
+    write_own(folder / "report.md",
+              saved.bug.report.empty() ? markdown_of(saved, summary) : saved.bug.report);
+  write_whole(folder / kFindingName, json_of(saved));
   if (!is_new) return;
   make_folder(home.parent_path());
   fs::rename(folder, home);
 }
 
-void Folder::save(const Summary& summary) const {
-  write_whole(path_ / kSummaryName, json_of(summary), true);
+void Folder::save(const Summary& summary, bool is_lasting) const {
+  const std::string text = json_of(summary);
+  if (is_lasting) write_whole(path_ / kSpareSummaryName, text);
+  write_whole(path_ / kSummaryName, text, !is_lasting);
 }
 
-void Folder::save_known(const Summary& summary) const {
-  write_whole(path_ / kKnownName, print_known(summary), true);
+std::string Folder::save_known(const Summary& summary) const {
+  const std::string text = print_known(summary);
+  const auto holds_it = [&](const std::string& name) {
+    const fs::path file = path_ / name;
+    return (fs::is_regular_file(file) && read_input(file) == text) || write_own(file, text);
+  };
+  const std::string usual(kKnownName);
+  return holds_it(usual) ? usual : first_free("known-latest", ".txt", holds_it);
 }
 
 std::string Folder::hold(std::string_view input) const {

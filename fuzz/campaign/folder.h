@@ -1,26 +1,13 @@
 #pragma once
 
-// A campaign's files. docs/fuzzing.md lists them.
+// Writes a campaign's files. docs/fuzzing.md lists them.
 
 #include "fuzz/campaign/descriptor.h"
-#include "fuzz/campaign/summary.h"
+#include "fuzz/campaign/stored.h"
 
 namespace strain::fuzz {
 
-/// What an earlier campaign has left in a folder. It may still be running.
-struct Remains {
-  /// The findings that have a finding.json.
-  std::vector<SavedFinding> findings;
-  /// The inputs of those that have none, or still wait for triage, with their paths in the folder.
-  std::vector<SavedFinding> unexamined;
-  std::vector<SavedFinding> unexplained;
-};
-
-Remains remains_in(const std::filesystem::path& folder);
-
-/// What `summary_from` reads of the folder's summary. Throws std::exception unless it has one.
-Summary summary_in(const std::filesystem::path& folder);
-
+/// But for the JSON files, it writes over nothing that a user wrote or edited.
 class Folder {
  public:
   /// Makes the folder, or opens that of an earlier campaign on the same engine and target. Throws
@@ -35,13 +22,22 @@ class Folder {
   std::size_t corpus_size() const;
   /// libFuzzer writes the corpus, and a kill or a full disk can cut one of its files short.
   void sweep_corpus() const;
-  /// Throws std::system_error if the disk is about to fill. libFuzzer would not notice.
+  /// These throw std::system_error if the disk is about to fill, and if no file can be added to the
+  /// corpus. libFuzzer would not notice.
   void check_room() const;
+  void check_corpus() const;
+
+  /// A file that the user has given is never written, even if a campaign in this folder wrote it.
+  void protect(const std::filesystem::path& given) const;
+  /// Whether another program may take the place of the one at `path` in the folder.
+  bool may_replace(const std::string& path) const;
 
   /// Writes the finding's files. One without a path is given a folder of its own under `group`.
   void save(std::string_view group, SavedFinding& saved, const Summary& summary) const;
-  void save(const Summary& summary) const;
-  void save_known(const Summary& summary) const;
+  /// With `is_lasting` it also writes the spare, and waits for the disk.
+  void save(const Summary& summary, bool is_lasting) const;
+  /// Gives the file's name, which is known.txt unless that is the user's.
+  std::string save_known(const Summary& summary) const;
 
   /// Keeps an input until it has been through triage. Gives its path in the folder.
   std::string hold(std::string_view input) const;

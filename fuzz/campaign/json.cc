@@ -1,8 +1,12 @@
 #include "fuzz/campaign/json.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "fuzz/campaign/verdict.h"
+#include "fuzz/model/random.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
 
@@ -75,6 +79,12 @@ Json of_witness(const Witness& witness) {
 Json of_stale(const std::vector<Stale>& stale) {
   return array_of(stale, [](const Stale& entry) { return entry.title; });
 }
+
+Json of_blocked(const Blocked& blocked) {
+  return {{"ops", blocked.ops}, {"why", blocked.why}, {"total", blocked.is_total}};
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json of_moment(const Moment& moment) {
   return {{"seconds", to_milliseconds(moment.seconds)},
@@ -156,15 +166,20 @@ Json of_replay(const ReplayEntry& entry) {
                 {"why", note.why},
                 {"results", array_of(note.results, of_tensor)}};
   };
-  const Replay& replay = entry.replay;
+  const auto of_known = [](const Bug& bug) {
+    return Json{{"line", bug.finding.line}, {"title", bug.identity.title}};
+  };
   return {{"file", entry.file},
           {"engine", entry.fuzzer.engine},
           {"version", entry.info.version},
           {"sanitizer", entry.info.sanitizer},
-          {"verdict", replay.finding ? "finding" : "passed"},
+          {"verdict", entry.bug                      ? "finding"
+                      : why_unchecked(entry).empty() ? "passed"
+                                                     : "unchecked"},
           {"finding", entry.bug ? of_bug(*entry.bug) : Json()},
           {"known", entry.is_known},
-          {"lines", array_of(replay.notes, of_note)}};
+          {"known_lines", array_of(entry.known_lines, of_known)},
+          {"lines", array_of(entry.all_notes(), of_note)}};
 }
 
 Json of_comparison(const SideBySide& comparison) {
@@ -213,6 +228,10 @@ std::string json_of(const Summary& summary) {
                         {"findings", array_of(summary.findings, of_saved)},
                         {"unexplained", array_of(summary.unexplained, of_saved)},
                         {"stale", of_stale(summary.stale)},
+                        {"inconclusive", text_or_null(why_inconclusive(summary))},
+                        {"blocked", array_of(blocked_in(summary), of_blocked)},
+                        {"set_aside", summary.set_aside},
+                        {"runs", summary.runs},
                         {"history", array_of(summary.history, of_moment)}});
 }
 
@@ -249,11 +268,11 @@ std::string json_of(const std::optional<Bug>& bug, const Fuzzer& fuzzer) {
                         {"program", bug ? Json(bug->finding.input) : Json()}});
 }
 
-std::string json_of(const SavedFinding& saved, std::string_view replay) {
+std::string json_of(const SavedFinding& saved) {
   const Bug& bug = saved.bug;
   Json value = {{"format", kJsonFormat}};
   value.update(of_saved(saved));
-  value["replay"] = replay;
+  value["replay"] = saved.replay;
   value["reduced"] = bug.is_reduced;
   value["cost"] = bug.finding.cost;
   value["identity"] = of_identity(bug.identity);
@@ -277,6 +296,16 @@ std::optional<Summary> summary_from(std::string_view text) {
                     .seconds = value.value("seconds", 0.0),
                     .totals = to_totals(value)};
     summary.jobs = value.value("jobs", 1L);
+    summary.seed = value.value("seed", std::uint64_t{0});
+    summary.set_aside = value.value("set_aside", Json::array());
+    summary.runs = value.value("runs", Json::array());
+    // A run without a name is told from others by what it did.
+    if (summary.runs.empty()) summary.runs = {fmt::format("{:016x}", Random::hash(value.dump()))};
+    for (const Json& each : value.value("unexplained", Json::array()))
+      summary.unexplained.push_back({{}, each.at("path")});
+    for (const Json& each : value.value("blocked", Json::array())) {
+      if (!each.at("total")) summary.left_out.push_back({each.at("ops"), each.at("why")});
+    }
     return summary;
   } catch (const Json::exception&) {
     return std::nullopt;
@@ -292,7 +321,8 @@ std::optional<SavedFinding> finding_from(std::string_view text) {
                 .needs = value.at("needs"),
                 .rate = {value.at("reproduces").at("failed"), value.at("reproduces").at("runs")},
                 .is_reduced = value.at("reduced")},
-        .seconds = value.at("seconds")};
+        .seconds = value.at("seconds"),
+        .replay = value.value("replay", "")};
     saved.bug.finding.cost = value.at("cost");
     if (!value.at("witness").is_null()) saved.bug.finding.witness = to_witness(value["witness"]);
     for (const Json& each : value.at("also"))

@@ -32,15 +32,15 @@ std::string valid_utf8(std::string_view text);
 /// What `reduce` prints.
 std::string json_of(const std::optional<Bug>& bug, const Fuzzer& fuzzer);
 /// A finding's finding.json.
-std::string json_of(const SavedFinding& saved, std::string_view replay);
+std::string json_of(const SavedFinding& saved);
 
 /// A summary.json of a later format than this version knows.
 struct LaterFormat : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The fuzzer, jobs, seconds and totals. Empty for text that is not a campaign's summary. Throws
-/// LaterFormat.
+/// What a merge needs: all but the findings, the history and `stale`. The unexplained deaths have
+/// only their paths. Empty for text that is not a campaign's summary. Throws LaterFormat.
 std::optional<Summary> summary_from(std::string_view text);
 /// All but the inputs and the log. Empty for text that is not a finding.json.
 std::optional<SavedFinding> finding_from(std::string_view text);

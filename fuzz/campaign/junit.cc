@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "fuzz/campaign/descriptor.h"
 #include "fuzz/campaign/files.h"
 #include "fuzz/campaign/json.h"
 #include "fuzz/finding/finding.h"
@@ -14,6 +13,8 @@ namespace strain::fuzz {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kWholeRun = "the command runs to its end";
 
 std::string escaped(std::string_view text) {
   std::string result;
@@ -26,21 +27,33 @@ std::string escaped(std::string_view text) {
 
 }  // namespace
 
-void check_writable(const std::string& path) {
-  if (path.empty()) return;
-  const fs::path folder = fs::absolute(path).parent_path();
-  make_folder(folder);
-  errno = EISDIR;
-  check_errno(!fs::is_directory(path) &&
-                  access(fs::exists(path) ? path.c_str() : folder.c_str(), W_OK) == 0,
-              "cannot write " + path);
+JUnit::JUnit(std::string path, std::string suite)
+    : path_(std::move(path)), suite_(std::move(suite)) {
+  check_writable(path_);
+  check_is_markup(path_, "--junit");
+  if (!fs::exists(path_) || fs::is_regular_file(fs::symlink_status(path_)))
+    write({{kWholeRun, TestCase::Verdict::error, "it has not finished"}}, 0);
 }
 
-void write_junit(const std::string& path, const std::string& suite,
-                 const std::vector<TestCase>& cases, double seconds) {
+int JUnit::around(const std::function<int()>& work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    if (!is_finished_)
+      finish({{kWholeRun, TestCase::Verdict::error, "it failed", error.what()}}, 0);
+    throw;
+  }
+}
+
+void JUnit::finish(const std::vector<TestCase>& cases, double seconds) {
+  is_finished_ = true;
+  write(cases, seconds);
+}
+
+void JUnit::write(const std::vector<TestCase>& cases, double seconds) const {
   using Verdict = TestCase::Verdict;
   constexpr std::array kElements = {"", "failure", "error", "skipped"};
-  if (path.empty()) return;
+  if (path_.empty()) return;
   const auto count = [&](Verdict verdict) {
     return std::ranges::count(cases, verdict, &TestCase::verdict);
   };
@@ -48,10 +61,10 @@ void write_junit(const std::string& path, const std::string& suite,
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" "
       "time=\"{:.3f}\">\n",
-      escaped(suite), cases.size(), count(Verdict::failure), count(Verdict::error),
+      escaped(suite_), cases.size(), count(Verdict::failure), count(Verdict::error),
       count(Verdict::skipped), seconds);
   for (const TestCase& each : cases) {
-    xml += fmt::format(R"(    <testcase classname="{}" name="{}">)", escaped(suite),
+    xml += fmt::format(R"(    <testcase classname="{}" name="{}">)", escaped(suite_),
                        escaped(each.name));
     if (each.verdict != Verdict::passed) {
       xml += fmt::format(R"(<{0} message="{1}">{2}</{0}>)",
@@ -60,7 +73,7 @@ void write_junit(const std::string& path, const std::string& suite,
     }
     xml += "</testcase>\n";
   }
-  write_whole(path, xml + "  </testsuite>\n</testsuites>\n");
+  write_whole(path_, xml + "  </testsuite>\n</testsuites>\n");
 }
 
 }  // namespace strain::fuzz

@@ -2,6 +2,7 @@
 
 // JUnit XML, which CI servers show as a list of tests.
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,12 +18,25 @@ struct TestCase {
   std::string text = {};
 };
 
-/// Throws std::system_error at once if the file cannot be written, and not at the end of a long
-/// run.
-void check_writable(const std::string& path);
+/// The file of `--junit`. Until `finish` it holds an error, so that a run which fails or is killed
+/// does not leave an earlier run's pass there.
+class JUnit {
+ public:
+  /// Does nothing for an empty path. Throws std::exception at once if the file cannot be written,
+  /// or holds something else.
+  JUnit(std::string path, std::string suite);
 
-/// Does nothing for an empty path.
-void write_junit(const std::string& path, const std::string& suite,
-                 const std::vector<TestCase>& cases, double seconds);
+  /// Gives what `work` does. If that throws before `finish`, the file has the error.
+  int around(const std::function<int()>& work);
+  void rename(std::string suite) { suite_ = std::move(suite); }
+  void finish(const std::vector<TestCase>& cases, double seconds);
+
+ private:
+  void write(const std::vector<TestCase>& cases, double seconds) const;
+
+  std::string path_;
+  std::string suite_;
+  bool is_finished_ = false;
+};
 
 }  // namespace strain::fuzz

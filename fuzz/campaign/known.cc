@@ -4,161 +4,189 @@
 
 #include <algorithm>
 
-#include "fuzz/ops/check.h"
+#include "fuzz/campaign/remainder.h"
+#include "fuzz/ops/table.h"
 #include "fuzz/program/file.h"
+#include "fuzz/program/parser.h"
+#include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
 namespace {
 
 namespace fs = std::filesystem;
+using Names = std::set<std::string>;
 
-constexpr std::string_view kHeader = "strain-known";
-constexpr std::string_view kFormat = "1";
-constexpr std::string_view kProgramHeader = "strain 1";
+/// An entry is stale only after this many diagnoses, since its bug may come by chance.
+constexpr int kRounds = 4;
 
-/// Without letter case and runs of blanks.
-std::string key_of(std::string_view title) {
-  std::string key;
-  for (const char c : lower_case(trimmed(title))) {
-    const bool is_blank = c == ' ' || c == '\t';
-    if (!is_blank || !key.ends_with(' ')) key += is_blank ? ' ' : c;
-  }
-  return key;
+Names names_in(std::string_view list) {
+  Names names;
+  for (const std::string_view name : split(list, ',')) names.emplace(trimmed(name));
+  return names;
 }
 
-bool is_title(std::string_view line) { return line[0] != ' ' && line[0] != '\t'; }
-
-std::string print_entry(const std::string& title, std::string_view input) {
-  std::string text = "\n" + printable(title) + "\n";
-  const bool is_text =
-      std::ranges::all_of(input, [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); });
-  if (!is_text) return text;
-  for (const std::string_view line : split(trimmed(input), '\n')) {
-    if (line != kProgramHeader) text += fmt::format("    {}\n", line);
-  }
-  return text;
+/// The traits that a title has in brackets. None if those hold something else.
+Names trigger_in(std::string_view key) {
+  const std::size_t open = key.find('(');
+  if (open == std::string_view::npos) return {};
+  const Names names = names_in(key.substr(open + 1, key.find(')', open) - open - 1));
+  const std::vector<std::string> traits = names_of(bit(Trait::attribute) - 1, op_table().front());
+  const auto is_trait = [&](const std::string& name) {
+    return name.ends_with('=') || std::ranges::count(traits, name, lower_case) > 0;
+  };
+  return std::ranges::all_of(names, is_trait) ? names : Names();
 }
 
-/// A program that fails in some new way is not what its entry has accepted.
+/// The ops that a title starts with. None if it starts with something else.
+Names ops_in(std::string_view key) {
+  constexpr std::string_view kGradient = "gradient of ";
+  if (key.starts_with(kGradient)) key.remove_prefix(kGradient.size());
+  const Names names = names_in(key.substr(0, key.find(':')));
+  const auto is_op = [](const std::string& name) { return find_op(name) != nullptr; };
+  return std::ranges::all_of(names, is_op) ? names : Names();
+}
+
+/// A program that now fails in another op, in another way or for another reason is not what its
+/// entry has accepted. The title may be reworded, so what it leaves out is not compared.
 bool agrees(const std::string& title, const Bug& bug) {
-  const Symptom symptom(bug.finding);
   const std::string key = key_of(title);
-  return key == key_of(bug.identity.title) ||
-         key.find(key_of(symptom.what.substr(0, symptom.what.find(": ")))) != std::string::npos;
+  const std::string now = key_of(bug.identity.title);
+  if (key == now) return true;
+  const Symptom symptom(bug.finding);
+  const Names ops = ops_in(key);
+  const Names trigger = trigger_in(key);
+  return key.find(key_of(symptom.what.substr(0, symptom.what.find(": ")))) != std::string::npos &&
+         (ops.empty() || ops.contains(bug.identity.op) || ops.contains(bug.finding.op)) &&
+         (trigger.empty() || trigger == trigger_in(now));
 }
 
 }  // namespace
 
-std::vector<KnownEntry> parse_known(std::string_view text, bool are_programs) {
-  const std::string plain = plain_text(text);
-  std::vector<KnownEntry> entries;
-  // Each entry's input keeps a line for each of the file's, so that errors name the right one.
-  int title_line = 0;
-  const auto finish_entry = [&] {
-    if (entries.empty()) return;
-    std::string& input = entries.back().input;
-    if (trimmed(input).empty()) return input.clear();
-    if (!are_programs) return static_cast<void>(input = std::string(trimmed(input)) + "\n");
-    input.insert(0,
-                 key_of(input).starts_with("strain ") ? "\n" : std::string(kProgramHeader) + "\n");
-    try {
-      load_program(input);
-    } catch (const ProgramError& error) {
-      throw ProgramError(title_line + error.line() - 1, error.column(), error.what());
-    }
-  };
-  int number = 0;
-  for (const std::string_view line : split(plain, '\n')) {
-    ++number;
-    const std::string key = key_of(line);
-    if (line.find('\0') != std::string_view::npos)
-      throw ProgramError(number, 1, "this is not text");
-    if (key.empty() || key[0] == '#') {
-      if (!entries.empty()) entries.back().input += '\n';
-    } else if (entries.empty() && key.starts_with(kHeader)) {
-      if (key != fmt::format("{} {}", kHeader, kFormat))
-        throw ProgramError(number, 1,
-                           "this list is of a later format than this version of Strain reads");
-    } else if (entries.empty() && (key == kProgramHeader || key[0] == '{' || key[0] == '[')) {
-      throw ProgramError(
-          number, 1,
-          fmt::format("this is no list of known findings; each campaign writes one, as {}",
-                      kKnownName));
-    } else if (is_title(line) || entries.empty()) {
-      finish_entry();
-      entries.push_back({std::string(trimmed(line))});
-      title_line = number;
-    } else {
-      entries.back().input.append(are_programs ? line : trimmed(line)).append("\n");
-    }
-  }
-  finish_entry();
-  return entries;
-}
-
-std::string print_known(const Summary& summary) {
-  std::string text =
-      fmt::format("{} {}\n# Findings in {}, for --known. Under each title is what shows it.\n",
-                  kHeader, kFormat, printable(joined(split(label_of(summary.info), '\n'), " ")));
-  std::vector<std::string> entries;
-  for (const SavedFinding& saved : summary.findings) {
-    std::string& entry = entries.emplace_back(print_entry(saved.title(), saved.bug.finding.input));
-    for (const Variant& variant : saved.variants) {
-      if (variant.identity.trigger != saved.bug.identity.trigger)
-        entry += print_entry(variant.identity.title, variant.input);
-    }
-  }
-  std::sort(entries.begin(), entries.end());
-  return text + joined(entries, "");
-}
-
 Known::Known(const fs::path& path, const Fuzzer& fuzzer) {
+  if (path.empty()) return;
   std::error_code absent;
-  const std::string file = fs::is_directory(path, absent)      ? path / kKnownName
-                           : path.filename() == "summary.json" ? path.parent_path() / kKnownName
-                                                               : path;
+  file_ = fs::is_directory(path, absent)      ? path / kKnownName
+          : path.filename() == "summary.json" ? path.parent_path() / kKnownName
+                                              : path;
   try {
-    for (KnownEntry& entry : parse_known(read_input(file), fuzzer.target == "programs"))
-      entries_.push_back({std::move(entry)});
+    for (KnownEntry& entry : parse_known(read_input(file_), fuzzer.target == "programs")) {
+      const bool is_a_title = entry.input.empty();
+      entries_.push_back({std::move(entry), {}, is_a_title});
+    }
   } catch (const ProgramError& error) {
-    throw std::runtime_error(error.in_file(file));
+    throw std::runtime_error(error.in_file(file_.string()));
   }
 }
 
-void Known::examine(Triage& triage, const Triage::Effort& effort,
-                    const std::function<void(Bug)>& on_bug) {
+std::vector<Bug> Known::examine(Triage& triage, const Triage::Effort& effort) {
+  std::vector<Bug> all;
   for (Entry& entry : entries_) {
     if (entry.written.input.empty()) continue;
-    std::vector<Bug> bugs =
-        triage.diagnose({.kind = {}, .title = {}, .input = entry.written.input}, effort);
-    const bool is_as_written =
-        std::ranges::any_of(bugs, [&](const Bug& bug) { return agrees(entry.written.title, bug); });
+    std::vector<Bug> bugs;
+    for (int round = 0; round < kRounds && bugs.empty(); ++round)
+      bugs = triage.diagnose({.kind = {}, .title = {}, .input = entry.written.input}, effort);
+    if (triage.is_stopped()) break;
+    const auto is_as_written = [&](const Bug& bug) { return agrees(entry.written.title, bug); };
+    // The others were only met on the way.
+    if (std::ranges::any_of(bugs, is_as_written)) std::erase_if(bugs, std::not_fn(is_as_written));
+    entry.may_be_stale = true;
     for (Bug& bug : bugs) {
-      if (is_as_written) entry.identities.push_back(bug.identity);
-      entry.is_seen = entry.is_seen || is_as_written;
-      on_bug(std::move(bug));
+      if (is_as_written(bug)) entry.shown.push_back({bug, {bug.identity, bug.finding.input}});
+      all.push_back(std::move(bug));
+    }
+  }
+  return all;
+}
+
+void Known::probe_as_given(Bench& bench, const Limits& limits) {
+  is_probed_ = !entries_.empty();
+  for (Entry& entry : entries_) {
+    for (auto& [bug, fingerprint] : entry.shown) {
+      Finding given = bug.finding;
+      given.input = entry.written.input;
+      given.line = 0;
+      fingerprint.needs_as_given = attributes_needed(given, bug.identity, bench, limits);
     }
   }
 }
 
-bool Known::accepts(const Identity& identity) {
+bool Known::accepts(const Identity& identity, const Fingerprint& fingerprint) {
+  const std::scoped_lock lock(mutex_);
+  const auto is_same = [&](const Shown& each) {
+    return difference(each.fingerprint, fingerprint).empty();
+  };
   bool is_accepted = false;
   for (Entry& entry : entries_) {
-    const std::string key = key_of(entry.written.title);
-    const auto is_same = [&](const Identity& known) { return is_same_bug(known, identity); };
-    if (key == key_of(identity.title) || std::ranges::any_of(entry.identities, is_same))
-      is_accepted = entry.is_seen = true;
+    const bool has_title =
+        entry.written.input.empty() && key_of(entry.written.title) == key_of(identity.title);
+    if (has_title) entry.may_be_stale = false;
+    is_accepted = is_accepted || has_title || std::ranges::any_of(entry.shown, is_same);
   }
+  const auto is_alike = [&](const Identity& each) {
+    return std::tie(each.title, each.sign.title, each.op, each.circumstances) ==
+           std::tie(identity.title, identity.sign.title, identity.op, identity.circumstances);
+  };
+  if (is_accepted && std::ranges::none_of(accepted_, is_alike)) accepted_.push_back(identity);
   return is_accepted;
 }
 
+void Known::add_objection(Bug& bug, const Fingerprint& fingerprint) const {
+  const std::scoped_lock lock(mutex_);
+  const Identity& identity = bug.identity;
+  std::string text;
+  int best = 0;
+  for (const Entry& entry : entries_) {
+    const bool has_op = !entry.shown.empty() && !identity.op.empty() &&
+                        entry.shown.back().bug.identity.op == identity.op;
+    const int likeness =
+        (key_of(entry.written.title) == key_of(identity.title) ? 2 : 0) + (has_op ? 1 : 0);
+    if (likeness <= best) continue;
+    best = likeness;
+    text =
+        fmt::format("the entry '{}' does not accept it: {}", entry.written.title,
+                    entry.shown.empty() ? "its program no longer fails in that way"
+                                        : difference(entry.shown.back().fingerprint, fingerprint));
+  }
+  if (!text.empty()) bug.finding.details.push_back({kObjection, text});
+}
+
+bool Known::may_accept(const Suspicion& suspicion) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(accepted_,
+                             [&](const Identity& each) { return suspicion.has_all_of(each); });
+}
+
 std::vector<Stale> Known::stale() const {
+  const std::scoped_lock lock(mutex_);
   std::vector<Stale> list;
   for (const Entry& entry : entries_) {
-    if (!entry.is_seen) list.push_back({entry.written.title, !entry.written.input.empty()});
+    if (entry.may_be_stale && entry.shown.empty())
+      list.push_back({entry.written.title, !entry.written.input.empty()});
   }
   return list;
+}
+
+Names attributes_needed(const Finding& finding, const Identity& identity, Bench& bench,
+                        const Limits& limits) {
+  Names needed;
+  for (const std::string& name : identity.circumstances) {
+    if (name.ends_with('=') && name != "out=" && !names_a_dim(name)) needed.insert(name);
+  }
+  const std::optional<Survey> seen = identity.op.empty() ? std::nullopt : survey(finding);
+  if (!seen) return needed;
+  const Program program = parse_program(up_to_failure(finding).input);
+  for (const Attribute& attribute : program[seen->culprit].attributes) {
+    if (names_a_dim(attribute.key) || needed.contains(attribute.key + "=")) continue;
+    Program without = program;
+    without[seen->culprit].erase(attribute.key);
+    const Replay again = bench.run_alone(print_program(without), limits);
+    const bool passes = !again.finding && again.notes.size() == without.size() &&
+                        again.notes[seen->culprit].outcome == "passed" &&
+                        again.notes.back().outcome == "passed";
+    if (passes) needed.insert(attribute.key + "=");
+  }
+  return needed;
 }
 
 }  // namespace strain::fuzz

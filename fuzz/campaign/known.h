@@ -1,48 +1,69 @@
 #pragma once
 
-// The file of accepted findings that `--known` takes. docs/ci.md has the format.
+#include <mutex>
 
-#include "fuzz/campaign/summary.h"
+#include "fuzz/campaign/fingerprint.h"
+#include "fuzz/campaign/known_list.h"
 #include "fuzz/campaign/triage.h"
+#include "fuzz/reduce/suspicion.h"
 
 namespace strain::fuzz {
 
-/// Each campaign writes its own findings under this name.
-inline constexpr std::string_view kKnownName = "known.txt";
-
-struct KnownEntry {
-  std::string title;
-  /// Empty for an entry that is a title alone.
-  std::string input = {};
-};
-
-/// Throws ProgramError, with the line in `text`, for what is no such list.
-std::vector<KnownEntry> parse_known(std::string_view text, bool are_programs);
-std::string print_known(const Summary& summary);
-
-/// The entries, and the bugs that their programs show today. Titles are worked out anew from those,
-/// so a list holds for other machines, other versions of the engine and later versions of Strain.
+/// The entries of `--known`, and the bugs that their programs show today. Those are worked out
+/// anew, so a list holds for other machines, other versions of the engine and later versions of
+/// Strain. A campaign's threads share it.
 class Known {
  public:
-  Known() = default;
-  /// Reads a list, or that of a campaign's folder or summary.json. Throws std::exception.
+  /// The label of the detail that `add_objection` adds.
+  static constexpr const char* kObjection = "new";
+
+  /// Reads a list, or that of a campaign's folder or summary.json. Throws std::exception. With an
+  /// empty path it accepts nothing.
   Known(const std::filesystem::path& path, const Fuzzer& fuzzer);
 
-  /// Replays each entry's program, and passes on each bug that one shows.
-  void examine(Triage& triage, const Triage::Effort& effort,
-               const std::function<void(Bug)>& on_bug);
-  /// An entry that accepts some bug is not stale.
-  bool accepts(const Identity& identity);
+  const std::filesystem::path& file() const { return file_; }
+
+  /// Replays each entry's program, and gives the bugs that they show.
+  std::vector<Bug> examine(Triage& triage, const Triage::Effort& effort);
+  /// After that, tries which attributes each entry's program needs as it is written.
+  void probe_as_given(Bench& bench, const Limits& limits);
+  bool is_probed() const { return is_probed_; }
+
+  /// An entry with a program accepts what has the fingerprint of that program's bug, and an entry
+  /// without one accepts its title.
+  bool accepts(const Identity& identity, const Fingerprint& fingerprint);
+  /// For a bug that is not accepted: says in its details why not, if some entry has its title or
+  /// its op.
+  void add_objection(Bug& bug, const Fingerprint& fingerprint) const;
+  /// Whether a finding that is not yet reduced has the op, the symptom and all the trigger of one
+  /// that was accepted.
+  bool may_accept(const Suspicion& suspicion) const;
+
   std::vector<Stale> stale() const;
 
  private:
+  struct Shown {
+    Bug bug;
+    Fingerprint fingerprint;
+  };
   struct Entry {
     KnownEntry written;
-    std::vector<Identity> identities = {};
-    bool is_seen = false;
+    /// What its program shows, as far as that is what the title says.
+    std::vector<Shown> shown = {};
+    /// Its program was replayed to the end, or it has none and its title was not seen.
+    bool may_be_stale = false;
   };
 
+  std::filesystem::path file_;
+  mutable std::mutex mutex_;
   std::vector<Entry> entries_;
+  std::vector<Identity> accepted_;
+  bool is_probed_ = false;
 };
+
+/// For Fingerprint::needs_as_given. `finding` is of the program as it was given, and `identity` is
+/// what its reduction came to.
+std::set<std::string> attributes_needed(const Finding& finding, const Identity& identity,
+                                        Bench& bench, const Limits& limits);
 
 }  // namespace strain::fuzz

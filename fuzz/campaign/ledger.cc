@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <limits>
 
 #include "fuzz/reduce/suspicion.h"
 
@@ -10,13 +12,17 @@ namespace strain::fuzz {
 namespace {
 
 // These keep a campaign's memory and folder flat, however long it runs.
-constexpr std::size_t kMostVariants = 8;
+constexpr std::size_t kMostVariants = 64;
 constexpr std::size_t kMostUnexplained = 100;
 constexpr std::size_t kMostMoments = 240;
 
-bool any_identity(const SavedFinding& saved, const std::function<bool(const Identity&)>& holds) {
-  return holds(saved.bug.identity) ||
-         std::ranges::any_of(saved.variants, holds, &Variant::identity);
+Fingerprint fingerprint_of(const Bug& bug) { return {bug.identity, bug.finding.input}; }
+
+Bug as_variant_of(Bug bug, Variant variant) {
+  bug.identity = std::move(variant.identity);
+  bug.finding.input = std::move(variant.input);
+  bug.finding.cost = std::numeric_limits<long>::max();
+  return bug;
 }
 
 }  // namespace
@@ -31,30 +37,53 @@ void Ledger::start_clock() {
   clock_.emplace();
 }
 
-std::pair<Ledger::Change, std::size_t> Ledger::change_for(const Bug& bug) const {
-  const std::vector<SavedFinding>& findings = summary_.findings;
-  const auto first_with = [&](const std::function<bool(const Identity&)>& holds) {
-    return static_cast<std::size_t>(
-        std::ranges::find_if(
-            findings, [&](const SavedFinding& saved) { return any_identity(saved, holds); }) -
-        findings.begin());
-  };
-  const std::size_t titled =
-      first_with([&](const Identity& each) { return each.title == bug.identity.title; });
-  if (titled < findings.size()) {
-    const Bug& present = findings[titled].bug;
-    const bool is_better =
-        present.identity.title == bug.identity.title &&
-        (bug.is_reduced == present.is_reduced ? bug.finding.cost < present.finding.cost
-                                              : bug.is_reduced);
-    return {is_better ? Change::program : Change::none, titled};
+std::optional<std::size_t> Ledger::entry_for(const Bug& bug, bool is_known,
+                                             std::size_t count) const {
+  const auto has_title = [&](const Identity& each) { return each.title == bug.identity.title; };
+  const std::array<std::function<bool(const SavedFinding&)>, 4> from_the_closest = {
+      [&](const SavedFinding& saved) {
+        return has_title(saved.bug.identity) && saved.bug.finding.input == bug.finding.input;
+      },
+      [&](const SavedFinding& saved) { return has_title(saved.bug.identity); },
+      [&](const SavedFinding& saved) { return any_identity(saved, has_title); },
+      [&](const SavedFinding& saved) {
+        return any_identity(saved,
+                            [&](const Identity& each) { return is_same_bug(each, bug.identity); });
+      }};
+  for (const auto& fits : from_the_closest) {
+    for (std::size_t at = 0; at < count; ++at) {
+      if (summary_.findings[at].is_known == is_known && fits(summary_.findings[at])) return at;
+    }
   }
-  const std::size_t same =
-      first_with([&](const Identity& each) { return is_same_bug(each, bug.identity); });
-  if (same < findings.size())
-    return {findings[same].variants.size() < kMostVariants ? Change::variant : Change::none, same};
+  return std::nullopt;
+}
+
+Ledger::Change Ledger::change_to(const SavedFinding& saved, const Bug& bug) const {
+  const Bug& present = saved.bug;
+  const Fingerprint found = fingerprint_of(bug);
+  const bool is_the_same = difference(fingerprint_of(present), found).empty();
+  if (present.identity.title == bug.identity.title) {
+    const bool is_cheaper = bug.finding.cost < present.finding.cost;
+    const bool is_better = present.finding.input.empty() ||
+                           (present.is_reduced ? bug.is_reduced && is_the_same && is_cheaper
+                                               : bug.is_reduced || is_cheaper);
+    if (is_better && folder_.may_replace(saved.path)) return Change::program;
+    if (!bug.is_reduced) return Change::none;
+  }
+  const auto covers = [&](const Variant& variant) {
+    return difference({variant.identity, variant.input}, found).empty();
+  };
+  const bool is_covered = is_the_same || std::ranges::any_of(saved.variants, covers);
+  return is_covered || saved.variants.size() >= kMostVariants ? Change::none : Change::variant;
+}
+
+std::pair<Ledger::Change, std::size_t> Ledger::change_for(const Bug& bug) const {
+  const bool is_known = known_.accepts(bug.identity, fingerprint_of(bug));
+  if (const auto at = entry_for(bug, is_known, summary_.findings.size()))
+    return {change_to(summary_.findings[*at], bug), *at};
   // Its trigger is not known, so it cannot be told from a bug whose trigger it has.
-  return {!bug.is_reduced && may_explain(bug.finding) ? Change::none : Change::entry, same};
+  const bool is_idle = !bug.is_reduced && !is_known && may_explain(bug.finding);
+  return {is_idle ? Change::none : Change::entry, 0};
 }
 
 bool Ledger::wants(const Bug& bug) const {
@@ -62,37 +91,71 @@ bool Ledger::wants(const Bug& bug) const {
   return change_for(bug).first != Change::none;
 }
 
-void Ledger::add(Bug bug, const std::string& path) {
-  const std::scoped_lock lock(mutex_);
-  const auto [change, at] = change_for(bug);
-  const bool is_known = known_.accepts(bug.identity);
-  if (change == Change::none) {
-    if (is_known && at < summary_.findings.size()) summary_.findings[at].is_known = true;
-    return;
-  }
-  SavedFinding saved = change == Change::entry
-                           ? SavedFinding{{}, path.starts_with("findings/") ? path : "", seconds()}
-                           : summary_.findings[at];
-  saved.is_known = saved.is_known || is_known;
+void Ledger::apply(Change change, std::size_t at, Bug bug) {
+  if (change == Change::none) return;
+  SavedFinding saved = summary_.findings[at];
   if (change == Change::variant) {
     saved.variants.push_back({std::move(bug.identity), std::move(bug.finding.input)});
   } else {
     saved.bug = std::move(bug);
   }
   folder_.save("findings", saved, summary_);
-  is_list_current_ = false;
-  if (change == Change::entry) return announce(summary_.findings.emplace_back(std::move(saved)));
   summary_.findings[at] = std::move(saved);
+  is_list_current_ = false;
+}
+
+bool Ledger::add(Bug bug, const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  const auto [change, at] = change_for(bug);
+  if (change == Change::none) return false;
+  bug.in_other_ops.clear();
+  const Fingerprint fingerprint = fingerprint_of(bug);
+  const bool is_known = known_.accepts(bug.identity, fingerprint);
+  if (!is_known) known_.add_objection(bug, fingerprint);
+  if (change != Change::entry) {
+    apply(change, at, std::move(bug));
+    return true;
+  }
+  SavedFinding saved{std::move(bug), folder_.may_replace(path) ? path : "", seconds(), is_known};
+  std::erase(summary_.set_aside, saved.path);
+  folder_.save("findings", saved, summary_);
+  enter(std::move(saved));
+  return true;
 }
 
 void Ledger::adopt(SavedFinding saved) {
   const std::scoped_lock lock(mutex_);
-  saved.is_known = any_identity(saved, [&](const Identity& each) { return known_.accepts(each); });
-  announce(summary_.findings.emplace_back(std::move(saved)));
+  const Fingerprint fingerprint = fingerprint_of(saved.bug);
+  saved.is_known = known_.accepts(saved.bug.identity, fingerprint);
+  std::erase_if(saved.bug.finding.details,
+                [](const Detail& detail) { return detail.label == Known::kObjection; });
+  if (!saved.is_known) known_.add_objection(saved.bug, fingerprint);
+  enter(std::move(saved));
 }
 
-void Ledger::announce(const SavedFinding& saved) const {
+void Ledger::join(std::vector<SavedFinding> others) {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t earlier = summary_.findings.size();
+  for (SavedFinding& other : others) {
+    if (const auto at = entry_for(other.bug, false, earlier)) {
+      const auto absorb = [&](const Bug& bug) {
+        if (!bug.finding.input.empty()) apply(change_to(summary_.findings[*at], bug), *at, bug);
+      };
+      absorb(other.bug);
+      for (Variant& variant : other.variants) absorb(as_variant_of(other.bug, std::move(variant)));
+      continue;
+    }
+    if (std::filesystem::exists((folder_.path() / other.path).parent_path())) other.path.clear();
+    for (Variant& variant : other.variants) variant.path.clear();
+    folder_.save("findings", other, summary_);
+    enter(std::move(other));
+  }
+}
+
+void Ledger::enter(SavedFinding saved) {
   tell(fmt::format("{}: {}", saved.is_known ? "known" : "found", saved.title()));
+  summary_.findings.push_back(std::move(saved));
+  is_list_current_ = false;
 }
 
 void Ledger::add_unexplained(Bug bug) {
@@ -102,7 +165,7 @@ void Ledger::add_unexplained(Bug bug) {
       std::ranges::count(list, bug.identity.title, &SavedFinding::title) > 0)
     return;
   SavedFinding saved{std::move(bug), {}, seconds()};
-  saved.is_known = known_.accepts(saved.bug.identity);
+  saved.is_known = known_.accepts(saved.bug.identity, fingerprint_of(saved.bug));
   folder_.save("unexplained", saved, summary_);
   tell("unexplained: " + list.emplace_back(std::move(saved)).title());
 }
@@ -110,8 +173,24 @@ void Ledger::add_unexplained(Bug bug) {
 bool Ledger::may_explain(const Finding& finding) const {
   const std::scoped_lock lock(mutex_);
   const Suspicion suspicion(finding);
+  const auto explains = [&](const SavedFinding& saved) {
+    return !saved.is_known &&
+           any_identity(saved, [&](const Identity& each) { return suspicion.falls_on(each); });
+  };
+  return std::ranges::any_of(summary_.findings, explains) || known_.may_accept(suspicion);
+}
+
+bool Ledger::has_new_finding() const {
+  const std::scoped_lock lock(mutex_);
+  return summary_.new_findings() > 0;
+}
+
+bool Ledger::has_in_op(const Identity& bug, const std::string& op) const {
+  const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(summary_.findings, [&](const SavedFinding& saved) {
-    return any_identity(saved, [&](const Identity& each) { return suspicion.falls_on(each); });
+    return any_identity(saved, [&](const Identity& each) {
+      return each.op == op && each.trigger == bug.trigger && each.sign.kind == bug.sign.kind;
+    });
   });
 }
 
@@ -122,8 +201,13 @@ std::vector<Identity> Ledger::lethal_identities() const {
     if (!saved.bug.is_reduced ||
         !any_identity(saved, [](const Identity& each) { return Symptom(each.sign).is_lethal(); }))
       continue;
-    identities.push_back(saved.bug.identity);
-    for (const Variant& variant : saved.variants) identities.push_back(variant.identity);
+    const auto add = [&](Identity identity) {
+      // Nobody has accepted the bug in the other ops, so they must not be hidden.
+      if (saved.is_known) identity.ops = {identity.op};
+      identities.push_back(std::move(identity));
+    };
+    add(saved.bug.identity);
+    for (const Variant& variant : saved.variants) add(variant.identity);
   }
   return identities;
 }
@@ -133,7 +217,12 @@ void Ledger::tell(const std::string& news) const {
   audience_.on_news(news);
 }
 
-Summary Ledger::update(const Totals& totals, std::uint64_t coverage) {
+void Ledger::amend(const std::function<void(Summary&)>& change) {
+  const std::scoped_lock lock(mutex_);
+  change(summary_);
+}
+
+Summary Ledger::update(const Totals& totals, std::uint64_t coverage, bool is_last) {
   const std::size_t corpus = folder_.corpus_size();
   const std::scoped_lock lock(mutex_);
   summary_.seconds = seconds();
@@ -142,6 +231,7 @@ Summary Ledger::update(const Totals& totals, std::uint64_t coverage) {
   summary_.stale = known_.stale();
   // The last moment is always the present one.
   std::vector<Moment>& history = summary_.history;
+  const bool is_first = history.empty();
   if (history.size() > 1 && history.back().seconds - history.end()[-2].seconds < history_period_)
     history.pop_back();
   history.push_back(
@@ -150,8 +240,8 @@ Summary Ledger::update(const Totals& totals, std::uint64_t coverage) {
     std::erase_if(history, [at = 0](const Moment&) mutable { return at++ % 2 == 1; });
     history_period_ *= 2;
   }
-  if (!std::exchange(is_list_current_, true)) folder_.save_known(summary_);
-  folder_.save(summary_);
+  if (!std::exchange(is_list_current_, true)) summary_.list = folder_.save_known(summary_);
+  folder_.save(summary_, is_first || is_last);
   audience_.on_progress(summary_);
   return summary_;
 }

@@ -9,8 +9,8 @@
 
 namespace strain::fuzz {
 
-/// What a campaign has found, one entry for each bug, kept in step with its folder. Its threads
-/// share it.
+/// What a campaign has found, one entry for each bug, kept in step with its folder. What `--known`
+/// accepts and what it does not never share an entry. A campaign's threads share it.
 class Ledger {
  public:
   Ledger(Summary summary, const Folder& folder, const Audience& audience, Known& known)
@@ -23,28 +23,39 @@ class Ledger {
   /// Whether `add` would save anything of it.
   bool wants(const Bug& bug) const;
   /// Saves a new bug. Of one that is there already it keeps the cheaper program, or a variant if
-  /// the title is another. An entry never loses its folder, or its title once it is reduced. `path`
-  /// is where the folder has the input now, if it does.
-  void add(Bug bug, const std::string& path = {});
+  /// the fingerprint is another. An entry never loses its folder, or its title once it is reduced.
+  /// `path` is where the folder has the input now, if it does. Gives whether it saved anything.
+  bool add(Bug bug, const std::string& path = {});
   /// Takes in an entry as it is in the folder.
   void adopt(SavedFinding saved);
+  /// Takes in the entries of another campaign, which are not compared with each other again.
+  void join(std::vector<SavedFinding> others);
   void add_unexplained(Bug bug);
 
-  /// Whether some entry may be the finding's bug.
+  /// Whether some entry may be the finding's bug. One that is known has to fit more closely.
   bool may_explain(const Finding& finding) const;
+  bool has_new_finding() const;
+  /// Whether some entry has a program that shows the bug in `op`.
+  bool has_in_op(const Identity& bug, const std::string& op) const;
   /// Those of the bugs that take a worker with them, in all their variants.
   std::vector<Identity> lethal_identities() const;
   void tell(const std::string& news) const;
 
+  /// For the parts of the summary that are not the findings.
+  void amend(const std::function<void(Summary&)>& change);
   /// Shows the progress, saves summary.json, and gives what it says.
-  Summary update(const Totals& totals, std::uint64_t coverage);
+  Summary update(const Totals& totals, std::uint64_t coverage, bool is_last);
 
  private:
   enum class Change : std::uint8_t { none, entry, program, variant };
 
+  /// The number of the entry that has the bug, among the first `count`.
+  std::optional<std::size_t> entry_for(const Bug& bug, bool is_known, std::size_t count) const;
+  Change change_to(const SavedFinding& saved, const Bug& bug) const;
   /// Also gives the number of the entry.
   std::pair<Change, std::size_t> change_for(const Bug& bug) const;
-  void announce(const SavedFinding& saved) const;
+  void apply(Change change, std::size_t at, Bug bug);
+  void enter(SavedFinding saved);
 
   mutable std::recursive_mutex mutex_;
   std::optional<Stopwatch> clock_;

@@ -14,6 +14,7 @@ namespace {
 
 /// A tracker takes some tens of thousands of characters.
 constexpr std::size_t kLongestBlock = 16 << 10;
+constexpr std::string_view kReproducerHeading = "\n## Reproducer\n\n";
 
 std::string escaped(std::string_view text) {
   std::string result;
@@ -62,27 +63,38 @@ std::string describe_system() {
   return fmt::format("{} {} on {}", name.sysname, name.release, name.machine);
 }
 
-std::string reproducer_section(const Bug& bug, const Summary& summary) {
-  const std::vector<Language> languages = languages_of(summary.info.engine);
-  if (languages.empty() || summary.fuzzer.target != "programs") return {};
+/// In Python if it can be, and otherwise in C++. Where there is none, it says why.
+std::string reproducer_of(const SavedFinding& saved, const Summary& summary) {
+  const Bug& bug = saved.bug;
   Exhibit exhibit{bug.finding, summary.info, summary.fuzzer.flags, bug.notes};
   exhibit.finding.title = bug.identity.title;
   exhibit.is_flaky = bug.rate.failed < bug.rate.runs;
+  std::string why;
   for (const Language language : {Language::python, Language::cpp}) {
     try {
-      if (std::ranges::count(languages, language) == 0) continue;
       const std::string code = reproducer(exhibit, language);
-      if (code.size() > kLongestBlock) break;
-      return "## Reproducer\n\n" + block(code, language == Language::python ? "python" : "cpp");
-    } catch (const std::exception&) {
-      // The report stands without it, and `strain export` says why.
-      continue;
+      if (code.size() <= kLongestBlock)
+        return block(code, language == Language::python ? "python" : "cpp");
+      why = "it is too long for a tracker, so write it to a file with strain export";
+    } catch (const std::exception& error) {
+      why = error.what();
     }
   }
-  return {};
+  return fmt::format("There is none here: {}.\n\n", escaped(why));
 }
 
 }  // namespace
+
+std::string reproducer_in(std::string_view report) {
+  const std::string text = plain_text(report);
+  const std::size_t heading = text.find(kReproducerHeading);
+  if (heading == std::string::npos) return {};
+  const std::string_view rest = std::string_view(text).substr(heading + kReproducerHeading.size());
+  const std::string_view fence = rest.substr(0, rest.find_first_not_of('`'));
+  const std::size_t start = rest.find('\n') + 1;
+  if (fence.empty() || start == 0) return {};
+  return std::string(rest.substr(start, rest.find(fence, start) - start));
+}
 
 std::string markdown_of(const SavedFinding& saved, const Summary& summary) {
   const Bug& bug = saved.bug;
@@ -93,14 +105,15 @@ std::string markdown_of(const SavedFinding& saved, const Summary& summary) {
     text += fmt::format("- It {}.\n", printable(sentence));
   if (bug.identity.ops.size() > 1)
     text += fmt::format("- These ops fail alike: {}.\n", escaped(joined(bug.identity.ops, ", ")));
-  for (const Variant& variant : saved.variants)
-    text += fmt::format("- It also shows as: {}\n", escaped(variant.identity.title));
+  for (const std::string& title : saved.other_titles())
+    text += fmt::format("- It also shows as: {}\n", escaped(title));
   if (bug.rate.runs > 0)
     text += fmt::format("- It reproduces in {} of {} runs.\n", bug.rate.failed, bug.rate.runs);
   if (!text.ends_with("\n\n")) text += "\n";
 
   const std::string outcome = render(finding, label_of(summary.info), "");
-  text += "## Expected and got\n\n" + block(outcome) + reproducer_section(bug, summary);
+  text += "## Expected and got\n\n" + block(outcome);
+  text += std::string(kReproducerHeading.substr(1)) + reproducer_of(saved, summary);
   text += "## Program\n\n" + block(finding.input) +
           block(replay_command(summary.fuzzer, summary.folder / saved.path), "sh");
   text += "## Versions\n\n| | |\n|---|---|\n";

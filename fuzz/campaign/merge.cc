@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "fuzz/campaign/files.h"
 #include "fuzz/campaign/ledger.h"
-
+#include "fuzz/campaign/runs.h"
+#include "fuzz/campaign/seeds.h"
+#include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -43,7 +46,7 @@ class Links {
   int count_ = 0;
 };
 
-void merge_corpora(const Fuzzer& fuzzer, const std::vector<fs::path>& sources, const Folder& folder,
+void merge_corpora(const Fuzzer& fuzzer, const std::vector<fs::path>& corpora, const Folder& folder,
                    const MergeOptions& options, const Audience& audience) {
   Links links;
   const Limits& limits = options.limits;
@@ -55,8 +58,8 @@ void merge_corpora(const Fuzzer& fuzzer, const std::vector<fs::path>& sources, c
        fmt::format("-rss_limit_mb={}", limits.memory_mib), links.to(folder.corpus())});
   command[0] = links.to(fuzzer.path);
   const std::size_t without_sources = command.size();
-  for (const fs::path& source : sources) {
-    if (!entries_of(source / "corpus").empty()) command.push_back(links.to(source / "corpus"));
+  for (const fs::path& corpus : corpora) {
+    if (!entries_of(corpus).empty()) command.push_back(links.to(corpus));
   }
   if (command.size() == without_sources) return;
   const auto should_stop = [&] {
@@ -73,18 +76,42 @@ void merge_corpora(const Fuzzer& fuzzer, const std::vector<fs::path>& sources, c
         fmt::format("libFuzzer could not merge the corpora:\n{}", trimmed(ending.log)));
 }
 
-void merge_findings(const fs::path& source, Ledger& ledger, Triage& triage, const Folder& folder) {
-  Remains remains = remains_in(source);
-  for (SavedFinding& saved : remains.findings) {
-    ledger.add(saved.bug);
-    for (Variant& variant : saved.variants) {
-      Bug bug = saved.bug;
-      bug.identity = std::move(variant.identity);
-      bug.finding.input = std::move(variant.input);
-      bug.finding.cost = std::numeric_limits<long>::max();
-      ledger.add(std::move(bug));
-    }
+/// A user's seeds are kept whether or not they reach anything new, and libFuzzer drops one that
+/// fails.
+void copy_seeds(const fs::path& source, const Folder& folder) {
+  for (const fs::path file : seeds_in(source / "corpus").files) {
+    const std::string text = read_input(file);
+    const fs::path usual = folder.corpus() / file.lexically_relative(source / "corpus");
+    make_folder(usual.parent_path());
+    const auto is_free = [&](const std::string& name) {
+      return !fs::exists(name) || read_input(name) == text;
+    };
+    write_whole(first_free((usual.parent_path() / usual.stem()).string(),
+                           usual.extension().string(), is_free),
+                text);
   }
+}
+
+/// What the campaign in `folder` counted when it last ran.
+Remains counted_in(const fs::path& folder, const Summary& summary, const Ledger& ledger) {
+  Remains remains = remains_in(folder);
+  for (const std::string& note : remains.damage) ledger.tell(note);
+  const auto is_set_aside = [&](const SavedFinding& saved) {
+    const std::string program = fs::path(saved.path).replace_filename(kInputName);
+    return std::ranges::count(summary.set_aside, program) > 0;
+  };
+  std::erase_if(remains.findings, is_set_aside);
+  std::erase_if(remains.unexamined, is_set_aside);
+  if (is_lost(folder / kSummaryName)) return remains;
+  std::erase_if(remains.unexplained, [&](const SavedFinding& saved) {
+    return std::ranges::count(summary.unexplained, saved.path, &SavedFinding::path) == 0;
+  });
+  return remains;
+}
+
+void merge_findings(const fs::path& source, Remains remains, Ledger& ledger, Triage& triage,
+                    const Folder& folder) {
+  ledger.join(std::move(remains.findings));
   for (const SavedFinding& saved : remains.unexamined) {
     std::vector<Bug> bugs = triage.diagnose(saved.bug.finding, {});
     for (Bug& bug : bugs) ledger.add(std::move(bug));
@@ -99,56 +126,81 @@ void merge_findings(const fs::path& source, Ledger& ledger, Triage& triage, cons
 }  // namespace
 
 Choice choice_of(const std::vector<std::string>& folders, Choice given) {
-  const Fuzzer first = summary_in(folders[0]).fuzzer;
+  std::optional<std::pair<std::string, Fuzzer>> first;
   for (const std::string& folder : folders) {
+    const std::string summary = fs::path(folder) / kSummaryName;
+    check_errno(is_campaign(folder) || access(summary.c_str(), R_OK) == 0, summary);
     const Fuzzer other = summary_in(folder).fuzzer;
-    if (other.target == first.target && (other.engine == first.engine || !given.engine.empty()))
+    if (other.engine.empty()) continue;
+    if (!first) first.emplace(folder, other);
+    const auto& [name, one] = *first;
+    if (other.target == one.target && (other.engine == one.engine || !given.engine.empty()))
       continue;
     throw std::runtime_error(fmt::format(
-        "{} is of a campaign on {}, target {}, and {} of one on {}, target {}{}", folders[0],
-        first.engine, first.target, folder, other.engine, other.target,
-        other.target == first.target ? "; to merge them all the same, give --engine" : ""));
+        "{} is of a campaign on {}, target {}, and {} of one on {}, target {}{}", name, one.engine,
+        one.target, folder, other.engine, other.target,
+        other.target == one.target ? "; to merge them all the same, give --engine" : ""));
   }
+  if (first) given.target = first->second.target;
+  if (!given.engine.empty()) return given;
+  if (!first) {
+    throw std::runtime_error(fmt::format(
+        "{} has lost its summary, and has no finding that names its engine; give it with --engine",
+        folders[0]));
+  }
+  given.engine = first->second.engine;
   // A folder from elsewhere does not get to name a program to run.
-  if (given.engine.empty() && first.engine.find('/') != std::string::npos)
-    throw std::runtime_error(
-        fmt::format("{} is of a campaign on {}; give that fuzz target's path here with --engine",
-                    folders[0], first.engine));
-  if (given.engine.empty()) given.engine = first.engine;
-  given.target = first.target;
-  return given;
+  if (given.engine.find('/') == std::string::npos) return given;
+  throw std::runtime_error(
+      fmt::format("{} is of a campaign on {}; give that fuzz target's path here with --engine",
+                  first->first, given.engine));
 }
 
 Summary merge_campaigns(const Fuzzer& fuzzer, const MergeOptions& options,
                         const Audience& audience) {
-  Summary joint{fuzzer, describe(fuzzer), options.out, 0, 0};
+  const bool is_new = !is_campaign(options.out);
   const Folder folder(options.out, fuzzer);
-  std::vector<fs::path> sources;
-  const auto count_in = [&](const fs::path& path) {
-    const Summary summary = summary_in(path);
-    joint.seconds += summary.seconds;
-    joint.jobs = std::max(joint.jobs, summary.jobs);
-    joint.totals += summary.totals;
-  };
-  if (fs::exists(options.out / "summary.json")) count_in(options.out);
-  for (const std::string& path : options.folders) {
-    const auto is_it = [&](const fs::path& other) { return fs::equivalent(path, other); };
-    if (!is_it(options.out) && std::ranges::none_of(sources, is_it))
-      count_in(sources.emplace_back(path));
+  const Summary own = summary_in(options.out);
+  Summary joint{.fuzzer = fuzzer, .info = describe(fuzzer), .folder = options.out, .jobs = 0};
+  joint.set_aside = own.set_aside;
+  Runs runs;
+  runs.add(options.out, own);
+  std::vector<std::pair<fs::path, Summary>> sources;
+  std::set<std::vector<std::string>> flags;
+  if (!is_new) flags.insert(own.fuzzer.flags);
+  for (const fs::path path : options.folders) {
+    if (fs::equivalent(path, options.out)) continue;
+    const Summary& summary = sources.emplace_back(path, summary_in(path)).second;
+    runs.add(path, summary);
+    flags.insert(summary.fuzzer.flags);
+    joint.has_lost_totals = joint.has_lost_totals || summary.has_lost_totals;
+    if (summary.fuzzer.sanitizer == "thread") joint.fuzzer.sanitizer = "thread";
   }
+  runs.add_up(joint);
+  // The commands that replay the findings need these, though the corpus runs without them.
+  if (flags.size() == 1) joint.fuzzer.flags = *flags.begin();
 
-  Known none;
+  Known none({}, fuzzer);
   Ledger ledger(joint, folder, audience, none);
   Triage triage(fuzzer, options.limits, audience.is_interrupted);
-  for (SavedFinding& saved : remains_in(options.out).findings) ledger.adopt(std::move(saved));
+  Remains present = counted_in(options.out, own, ledger);
+  for (SavedFinding& saved : present.findings) ledger.adopt(std::move(saved));
+  for (SavedFinding& saved : present.unexplained) ledger.add_unexplained(std::move(saved.bug));
   std::size_t inputs = folder.corpus_size();
-  for (const fs::path& source : sources) {
-    merge_findings(source, ledger, triage, folder);
-    inputs += entries_of(source / "corpus").size();
+  std::vector<fs::path> corpora;
+  for (const auto& [source, summary] : sources) {
+    if (is_lost(source / kSummaryName)) {
+      ledger.tell(fmt::format("{} is empty or missing, so the totals may be too low",
+                              (source / kSummaryName).string()));
+    }
+    merge_findings(source, counted_in(source, summary, ledger), ledger, triage, folder);
+    copy_seeds(source, folder);
+    inputs += entries_of(corpora.emplace_back(source / "corpus")).size();
   }
-  merge_corpora(fuzzer, sources, folder, options, audience);
+  merge_corpora(fuzzer, corpora, folder, options, audience);
   ledger.tell(fmt::format("the corpus has {} of {} inputs", folder.corpus_size(), inputs));
-  return ledger.update(joint.totals, 0);
+  runs.save(options.out);
+  return ledger.update(joint.totals, 0, true);
 }
 
 }  // namespace strain::fuzz

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "fuzz/campaign/death.h"
+#include "fuzz/ops/table.h"
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
 
@@ -50,6 +53,14 @@ class Listener {
   bool is_done_ = false;
 };
 
+/// Whether the line does more than set the scene.
+bool is_op(const LineNote& note) {
+  const std::vector<std::string_view> words = split(note.source, ' ');
+  const auto equals = std::ranges::find(words, "=");
+  const Op* op = find_op(equals != words.end() ? *std::next(equals) : words[0]);
+  return op != nullptr && (op->role == Role::compute || is_of_gradients(op->role));
+}
+
 }  // namespace
 
 Replay replay(const Fuzzer& fuzzer, std::string_view input, const Limits& limits,
@@ -59,6 +70,22 @@ Replay replay(const Fuzzer& fuzzer, std::string_view input, const Limits& limits
   launch.command = fuzzer.command({"--replay=" + std::string(kInputPath)});
   const SharedStatus status;
   return listener.finish(launch, run_worker(launch, status), *status);
+}
+
+std::vector<LineNote> ReplayEntry::all_notes() const {
+  std::vector<LineNote> notes = replay.notes;
+  notes.insert(notes.end(), later_notes.begin(), later_notes.end());
+  return notes;
+}
+
+std::string why_unchecked(const ReplayEntry& entry) {
+  const Replay& replay = entry.replay;
+  if (replay.finding || entry.fuzzer.target != "programs") return {};
+  if (std::ranges::none_of(replay.notes, is_op)) return "the program has no op";
+  const bool has_reached = std::ranges::any_of(replay.notes, [](const LineNote& note) {
+    return is_op(note) && note.outcome != "skipped" && note.outcome != "unsupported";
+  });
+  return has_reached ? "" : "every op was skipped or is unsupported";
 }
 
 void throw_if_failed(const ReplayEntry& entry) {
@@ -85,9 +112,9 @@ Replay Bench::serve(Request request, std::string_view input, const Limits& limit
   return result;
 }
 
-Replay Bench::run_alone(std::string_view input, const Limits& limits) {
+Replay Bench::run_alone(std::string_view input, const Limits& limits, bool with_tensors) {
   if (has_child_) serve(Request::leave, {}, limits);
-  return serve(Request::run_and_leave, input, limits);
+  return serve(with_tensors ? Request::run_with_tensors : Request::run_and_leave, input, limits);
 }
 
 Replay Bench::run(std::string_view input, const Limits& limits, bool with_tensors) {

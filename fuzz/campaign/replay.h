@@ -29,10 +29,20 @@ struct ReplayEntry {
   Fuzzer fuzzer;
   TargetInfo info;
   Replay replay;
-  /// The finding, under the title of its bug.
+  /// The first finding that is not known, or else the first, under the title of its bug.
   std::optional<Bug> bug = {};
   bool is_known = false;
+  /// The findings that `--known` accepts, and what became of the lines after the first of them.
+  std::vector<Bug> known_lines = {};
+  std::vector<LineNote> later_notes = {};
+  /// The path that `--known` was given.
+  std::string list = {};
+
+  std::vector<LineNote> all_notes() const;
 };
+
+/// Why a replay without a finding shows nothing of the engine. Empty if some op reached it.
+std::string why_unchecked(const ReplayEntry& entry);
 
 /// Throws std::runtime_error if the file is no input of the target, or the fault may be Strain's.
 void throw_if_failed(const ReplayEntry& entry);
@@ -45,7 +55,7 @@ class Bench {
       : fuzzer_(fuzzer), should_stop_(std::move(should_stop)) {}
 
   /// In a child that has run nothing else.
-  Replay run_alone(std::string_view input, const Limits& limits);
+  Replay run_alone(std::string_view input, const Limits& limits, bool with_tensors = false);
   /// In the same child as the inputs before it. A death is reported only if it comes in a new one.
   Replay run(std::string_view input, const Limits& limits, bool with_tensors = false);
 

@@ -1,8 +1,11 @@
 #include "fuzz/campaign/steering.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "fuzz/ops/table.h"
+#include "fuzz/program/text.h"
 
 namespace strain::fuzz {
 
@@ -23,6 +26,8 @@ bool Steering::avoid(const std::vector<Identity>& bugs) {
           std::ranges::any_of(triggers, covers))
         continue;
       triggers.push_back(trigger);
+      note(name, fmt::format("lines with {} are skipped, after '{}'",
+                             joined(names_of(trigger, *op), " and "), bug.title));
       is_new = true;
     }
   }
@@ -34,11 +39,31 @@ int Steering::count_death(const std::string& title) {
   return ++deaths_[title];
 }
 
-void Steering::avoid(const std::string& title, const std::array<std::uint64_t, 3>& keys) {
+void Steering::avoid(const Finding& death, const std::array<std::uint64_t, 3>& keys) {
   const std::scoped_lock lock(mutex_);
-  const int count = ++escapes_[title];
-  if (keys_.size() < Status::kMostAvoided)
-    keys_.push_back(keys[count <= 2 ? 0 : count <= 6 ? 1 : 2]);
+  const int count = ++escapes_[death.title];
+  if (keys_.size() == Status::kMostAvoided) return;
+  const std::size_t level = count <= 2 ? 0 : count <= 6 ? 1 : 2;
+  keys_.push_back(keys[level]);
+  if (death.op.empty()) return;
+  const std::array<std::string, 3> which = {"some lines", "lines in " + death.dtype, "all lines"};
+  note(death.op, fmt::format("{} are skipped, after '{}'", which[level], death.title));
+}
+
+void Steering::avoid_input(std::uint64_t key) {
+  const std::scoped_lock lock(mutex_);
+  if (keys_.size() < Status::kMostAvoided) keys_.push_back(key);
+}
+
+void Steering::note(const std::string& op, const std::string& why) {
+  const auto alike = std::ranges::find(skipped_, why, &Blocked::why);
+  Blocked& blocked = alike != skipped_.end() ? *alike : skipped_.emplace_back(Blocked{{}, why});
+  if (std::ranges::count(blocked.ops, op) == 0) blocked.ops.push_back(op);
+}
+
+std::vector<Blocked> Steering::skipped() const {
+  const std::scoped_lock lock(mutex_);
+  return skipped_;
 }
 
 void Steering::pass_on(Status& status) const {

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "fuzz/reduce/identity.h"
+#include "fuzz/campaign/summary.h"
 #include "fuzz/reduce/traits.h"
 #include "fuzz/worker/status.h"
 
@@ -21,17 +21,24 @@ class Steering {
   int count_death(const std::string& title);
   /// For a death that no trigger keeps away. Workers will skip lines like the one that had `keys`,
   /// ever more broadly as its title keeps coming back.
-  void avoid(const std::string& title, const std::array<std::uint64_t, 3>& keys);
+  void avoid(const Finding& death, const std::array<std::uint64_t, 3>& keys);
+  /// Workers will skip the one input that has this key.
+  void avoid_input(std::uint64_t key);
 
   void pass_on(Status& status) const;
+  /// What is skipped, in words.
+  std::vector<Blocked> skipped() const;
 
  private:
+  void note(const std::string& op, const std::string& why);
+
   mutable std::mutex mutex_;
   /// By the op's row.
   std::map<int, std::vector<Traits>> triggers_;
   std::vector<std::uint64_t> keys_;
   std::map<std::string, int> deaths_;
   std::map<std::string, int> escapes_;
+  std::vector<Blocked> skipped_;
 };
 
 }  // namespace strain::fuzz

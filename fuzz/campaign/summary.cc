@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fuzz/campaign/known_list.h"
+#include "fuzz/campaign/verdict.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -25,7 +27,29 @@ std::string table_of(const std::vector<OpTotals>& ops) {
   return joined(lines, "\n") + "\n\n";
 }
 
+std::string shortfalls_of(const Summary& summary) {
+  const std::string why = why_inconclusive(summary);
+  std::string text = why.empty() ? "" : fmt::format("inconclusive: {}\n", why);
+  for (const Blocked& blocked : blocked_in(summary))
+    text += fmt::format("not checked: {}\n", render(blocked));
+  return text.empty() ? text : text + "\n";
+}
+
 }  // namespace
+
+std::vector<std::string> SavedFinding::other_titles() const {
+  std::vector<std::string> titles;
+  for (const Variant& variant : variants) {
+    const std::string& other = variant.identity.title;
+    if (other != title() && std::ranges::count(titles, other) == 0) titles.push_back(other);
+  }
+  return titles;
+}
+
+bool any_identity(const SavedFinding& saved, const std::function<bool(const Identity&)>& holds) {
+  return holds(saved.bug.identity) ||
+         std::ranges::any_of(saved.variants, holds, &Variant::identity);
+}
 
 void operator+=(Totals& sum, const Totals& more) {
   for (const auto field :
@@ -79,15 +103,14 @@ std::string render(const Stale& entry) {
 
 std::string render(const SavedFinding& saved, const Summary& summary) {
   Finding finding = shown(saved.bug);
-  for (const Variant& variant : saved.variants)
-    finding.details.push_back({"also", variant.identity.title});
+  for (const std::string& title : saved.other_titles()) finding.details.push_back({"also", title});
   return render(finding, label_of(summary.info),
                 replay_command(summary.fuzzer, summary.folder / saved.path));
 }
 
 std::string render(const Summary& summary) {
   const std::string engine = label_of(summary.info);
-  std::string text;
+  std::string text = shortfalls_of(summary);
   for (const SavedFinding& saved : summary.findings) {
     if (!saved.is_known) text += render(saved, summary) + "\n";
   }
@@ -113,6 +136,11 @@ std::string render(const Summary& summary) {
       summary.fuzzer.engine.find('/') != std::string::npos) {
     text += fmt::format("to tell the adapter's faults from the engine's: {} conform --engine {}\n",
                         shell_word(program_invocation_name), shell_word(summary.fuzzer.engine));
+  }
+  if (summary.list != kKnownName) {
+    text += fmt::format("{} is left as it is, and the findings are listed in {}\n",
+                        (summary.folder / kKnownName).string(),
+                        (summary.folder / summary.list).string());
   }
   return printable(text + fmt::format("saved in {}\n", summary.folder.string()));
 }

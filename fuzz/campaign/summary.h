@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -38,7 +39,7 @@ struct Totals {
 
 void operator+=(Totals& sum, const Totals& more);
 
-/// The same bug, as it shows with another symptom or another op.
+/// The same bug, as it shows with another symptom, op, dtype or trigger.
 struct Variant {
   Identity identity;
   std::string input;
@@ -54,8 +55,25 @@ struct SavedFinding {
   /// `--known` accepts it.
   bool is_known = false;
   std::vector<Variant> variants = {};
+  /// The command that replays it, as of when it was saved.
+  std::string replay = {};
 
   const std::string& title() const { return bug.identity.title; }
+  /// The titles of the variants, each once and without its own.
+  std::vector<std::string> other_titles() const;
+};
+
+bool any_identity(const SavedFinding& saved, const std::function<bool(const Identity&)>& holds);
+
+/// Work that a campaign did not do.
+struct Blocked {
+  /// Empty if it is not about ops.
+  std::vector<std::string> ops;
+  std::string why;
+  /// No line of these ops was judged.
+  bool is_total = false;
+
+  bool operator==(const Blocked&) const = default;
 };
 
 /// How far a campaign had come at some time. `coverage` is the number of libFuzzer's features.
@@ -87,6 +105,19 @@ struct Summary {
   std::vector<SavedFinding> unexplained = {};
   std::vector<Moment> history = {};
   std::vector<Stale> stale = {};
+  /// What was left out, besides the ops of which the totals have no judged line.
+  std::vector<Blocked> left_out = {};
+  /// Why it ended before its work was done, unless that was the user's Ctrl-C.
+  std::string cut_short = {};
+  bool was_interrupted = false;
+  /// The names of the runs that the totals are of: one, unless they were merged.
+  std::vector<std::string> runs = {};
+  /// The paths of the findings that are still in the folder, and no longer count.
+  std::vector<std::string> set_aside = {};
+  /// The name of the file in the folder that lists the findings for `--known`.
+  std::string list = {};
+  /// Some campaign's summary was lost, so more was checked than the totals say.
+  bool has_lost_totals = false;
 
   /// The findings that `--known` does not accept.
   std::size_t new_findings() const;
@@ -103,7 +134,7 @@ std::string render(const Stale& entry);
 /// The finding as it is printed.
 std::string render(const SavedFinding& saved, const Summary& summary);
 
-/// Each finding that is new, and then the totals.
+/// What was not checked, each finding that is new, and then the totals.
 std::string render(const Summary& summary);
 
 }  // namespace strain::fuzz

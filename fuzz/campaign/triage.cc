@@ -95,7 +95,7 @@ void Triage::add_stack(Bug& bug) {
   const bool is_death = bug.finding.kind == "crash" || bug.finding.kind == "sanitizer";
   for (int attempt = 0; attempt < kTries; ++attempt) {
     Replay again = is_death ? replay(fuzzer_, bug.finding.input, limits_, should_stop_)
-                            : bench_.run_alone(bug.finding.input, hasty_limits(bug.finding));
+                            : bench_.run_alone(bug.finding.input, hasty_limits(bug.finding), true);
     if (again.was_stopped || has_stalled(again)) return;
     if (!shows_again(bug.finding, again)) continue;
     bug.notes = std::move(again.notes);
@@ -135,6 +135,7 @@ void Triage::diagnose(const Finding& finding, const Effort& effort, Care care,
   const bool has_time = watch_.seconds() < effort.seconds;
   if (reduction.plainer && bugs.empty() && has_time) diagnose(*reduction.plainer, effort, {}, bugs);
   Bug bug{reduction.steps.back(), reduction.identity, reduction.needs, {}, reduction.is_complete};
+  bug.in_other_ops = reduction.in_other_ops;
   const auto price = [&] {
     const std::string& input = bug.finding.input;
     bug.finding.cost =

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "fuzz/campaign/files.h"
+#include "fuzz/campaign/inputs.h"
 #include "fuzz/campaign/triage.h"
 #include "fuzz/command/subcommand.h"
 #include "fuzz/export/json.h"
@@ -43,7 +44,7 @@ std::vector<Input> inputs_at(const std::vector<std::string>& paths) {
       inputs.push_back({path, false});
       continue;
     }
-    for (const std::string& file : inputs_under({path})) inputs.push_back({file, true});
+    for (const std::string& file : inputs_under({path}).files) inputs.push_back({file, true});
   }
   if (inputs.empty()) throw std::runtime_error("no program has a finding to export");
   return inputs;

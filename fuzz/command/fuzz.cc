@@ -1,9 +1,8 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "fuzz/campaign/json.h"
 #include "fuzz/campaign/junit.h"
+#include "fuzz/campaign/verdict.h"
 #include "fuzz/command/progress.h"
 #include "fuzz/command/subcommand.h"
 
@@ -12,16 +11,17 @@ namespace {
 
 using Verdict = TestCase::Verdict;
 
-int status_of(const Summary& summary) {
-  if (summary.new_findings() > 0) return kFound;
-  // A bug that corrupts memory kills workers at later inputs, which pass when they run alone.
-  const bool is_all_accepted = !summary.findings.empty() ||
-                               std::ranges::all_of(summary.unexplained, &SavedFinding::is_known);
-  return is_all_accepted ? kNothingFound : kFailed;
+TestCase case_of_the_whole(const Summary& summary) {
+  TestCase whole{"the campaign runs to its end"};
+  if (summary.was_interrupted) whole = {whole.name, Verdict::skipped, "it was interrupted"};
+  const std::string why = why_inconclusive(summary);
+  return why.empty() ? whole : TestCase{whole.name, Verdict::error, why};
 }
 
 std::vector<TestCase> cases_of(const Summary& summary) {
-  std::vector<TestCase> cases = {{"the campaign runs to its end"}};
+  std::vector<TestCase> cases = {case_of_the_whole(summary)};
+  for (const Blocked& blocked : blocked_in(summary))
+    cases.push_back({render(blocked), Verdict::skipped, "not checked"});
   for (const SavedFinding& saved : summary.findings) {
     cases.push_back({saved.title(), saved.is_known ? Verdict::skipped : Verdict::failure,
                      saved.is_known ? "known" : saved.bug.finding.kind,
@@ -31,7 +31,7 @@ std::vector<TestCase> cases_of(const Summary& summary) {
     cases.push_back({entry.title, Verdict::skipped, "stale", render(entry)});
   for (const SavedFinding& saved : summary.unexplained) {
     cases.push_back({saved.title(),
-                     status_of(summary) == kFailed ? Verdict::error : Verdict::skipped,
+                     has_unexcused_deaths(summary) ? Verdict::error : Verdict::skipped,
                      "unexplained", render(saved, summary)});
   }
   return cases;
@@ -56,12 +56,17 @@ Action declare(Options& options) {
   return [](bool json) {
     campaign.out = out;
     campaign.known = known;
-    const Fuzzer fuzzer = choose(list_fuzzers(own_target_folder()), choice);
-    check_writable(junit);
-    const Summary summary = run_campaign(fuzzer, campaign, Progress().audience());
-    fmt::print("{}", json ? json_of(summary) : render(summary));
-    write_junit(junit, "strain fuzz " + fuzzer.engine, cases_of(summary), summary.seconds);
-    return status_of(summary);
+    JUnit results(junit, "strain fuzz " + choice.engine);
+    return results.around([&] {
+      const Fuzzer fuzzer = choose(list_fuzzers(own_target_folder()), choice);
+      const Summary summary = run_campaign(fuzzer, campaign, Progress().audience());
+      fmt::print("{}", json ? json_of(summary) : render(summary));
+      results.rename("strain fuzz " + fuzzer.engine);
+      results.finish(cases_of(summary), summary.seconds);
+      if (json && status_of(summary) == kFailed)
+        fmt::print(stderr, "inconclusive: {}\n", printable(why_inconclusive(summary)));
+      return status_of(summary);
+    });
   };
 }
 

@@ -32,7 +32,7 @@ Action declare(Options& options) {
     const Summary summary = run_merge(
         choose(list_fuzzers(own_target_folder()), choice_of(merge.folders, choice)), merge);
     fmt::print("{}", json ? json_of(summary) : render(summary));
-    return summary.findings.empty() ? kNothingFound : kFound;
+    return status_of(summary);
   };
 }
 

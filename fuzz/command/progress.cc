@@ -9,7 +9,8 @@ namespace {
 
 constexpr double kPeriod = 5;
 
-std::atomic<bool> interrupted = false;
+/// The signal that has come, if any.
+std::atomic<int> received = 0;
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -22,7 +23,7 @@ Progress::Progress()
     : redraws_(isatty(STDERR_FILENO) != 0 && variable("NO_COLOR").empty() &&
                variable("TERM") != "dumb") {
   struct sigaction action = {};
-  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  action.sa_handler = [](int signal) { received = signal; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
@@ -35,8 +36,8 @@ Audience Progress::audience() {
     erase();
     fmt::print(stderr, "{}\n", printable(news));
   };
-  return {[this](const Summary& summary) { show(summary); }, tell,
-          [] { return interrupted.load(); }};
+  return {[this](const Summary& summary) { show(summary); }, tell, [] { return received != 0; },
+          [] { return received == SIGTERM; }};
 }
 
 void Progress::show(const Summary& summary) {

@@ -2,7 +2,6 @@
 
 #include "fuzz/campaign/files.h"
 #include "fuzz/campaign/json.h"
-#include "fuzz/campaign/junit.h"
 #include "fuzz/campaign/triage.h"
 #include "fuzz/command/subcommand.h"
 #include "fuzz/program/file.h"

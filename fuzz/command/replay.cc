@@ -3,18 +3,20 @@
 #include <algorithm>
 #include <deque>
 
-#include "fuzz/campaign/files.h"
+#include "fuzz/campaign/inputs.h"
 #include "fuzz/campaign/json.h"
+#include "fuzz/campaign/judge.h"
 #include "fuzz/campaign/junit.h"
-#include "fuzz/campaign/known.h"
+#include "fuzz/campaign/remainder.h"
 #include "fuzz/campaign/stopwatch.h"
 #include "fuzz/command/subcommand.h"
 #include "fuzz/ops/check.h"
-#include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
 namespace {
+
+using Verdict = TestCase::Verdict;
 
 struct ReplayOptions {
   std::vector<std::string> files;
@@ -27,32 +29,23 @@ struct ReplayOptions {
   bool skips_reduction = false;
 };
 
-/// Reads every file before any is run, and throws one error that names all that are bad.
-std::vector<std::string> read_all(const std::vector<std::string>& files, bool are_programs) {
-  std::vector<std::string> inputs;
-  std::vector<std::string> errors;
-  for (const std::string& file : files) {
-    try {
-      inputs.push_back(read_input(file));
-      if (are_programs) load_program(inputs.back());
-    } catch (const ProgramError& error) {
-      errors.push_back(error.in_file(file));
-    } catch (const std::runtime_error& error) {
-      errors.emplace_back(error.what());
-    }
-  }
-  if (!errors.empty()) throw std::runtime_error(joined(errors, "\n"));
-  return inputs;
-}
-
 std::string render(const ReplayEntry& entry) {
   const std::string engine = label_of(entry.info);
-  if (entry.is_known)
-    return printable(
-        fmt::format("{}: known on {}: {}\n", entry.file, engine, entry.bug->identity.title));
-  if (entry.bug) return render(shown(*entry.bug), engine, replay_command(entry.fuzzer, entry.file));
-  std::string text = fmt::format("{}: passed on {}\n", entry.file, engine);
-  for (const LineNote& note : entry.replay.notes) {
+  std::string text;
+  for (const Bug& bug : entry.known_lines) {
+    text += fmt::format("{}: known on {}: {}{}\n", entry.file, engine, bug.identity.title,
+                        bug.finding.line > 0 ? fmt::format(", at line {}", bug.finding.line) : "");
+  }
+  if (entry.bug && !entry.is_known) {
+    std::string command = replay_command(entry.fuzzer, entry.file);
+    if (!entry.known_lines.empty()) command += " --known " + shell_word(entry.list);
+    return printable(text) + render(shown(*entry.bug), engine, command);
+  }
+  if (const std::string why = why_unchecked(entry); !entry.bug) {
+    text = why.empty() ? fmt::format("{}: passed on {}\n", entry.file, engine)
+                       : fmt::format("{}: not checked on {}: {}\n", entry.file, engine, why);
+  }
+  for (const LineNote& note : entry.all_notes()) {
     if (note.outcome == "passed") continue;
     const std::string why = joined(split(trimmed(note.why), '\n'), "\n  ");
     text +=
@@ -62,11 +55,13 @@ std::string render(const ReplayEntry& entry) {
 }
 
 TestCase case_of(const ReplayEntry& entry) {
-  using Verdict = TestCase::Verdict;
   const std::string name = fmt::format("{} on {}", entry.file, entry.fuzzer.engine);
-  if (!entry.bug) return {name};
-  return {name, entry.is_known ? Verdict::skipped : Verdict::failure, entry.bug->identity.title,
-          render(entry)};
+  if (entry.bug) {
+    return {name, entry.is_known ? Verdict::skipped : Verdict::failure, entry.bug->identity.title,
+            render(entry)};
+  }
+  const std::string why = why_unchecked(entry);
+  return why.empty() ? TestCase{name} : TestCase{name, Verdict::skipped, why, render(entry)};
 }
 
 /// Replays files on one engine.
@@ -77,42 +72,51 @@ class Player {
         fuzzer_(std::move(fuzzer)),
         info_(describe(fuzzer_)),
         triage_(fuzzer_, options.limits),
-        bench_(fuzzer_, [] { return false; }) {
-    if (options.known.empty()) return;
-    known_ = Known(options.known, fuzzer_);
-    known_.examine(triage_, Triage::for_the_title(), [](const Bug&) {});
+        known_(options.known, fuzzer_),
+        judge_(
+            fuzzer_, info_, options.limits, known_,
+            [this](const Replay& failed) { return diagnose(*failed.finding); },
+            [] { return false; }) {
+    known_.examine(triage_, Triage::for_the_title());
+    known_.probe_as_given(judge_.bench(), options.limits);
   }
 
-  /// A folder of programs that pass takes a fraction of the time on the bench, which has no tensors
-  /// to show and no symbols.
   ReplayEntry play(const std::string& file, const std::string& input, bool tries_the_bench) {
-    ReplayEntry entry{file, fuzzer_, info_,
-                      tries_the_bench ? bench_.run_alone(input, options_.limits) : Replay()};
-    if (!tries_the_bench || !entry.replay.log.empty())
-      entry.replay = replay(fuzzer_, input, options_.limits);
-    if (!entry.replay.finding) return entry;
-    entry.bug = unexamined(*entry.replay.finding);
-    if (options_.skips_reduction) entry.bug->identity.title = entry.replay.finding->title;
-    for (const Bug& bug : options_.skips_reduction
-                              ? std::vector<Bug>()
-                              : triage_.diagnose(entry.bug->finding, Triage::for_the_title())) {
-      entry.is_known = known_.accepts(bug.identity) || entry.is_known;
-      entry.bug->identity = bug.identity;
-      entry.bug->needs = bug.needs;
-    }
-    entry.is_known = known_.accepts(entry.bug->identity) || entry.is_known;
+    ReplayEntry entry = judge_.judge(file, input, tries_the_bench);
+    entry.list = options_.known;
+    if (entry.bug && options_.skips_reduction) entry.bug->identity.title = entry.bug->finding.title;
+    has_checked_ = has_checked_ || why_unchecked(entry).empty();
     return entry;
   }
 
   std::vector<Stale> stale() const { return known_.stale(); }
+  /// Empty once some file has been checked.
+  std::string complaint() const {
+    return has_checked_ ? ""
+                        : fmt::format("nothing was checked on {}, as no op reached the engine",
+                                      label_of(info_));
+  }
 
  private:
+  Bug diagnose(const Finding& finding) {
+    Bug plain = unexamined(finding);
+    if (options_.skips_reduction) {
+      plain.identity.title = finding.title;
+      // Only an entry without a program can accept a finding that is not reduced.
+      if (options_.known.empty() || known_.accepts(plain.identity, {plain.identity, finding.input}))
+        return plain;
+    }
+    const std::vector<Bug> bugs = triage_.diagnose(up_to_failure(finding), Triage::for_the_title());
+    return bugs.empty() ? plain : bugs.back();
+  }
+
   const ReplayOptions& options_;
   Fuzzer fuzzer_;
   TargetInfo info_;
   Triage triage_;
-  Bench bench_;
   Known known_;
+  Judge judge_;
+  bool has_checked_ = false;
 };
 
 /// The entries that no engine has seen.
@@ -126,7 +130,7 @@ std::vector<Stale> stale_for(const std::deque<Player>& players) {
   return stale;
 }
 
-int replay_files_command(const ReplayOptions& options, bool json) {
+int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) {
   const Stopwatch watch;
   const std::vector<Fuzzer> built = list_fuzzers(own_target_folder());
   std::vector<Fuzzer> fuzzers;
@@ -136,9 +140,14 @@ int replay_files_command(const ReplayOptions& options, bool json) {
     choice.engine = engine;
     fuzzers.push_back(choose(built, choice));
   }
-  const std::vector<std::string> files = inputs_under(options.files);
-  const std::vector<std::string> inputs = read_all(files, fuzzers[0].target == "programs");
-  check_writable(options.junit);
+  const Inputs found = inputs_under(options.files);
+  const std::vector<std::string>& files = found.files;
+  std::vector<std::string> inputs;
+  read_checked(files, [&](const std::string& /*file*/, std::string text) {
+    if (fuzzers[0].target == "programs") load_program(text);
+    inputs.push_back(std::move(text));
+  });
+  if (!found.others.empty()) fmt::print(stderr, "{}\n", printable(describe_others(found)));
   std::deque<Player> players;
   for (const Fuzzer& fuzzer : fuzzers) players.emplace_back(fuzzer, options);
 
@@ -157,8 +166,8 @@ int replay_files_command(const ReplayOptions& options, bool json) {
         // The other files still get their turn.
         if (players.size() > 1) throw;
         errors.emplace_back(error.what());
-        cases.push_back({case_of(entry).name, TestCase::Verdict::error, "it could not be judged",
-                         error.what()});
+        cases.push_back(
+            {case_of(entry).name, Verdict::error, "it could not be judged", error.what()});
         continue;
       }
       const bool needs_gap =
@@ -176,13 +185,19 @@ int replay_files_command(const ReplayOptions& options, bool json) {
   for (const Stale& entry : json ? std::vector<Stale>() : stale)
     fmt::print("{}", printable(render(entry)));
 
-  if (files.empty()) fmt::print(stderr, "there is no finding to replay\n");
-  write_junit(options.junit, "strain replay", cases, watch.seconds());
+  bool is_conclusive = true;
+  for (const Player& player : players) {
+    const std::string complaint = player.complaint();
+    if (complaint.empty()) continue;
+    is_conclusive = false;
+    fmt::print(stderr, "{}\n", printable(complaint));
+    cases.push_back({"something is checked", Verdict::error, complaint});
+  }
+  junit.finish(cases, watch.seconds());
   if (!errors.empty()) throw std::runtime_error(joined(errors, "\n"));
   if (json) fmt::print("{}", json_of(entries, comparisons, stale));
-  return std::ranges::count(cases, TestCase::Verdict::failure, &TestCase::verdict) > 0
-             ? kFound
-             : kNothingFound;
+  if (std::ranges::count(cases, Verdict::failure, &TestCase::verdict) > 0) return kFound;
+  return is_conclusive ? kNothingFound : kFailed;
 }
 
 Action declare(Options& options) {
@@ -197,7 +212,10 @@ Action declare(Options& options) {
   options.flag("--no-reduce", replays.skips_reduction,
                "Title a finding by its symptom alone, which is quicker");
   options.limits(replays.limits);
-  return [](bool json) { return replay_files_command(replays, json); };
+  return [](bool json) {
+    JUnit junit(replays.junit, "strain replay");
+    return junit.around([&] { return replay_files_command(replays, junit, json); });
+  };
 }
 
 const Subcommand kReplay("replay", "Run programs from files, and judge them",

@@ -23,6 +23,7 @@ fs::path chosen_page(fs::path path, const fs::path& folder) {
     throw std::runtime_error(path.string() +
                              " is in the campaign's folder, and is no page; choose another file");
   }
+  check_is_markup(path, "--out");
   return path;
 }
 

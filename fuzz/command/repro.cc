@@ -84,9 +84,8 @@ std::string details(const CaseResult& result, bool verbose) {
   return text;
 }
 
-int repro_command(const ReproOptions& options, bool json) {
+int repro_command(const ReproOptions& options, JUnit& junit, bool json) {
   const std::vector<BuiltCase> cases = load_cases(options.cases);
-  check_writable(options.junit);
   const Stopwatch watch;
   std::vector<TestCase> tests;
   // A token left in the environment would take the place of every case's search.
@@ -110,7 +109,7 @@ int repro_command(const ReproOptions& options, bool json) {
   for (const CaseResult& result : results) print(details(result, options.verbose));
   print(fmt::format("\n{} of {} as expected\n", passed, results.size()));
   if (json) fmt::print("{}", json_of(results));
-  write_junit(options.junit, "strain repro", tests, watch.seconds());
+  junit.finish(tests, watch.seconds());
   return passed == results.size() ? kNothingFound : kFound;
 }
 
@@ -120,7 +119,10 @@ Action declare(Options& options) {
                 Options::Need::optional);
   options.flag("--verbose", repros.verbose, "Print the command and the output of every run");
   options.junit(repros.junit);
-  return [](bool json) { return repro_command(repros, json); };
+  return [](bool json) {
+    JUnit junit(repros.junit, "strain repro");
+    return junit.around([&] { return repro_command(repros, junit, json); });
+  };
 }
 
 const Subcommand kRepro("repro", "Run reported failures, with their faults and without",

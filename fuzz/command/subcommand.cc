@@ -2,12 +2,19 @@
 
 #include <algorithm>
 
+#include "fuzz/campaign/verdict.h"
+
 namespace strain::fuzz {
 namespace {
 
 constinit const Subcommand* latest = nullptr;
 
 }  // namespace
+
+int status_of(const Summary& summary) {
+  if (summary.new_findings() > 0) return kFound;
+  return why_inconclusive(summary).empty() ? kNothingFound : kFailed;
+}
 
 void Options::engine(Choice& choice, Need need) {
   text("--engine", choice.engine, "A name from `strain engines`, or the path of a fuzz target",

@@ -9,12 +9,16 @@
 
 #include "fuzz/campaign/catalog.h"
 #include "fuzz/campaign/process.h"
+#include "fuzz/campaign/summary.h"
 
 namespace strain::fuzz {
 
 inline constexpr int kNothingFound = 0;
 inline constexpr int kFound = 1;
 inline constexpr int kFailed = 2;
+
+/// The exit status for a campaign, or for a merge of some.
+int status_of(const Summary& summary);
 
 /// Ties options to variables, whose values are the defaults. A name without dashes is positional.
 class Options {

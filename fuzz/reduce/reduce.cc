@@ -119,7 +119,7 @@ Program with_op(Program program, std::size_t culprit, const Op& op) {
 }
 
 /// The ops of the culprit's family that fail on the reduced program, and pass without its trigger.
-std::vector<std::string> kin_of(Search& search, Traits needed) {
+std::vector<std::string> kin_of(Search& search, Traits needed, std::vector<Finding>& findings) {
   const Survey& survey = search.survey();
   const Symptom& symptom = search.symptom();
   const Traits trigger = (needed & kMarkedTraits) != 0 ? needed & kMarkedTraits : needed;
@@ -134,7 +134,9 @@ std::vector<std::string> kin_of(Search& search, Traits needed) {
     if (shown.group != symptom.group || shown.of_gradient != symptom.of_gradient) return false;
     const std::optional<Trial> without =
         search.look_at(with_op(contrast->program, contrast->survey.culprit, op));
-    return without && !without->finding;
+    if (!without || without->finding) return false;
+    findings.push_back(*with->finding);
+    return true;
   };
   std::vector<std::string> ops;
   for (const Op& op : op_table()) {
@@ -171,7 +173,7 @@ Reduction reduce(const Finding& finding, const Trials& trials) {
   identity.sign = sign_of(search.finding(), finding);
   if (search.symptom().is_heap_corruption) identity.sign = sign_of_corruption(search);
   identity.op = op.spelling();
-  identity.ops = kin_of(search, needed);
+  identity.ops = kin_of(search, needed, reduction.in_other_ops);
   identity.trigger = names_of(trigger & kMarkedTraits, op);
   identity.circumstances = names_of(trigger & ~kMarkedTraits, op);
   identity.title = title_of(identity);

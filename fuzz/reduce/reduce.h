@@ -17,6 +17,8 @@ struct Reduction {
   std::optional<Finding> plainer = {};
   /// No edit is left to try. Otherwise the trigger may hold traits that are not needed.
   bool is_complete = false;
+  /// What the identity's other ops gave for the reduced program.
+  std::vector<Finding> in_other_ops = {};
 };
 
 /// `finding` is what its own input gives. Throws ProgramError unless that is a program.

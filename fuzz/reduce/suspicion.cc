@@ -15,4 +15,17 @@ bool Suspicion::falls_on(const Identity& known) const {
   return (traits_named(known.trigger, *survey_->op) & ~survey_->traits) == 0;
 }
 
+bool Suspicion::has_all_of(const Identity& known) const {
+  if (!falls_on(known)) return false;
+  if (known.op.empty()) return true;
+  const Symptom symptom(known.sign);
+  const bool shows_the_same =
+      (symptom.what == symptom_.what && (symptom_.is_slight || !symptom.is_slight)) ||
+      (symptom.is_bad_access() && symptom_.is_bad_access());
+  if (!shows_the_same || !survey_ || survey_->op->spelling() != known.op) return false;
+  const Traits needed =
+      traits_named(known.trigger, *survey_->op) | traits_named(known.circumstances, *survey_->op);
+  return (needed & ~survey_->traits) == 0;
+}
+
 }  // namespace strain::fuzz

@@ -13,6 +13,8 @@ class Suspicion {
 
   /// Whether it has all that the bug needs.
   bool falls_on(const Identity& known) const;
+  /// Whether it also has the bug's very op and symptom.
+  bool has_all_of(const Identity& known) const;
 
  private:
   std::string title_;

@@ -144,6 +144,8 @@ Html card_of(Entry& entry, const Record& record, std::string_view id, bool is_op
   story += facts_of(entry);
   Html ending;
   if (!entry.replay.empty()) ending += html("<h4>Replay</h4><pre>{}</pre>", entry.replay);
+  if (!entry.reproducer.empty())
+    ending += html("<h4>Reproducer</h4><pre class='reproducer'>{}</pre>", entry.reproducer);
   if (!entry.log.empty()) {
     ending += html("<details class='log'><summary>What the worker printed</summary>{}</details>",
                    listing_of(plain_text(entry.log), 0));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fuzz/campaign/verdict.h"
 #include "fuzz/program/text.h"
 #include "fuzz/report/sections.h"
 
@@ -35,7 +36,9 @@ Html totals_of(const Record& record) {
   const std::size_t known = std::ranges::count(record.findings, true, &Entry::is_known);
   const std::string noun = all - known == 1 ? "finding" : "findings";
   add(grouped(all - known), known == 0 ? noun : fmt::format("new {}, and {} known", noun, known),
-      all > known ? "bad" : "good");
+      all > known                   ? "bad"
+      : record.inconclusive.empty() ? "good"
+                                    : "warning");
   if (!record.unexplained.empty())
     add(grouped(record.unexplained.size()), "unexplained", "warning");
   add(duration(record.seconds), "of fuzzing");
@@ -96,6 +99,10 @@ std::string page_of(Record& record) {
   add("damage", "Damage",
       explained("These could not be read, so the page is not complete.",
                 list_of(all_damage(record))));
+  Strings unchecked;
+  if (!record.inconclusive.empty()) unchecked.push_back("Inconclusive: " + record.inconclusive);
+  for (const Blocked& blocked : record.blocked) unchecked.push_back(render(blocked));
+  add("unchecked", "Not checked", list_of(unchecked));
   add("time", "Over time", charts_of(record));
   add("findings", "Findings", findings);
   add("stale", "No longer found",

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "fuzz/campaign/files.h"
+#include "fuzz/campaign/markdown.h"
+#include "fuzz/campaign/stored.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
@@ -140,6 +143,11 @@ class Fields {
     fields.read("layouts", op.layouts);
   }
 
+  static void read_fields(const Fields& fields, Blocked& blocked) {
+    fields.read("ops", blocked.ops);
+    fields.read("why", blocked.why);
+  }
+
   static void read_fields(const Fields& fields, Moment& moment) {
     fields.read("seconds", moment.seconds);
     fields.read("corpus", moment.corpus);
@@ -195,6 +203,9 @@ void read_files(const fs::path& folder, Entry& entry) {
   };
   attempt([&] { entry.finding.input = read_inside(folder, entry.path); });
   if_beside("log.txt", [&](const fs::path& path) { entry.log = read_inside(folder, path); });
+  if_beside("report.md", [&](const fs::path& path) {
+    entry.reproducer = reproducer_in(read_inside(folder, path));
+  });
   if_beside("finding.json", [&](const fs::path& path) {
     const Json object = read_object(folder, path);
     const Fields fields(object, "finding.json", entry.damage);
@@ -210,11 +221,54 @@ void read_files(const fs::path& folder, Entry& entry) {
   });
 }
 
-Json read_summary(const fs::path& folder) {
+/// Each finding.json under `group` has all that a summary says of its finding.
+Json findings_under(const fs::path& folder, const char* group, const Json& set_aside) {
+  Json findings = Json::array();
+  for (const fs::path& entry : entries_of(folder / group)) {
+    const fs::path home = group / entry.filename();
+    const std::string path = home / kInputName;
+    if (!fs::is_directory(entry) || std::count(set_aside.begin(), set_aside.end(), path) > 0)
+      continue;
+    Json finding = Json::object();
+    // Whatever else is wrong with the file is noted when it is read again, with the entry.
+    if (lies_in(folder, entry / kFindingName) && fs::is_regular_file(entry / kFindingName))
+      finding = Json::parse(plain_text(read_inside(folder, home / kFindingName)), nullptr, false);
+    if (!finding.is_object()) finding = Json::object();
+    finding["path"] = path;
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+bool is_lost_in(const fs::path& folder, std::string_view name) {
+  const fs::path file = folder / name;
+  return !fs::exists(file) || (lies_in(folder, file) && fs::is_regular_file(file) && is_lost(file));
+}
+
+/// In the place of a summary.json that is lost.
+Json rebuilt_summary(const fs::path& folder) {
+  Json summary = is_lost_in(folder, kSpareSummaryName) ? Json{{"format", kJsonFormat}}
+                                                       : read_object(folder, kSpareSummaryName);
+  summary.erase("inconclusive");
+  summary["findings"] = findings_under(folder, "findings", summary["set_aside"]);
+  summary["unexplained"] = findings_under(folder, "unexplained", {});
+  for (Json& finding : summary["findings"]) {
+    if (summary.contains("engine") || !finding["replay"].is_string()) continue;
+    const Fuzzer fuzzer = fuzzer_named_by(finding["replay"].get<std::string>());
+    summary.update({{"engine", fuzzer.engine}, {"target", fuzzer.target}});
+  }
+  summary.emplace("engine", "an unknown engine");
+  return summary;
+}
+
+Json read_summary(const fs::path& folder, Strings& damage) {
   try {
     if (!fs::is_directory(folder))
       throw std::runtime_error(fs::exists(folder) ? "it is a file" : "it does not exist");
-    Json summary = read_object(folder, "summary.json");
+    const bool is_rebuilt = is_campaign(folder) && is_lost_in(folder, kSummaryName);
+    if (is_rebuilt)
+      damage.emplace_back("summary.json is empty or missing, so the totals may be too low");
+    Json summary = is_rebuilt ? rebuilt_summary(folder) : read_object(folder, kSummaryName);
     if (!summary["format"].is_number_integer() || !summary["engine"].is_string())
       throw std::runtime_error("summary.json has no format or no engine");
     if (summary["format"] > kJsonFormat)
@@ -236,8 +290,8 @@ bool lies_in(const fs::path& folder, const fs::path& path) {
 }
 
 Record read_record(const fs::path& folder) {
-  const Json summary = read_summary(folder);
   Record record;
+  const Json summary = read_summary(folder, record.damage);
   const Fields fields(summary, "summary.json", record.damage);
   fields.read("engine", record.engine);
   fields.read("version", record.version);
@@ -258,6 +312,8 @@ Record read_record(const fs::path& folder) {
   fields.read("findings", record.findings);
   fields.read("unexplained", record.unexplained);
   fields.read("stale", record.stale);
+  fields.read("inconclusive", record.inconclusive);
+  fields.read("blocked", record.blocked);
   for (Entry& entry : record.findings) read_files(folder, entry);
   for (Entry& entry : record.unexplained) read_files(folder, entry);
   return record;

@@ -40,6 +40,8 @@ struct Entry {
   Rate reproduces;
   std::string replay;
   std::string log;
+  /// From its report.md.
+  std::string reproducer;
   /// What could not be read.
   Strings damage;
 };
@@ -71,11 +73,13 @@ struct Record {
   std::vector<Entry> findings;
   std::vector<Entry> unexplained;
   Strings stale;
+  std::string inconclusive;
+  std::vector<Blocked> blocked;
   /// What could not be read, outside the entries.
   Strings damage;
 };
 
-/// Opens no file outside `folder`. Throws std::runtime_error if it has no summary of a campaign.
+/// Opens no file outside `folder`. Throws std::runtime_error if it is not a campaign's.
 Record read_record(const std::filesystem::path& folder);
 
 /// Whether `path` lies in `folder`, once links are followed.

@@ -6,7 +6,7 @@
 
 #include "fuzz/campaign/cases.h"
 #include "fuzz/campaign/json.h"
-#include "fuzz/campaign/known.h"
+#include "fuzz/campaign/known_list.h"
 #include "fuzz/finding/crash_report.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/program/parser.h"

@@ -1,0 +1,60 @@
+#include "fuzz/campaign/judge.h"
+
+#include "fuzz/campaign/remainder.h"
+
+namespace strain::fuzz {
+
+Replay Judge::run(std::string_view input, bool tries_the_bench) {
+  if (tries_the_bench) {
+    Replay result = bench_.run_alone(input, limits_);
+    if (result.log.empty()) return result;
+  }
+  return replay(fuzzer_, input, limits_, should_stop_);
+}
+
+bool Judge::weigh(const Finding& found, Bug& bug) {
+  Fingerprint fingerprint(bug.identity, bug.finding.input);
+  if (known_.is_probed())
+    fingerprint.needs_as_given = attributes_needed(found, bug.identity, bench_, limits_);
+  const bool is_known = known_.accepts(bug.identity, fingerprint);
+  // What is shown is the user's own line, under the title of its bug.
+  bug.finding = found;
+  bug.rate = {};
+  if (!is_known) known_.add_objection(bug, fingerprint);
+  return is_known;
+}
+
+ReplayEntry Judge::judge(const std::string& file, const std::string& input, bool tries_the_bench) {
+  ReplayEntry entry{file, fuzzer_, info_, run(input, tries_the_bench)};
+  Remainder rest(input, fuzzer_.target == "programs");
+  Replay latest = entry.replay;
+  while (latest.finding) {
+    Bug bug = diagnose_(latest);
+    entry.is_known = weigh(*latest.finding, bug);
+    bug.finding.line = rest.original_line(bug.finding.line);
+    if (!entry.is_known || !entry.bug) entry.bug = bug;
+    if (!entry.is_known) break;
+    entry.known_lines.push_back(std::move(bug));
+    if (!rest.take_out(latest)) break;
+    latest = run(rest.text(), true);
+    if (latest.failure || latest.rejection || latest.was_stopped) {
+      entry.replay.failure = latest.failure;
+      entry.replay.rejection = latest.rejection;
+      entry.replay.was_stopped = latest.was_stopped;
+      entry.replay.log = latest.log;
+      if (latest.rejection)
+        entry.replay.rejection->line = rest.original_line(latest.rejection->line);
+    }
+  }
+  if (entry.known_lines.empty()) return entry;
+  const int first = entry.known_lines[0].finding.line;
+  for (LineNote& note : latest.notes) {
+    note.line = rest.original_line(note.line);
+    const auto is_its_line = [&](const Bug& bug) { return bug.finding.line == note.line; };
+    if (note.line > first && std::ranges::none_of(entry.known_lines, is_its_line))
+      entry.later_notes.push_back(std::move(note));
+  }
+  return entry;
+}
+
+}  // namespace strain::fuzz

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "fuzz/campaign/known.h"
+
+namespace strain::fuzz {
+
+/// Judges users' files on one engine, each to its end or to its first finding that is not known.
+/// For one thread.
+class Judge {
+ public:
+  /// Takes a failure, and gives the bug that it shows.
+  using Diagnose = std::function<Bug(const Replay&)>;
+
+  Judge(const Fuzzer& fuzzer, TargetInfo info, const Limits& limits, Known& known,
+        Diagnose diagnose, const std::function<bool()>& should_stop)
+      : fuzzer_(fuzzer),
+        info_(std::move(info)),
+        limits_(limits),
+        known_(known),
+        diagnose_(std::move(diagnose)),
+        should_stop_(should_stop),
+        bench_(fuzzer, should_stop) {}
+
+  Bench& bench() { return bench_; }
+
+  /// A folder of programs that pass takes a fraction of the time on the bench, which has no tensors
+  /// to show and no symbols.
+  ReplayEntry judge(const std::string& file, const std::string& input, bool tries_the_bench);
+
+ private:
+  Replay run(std::string_view input, bool tries_the_bench);
+  /// Gives whether it is known. `found` is the finding before its reduction.
+  bool weigh(const Finding& found, Bug& bug);
+
+  const Fuzzer& fuzzer_;
+  TargetInfo info_;
+  Limits limits_;
+  Known& known_;
+  Diagnose diagnose_;
+  std::function<bool()> should_stop_;
+  Bench bench_;
+};
+
+}  // namespace strain::fuzz

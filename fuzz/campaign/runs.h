@@ -1,0 +1,25 @@
+#pragma once
+
+#include "fuzz/campaign/summary.h"
+
+namespace strain::fuzz {
+
+/// The runs that went into a merge, each once however often it is met. A merged folder keeps the
+/// totals of each in `runs/`, so that it can be merged again with folders that hold some of them.
+class Runs {
+ public:
+  /// `summary` is that of `folder`. Of a run that was copied while it went on, the later copy
+  /// counts.
+  void add(const std::filesystem::path& folder, const Summary& summary);
+
+  /// Sets the totals, the seconds, the jobs and the names of the runs.
+  void add_up(Summary& joint) const;
+  void save(const std::filesystem::path& folder) const;
+
+ private:
+  void add_one(const std::string& name, Summary run);
+
+  std::map<std::string, Summary> by_name_;
+};
+
+}  // namespace strain::fuzz
