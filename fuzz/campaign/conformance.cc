@@ -188,6 +188,11 @@ Conformance check_conformance(const Fuzzer& fuzzer, const Limits& limits) {
     // Every other sample would fail for the same reason.
     if (subject == Sample::kTensors && check.verdict == Verdict::adapter) break;
   }
+  const auto has_called = [](const Check& check) {
+    return check.subject != Sample::kTensors && check.ran > 0;
+  };
+  if (conformance.conforms() && std::ranges::none_of(conformance.checks, has_called))
+    throw std::runtime_error("nothing was checked, as the adapter calls every op unsupported");
   return conformance;
 }
 

@@ -41,7 +41,8 @@ struct Conformance {
   bool conforms() const;
 };
 
-/// Throws std::runtime_error if the target has no adapter, or dies outside the adapter's code.
+/// Throws std::runtime_error if the target has no adapter, runs no op, or dies outside the
+/// adapter's code.
 Conformance check_conformance(const Fuzzer& fuzzer, const Limits& limits);
 
 std::string render(const Conformance& conformance);

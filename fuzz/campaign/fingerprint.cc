@@ -97,13 +97,16 @@ Fingerprint::Fingerprint(const Identity& identity, std::string_view program) {
            {"earlier op", if_needed(Trait::earlier_op, other_ops_in(lines, *seen->op))}};
 }
 
+std::size_t facts_in_common(const Fingerprint& known, const Fingerprint& found) {
+  return std::ranges::mismatch(known.facts, found.facts, {}, &Detail::text, &Detail::text).in1 -
+         known.facts.begin();
+}
+
 std::string difference(const Fingerprint& known, const Fingerprint& found) {
   if (known.facts.size() != found.facts.size()) return "only one of the two could be reduced";
-  for (std::size_t at = 0; at < known.facts.size(); ++at) {
-    const auto& [label, text] = known.facts[at];
-    if (text != found.facts[at].text)
-      return fmt::format("its {} is {}, and this finding's is {}", label, text,
-                         found.facts[at].text);
+  if (const std::size_t at = facts_in_common(known, found); at < known.facts.size()) {
+    return fmt::format("its {} is '{}', and this finding's is '{}'", known.facts[at].label,
+                       known.facts[at].text, found.facts[at].text);
   }
   if (known.is_slight && !found.is_slight)
     return "its error is slight, and this finding's is gross";

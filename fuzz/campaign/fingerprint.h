@@ -27,6 +27,9 @@ struct Fingerprint {
 /// "its op is mean, and this finding's is sum". Empty if `found` is the bug that is `known`.
 std::string difference(const Fingerprint& known, const Fingerprint& found);
 
+/// How many facts agree before the first that does not.
+std::size_t facts_in_common(const Fingerprint& known, const Fingerprint& found);
+
 /// Which dim is named follows from the shapes, so it tells nothing of the bug.
 inline bool names_a_dim(std::string_view attribute) {
   return attribute.starts_with("dim") || attribute.starts_with("keepdim");

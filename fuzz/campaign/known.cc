@@ -83,16 +83,21 @@ std::vector<Bug> Known::examine(Triage& triage, const Triage::Effort& effort) {
   std::vector<Bug> all;
   for (Entry& entry : entries_) {
     if (entry.written.input.empty()) continue;
-    std::vector<Bug> bugs;
-    for (int round = 0; round < kRounds && bugs.empty(); ++round)
-      bugs = triage.diagnose({.kind = {}, .title = {}, .input = entry.written.input}, effort);
-    if (triage.is_stopped()) break;
     const auto is_as_written = [&](const Bug& bug) { return agrees(entry.written.title, bug); };
-    // The others were only met on the way.
-    if (std::ranges::any_of(bugs, is_as_written)) std::erase_if(bugs, std::not_fn(is_as_written));
+    // A stray access may kill in one run, and give a wrong value in the next.
+    std::vector<Bug> bugs;
+    for (int round = 0; round < kRounds && std::ranges::none_of(bugs, is_as_written); ++round) {
+      std::vector<Bug> met =
+          triage.diagnose({.kind = {}, .title = {}, .input = entry.written.input}, effort);
+      for (Bug& bug : met) {
+        if (&bug == &met.back() || is_as_written(bug)) bugs.push_back(std::move(bug));
+      }
+    }
+    if (triage.is_stopped()) break;
     entry.may_be_stale = true;
+    const bool holds = std::ranges::any_of(bugs, is_as_written);
     for (Bug& bug : bugs) {
-      if (is_as_written(bug)) entry.shown.push_back({bug, {bug.identity, bug.finding.input}});
+      if (holds) entry.shown.push_back({bug, {bug.identity, bug.finding.input}});
       all.push_back(std::move(bug));
     }
   }
@@ -133,14 +138,13 @@ bool Known::accepts(const Identity& identity, const Fingerprint& fingerprint) {
 
 void Known::add_objection(Bug& bug, const Fingerprint& fingerprint) const {
   const std::scoped_lock lock(mutex_);
-  const Identity& identity = bug.identity;
   std::string text;
-  int best = 0;
+  // An entry is worth naming if it has the title, or the op and the symptom.
+  std::size_t best = 1;
   for (const Entry& entry : entries_) {
-    const bool has_op = !entry.shown.empty() && !identity.op.empty() &&
-                        entry.shown.back().bug.identity.op == identity.op;
-    const int likeness =
-        (key_of(entry.written.title) == key_of(identity.title) ? 2 : 0) + (has_op ? 1 : 0);
+    const std::size_t likeness =
+        (key_of(entry.written.title) == key_of(bug.identity.title) ? 2 : 0) +
+        (entry.shown.empty() ? 0 : facts_in_common(entry.shown.back().fingerprint, fingerprint));
     if (likeness <= best) continue;
     best = likeness;
     text =

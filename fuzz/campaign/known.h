@@ -32,8 +32,7 @@ class Known {
   /// An entry with a program accepts what has the fingerprint of that program's bug, and an entry
   /// without one accepts its title.
   bool accepts(const Identity& identity, const Fingerprint& fingerprint);
-  /// For a bug that is not accepted: says in its details why not, if some entry has its title or
-  /// its op.
+  /// For a bug that is not accepted: says in its details why not, if some entry is like it.
   void add_objection(Bug& bug, const Fingerprint& fingerprint) const;
   /// Whether a finding that is not yet reduced has the op, the symptom and all the trigger of one
   /// that was accepted.

@@ -198,10 +198,14 @@ std::vector<Identity> Ledger::lethal_identities() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Identity> identities;
   for (const SavedFinding& saved : summary_.findings) {
-    if (!saved.bug.is_reduced ||
-        !any_identity(saved, [](const Identity& each) { return Symptom(each.sign).is_lethal(); }))
-      continue;
+    if (!saved.bug.is_reduced) continue;
     const auto add = [&](Identity identity) {
+      // With a trigger that can kill, a wrong value is a stray access that did not.
+      const auto kills_alike = [&](const Identity& each) {
+        return Symptom(each.sign).is_lethal() && each.trigger == identity.trigger &&
+               (!each.trigger.empty() || each.title == identity.title);
+      };
+      if (!any_identity(saved, kills_alike)) return;
       // Nobody has accepted the bug in the other ops, so they must not be hidden.
       if (saved.is_known) identity.ops = {identity.op};
       identities.push_back(std::move(identity));

@@ -37,7 +37,7 @@ class Ledger {
   bool has_new_finding() const;
   /// Whether some entry has a program that shows the bug in `op`.
   bool has_in_op(const Identity& bug, const std::string& op) const;
-  /// Those of the bugs that take a worker with them, in all their variants.
+  /// Those of the bugs that take a worker with them, in the variants that have the same trigger.
   std::vector<Identity> lethal_identities() const;
   void tell(const std::string& news) const;
 

@@ -80,7 +80,9 @@ std::vector<LineNote> ReplayEntry::all_notes() const {
 
 std::string why_unchecked(const ReplayEntry& entry) {
   const Replay& replay = entry.replay;
-  if (replay.finding || entry.fuzzer.target != "programs") return {};
+  if (entry.is_blank) return "the script has no line";
+  if (replay.finding || replay.failure || replay.rejection || entry.fuzzer.target != "programs")
+    return {};
   if (std::ranges::none_of(replay.notes, is_op)) return "the program has no op";
   const bool has_reached = std::ranges::any_of(replay.notes, [](const LineNote& note) {
     return is_op(note) && note.outcome != "skipped" && note.outcome != "unsupported";

@@ -35,6 +35,8 @@ struct ReplayEntry {
   /// The findings that `--known` accepts, and what became of the lines after the first of them.
   std::vector<Bug> known_lines = {};
   std::vector<LineNote> later_notes = {};
+  /// It is a script without lines.
+  bool is_blank = false;
   /// The path that `--known` was given.
   std::string list = {};
 

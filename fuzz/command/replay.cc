@@ -92,9 +92,10 @@ class Player {
   std::vector<Stale> stale() const { return known_.stale(); }
   /// Empty once some file has been checked.
   std::string complaint() const {
-    return has_checked_ ? ""
-                        : fmt::format("nothing was checked on {}, as no op reached the engine",
-                                      label_of(info_));
+    return has_checked_
+               ? ""
+               : fmt::format("nothing was checked on {}: no input gave the engine an op to run",
+                             label_of(info_));
   }
 
  private:

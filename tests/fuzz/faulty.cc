@@ -1,6 +1,7 @@
 // A fuzz target whose engine goes wrong as the variable FAULTS says: "neg=segv,abs=hang".
 // With "neg=segv@strided" it does so only for such an input. The other triggers are "long", of 16
-// elements or more, "threads", and "chance", which is half of the time.
+// elements or more, "threads", and "chance", which is half of the time. With "tensor=segv" it dies
+// of every tensor. "all" stands for each op that is not named, and "a+b" gives an op both faults.
 
 #include <unistd.h>
 
@@ -34,12 +35,22 @@ bool is_met(std::string_view trigger, const ::strain::Tensor& input) {
   return trigger == "threads" ? num_threads() > 1 : std::random_device()() % 2 == 0;
 }
 
-std::vector<Handle> apply_with(std::string_view fault, Adapter& native, Call call) {
-  if (const std::size_t at = fault.find('@'); at != std::string_view::npos)
-    fault =
-        is_met(fault.substr(at + 1), call.operand<::strain::Tensor>(0)) ? fault.substr(0, at) : "";
+/// The first of `faults` whose trigger the call has.
+std::string_view fault_for(std::string_view faults, const Call& call) {
+  for (const std::string_view fault : split(faults, '+')) {
+    const std::size_t at = fault.find('@');
+    if (at == std::string_view::npos ||
+        is_met(fault.substr(at + 1), call.operand<::strain::Tensor>(0)))
+      return fault.substr(0, at);
+  }
+  return "";
+}
+
+std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call call) {
+  const std::string_view fault = fault_for(faults, call);
   static int calls = 0;
   if (fault == "segv" || (fault == "late-segv" && ++calls == 200)) std::raise(SIGSEGV);
+  if (fault == "lacks") throw Unsupported("it is planted");
   if (fault == "hang") pause();
   if (fault == "overflow") overflow_the_heap();
   if (fault == "memory") take_all_memory();
@@ -51,8 +62,9 @@ std::vector<Handle> apply_with(std::string_view fault, Adapter& native, Call cal
   // At 0, cos has the value of exp and another slope, which would be a finding of its own.
   if (fault == "wrong") call.op = call.op == "exp" ? "sin" : "cos";
   std::vector<Handle> results = native.apply(call);
-  // These two are no bugs: one ulp less in an f32, and other strides.
   auto& y = std::any_cast<::strain::Tensor&>(results[0]);
+  if (fault == "steep") y = y + (y - detach(y));
+  // These two are no bugs: one ulp less in an f32, and other strides.
   if (fault == "nudged") y = y * (1 - 0x1p-24);
   if (fault == "by-columns") y = transpose(contiguous(transpose(y, 0, 1)), 0, 1);
   return results;
@@ -66,9 +78,11 @@ std::unique_ptr<Adapter> make_adapter() {
   for (const std::string_view entry : split(list != nullptr ? list : "", ',')) {
     faults[split(entry, '=').front()] = split(entry, '=').back();
   }
-  return std::make_unique<Tampered>([faults](Adapter& native, const Call& call) mutable {
-    return apply_with(faults[call.op], native, call);
+  auto adapter = std::make_unique<Tampered>([faults](Adapter& native, const Call& call) mutable {
+    return apply_with(faults[faults.contains(call.op) ? call.op : "all"], native, call);
   });
+  if (faults["tensor"] == "segv") adapter->before_wrap = [] { std::raise(SIGSEGV); };
+  return adapter;
 }
 
 }  // namespace strain::fuzz

@@ -15,6 +15,13 @@ cd "$scratch" || exit 1
 # Writes p.strain, whose line 3 applies the op to a vector.
 program_of() { printf 'strain 1\nx = tensor shape=[2] values=[1,2]\ny = %s x\n' "$1" >p.strain; }
 
+# needs_engine NAME: skips the test unless some version of the engine is built.
+needs_engine() {
+  compgen -G "$build/libexec/strain/programs-$1[@-]*" >/dev/null && return
+  echo "Skipped: $1 is not built."
+  exit 77
+}
+
 # eventually COMMAND...: waits until the command succeeds. The test's time limit is the only bound.
 eventually() { until "$@" >/dev/null 2>&1; do sleep 0.2; done; }
 
@@ -24,12 +31,17 @@ start_campaign() {
   campaign=$!
 }
 
-# stop_when FILTER STATUS: interrupts the campaign once the jq filter is true of its summary.
-stop_when() {
+# wait_until FILTER: waits until the jq filter is true of the campaign's summary.
+wait_until() {
   until jq --exit-status "$1" out/summary.json >/dev/null 2>&1; do
     kill -0 "$campaign" || fail "the campaign ended: $(cat stderr)"
     sleep 0.2
   done
+}
+
+# stop_when FILTER STATUS: interrupts the campaign then.
+stop_when() {
+  wait_until "$1"
   kill -INT "$campaign"
   local status=0
   wait "$campaign" || status=$?

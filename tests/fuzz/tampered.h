@@ -22,6 +22,7 @@ class Tampered final : public Adapter {
   EngineInfo declared = make_native_adapter(1)->info();
   /// True from `defer` to `evaluate`. The native engine computes at once all the same.
   bool is_deferring = false;
+  std::function<void()> before_wrap = [] {};
 
   EngineInfo info() const override { return declared; }
   void configure(std::string_view key, std::string_view value) override {
@@ -32,7 +33,10 @@ class Tampered final : public Adapter {
   bool supports(std::string_view op, Form form) const override {
     return native_->supports(op, form);
   }
-  Handle wrap(const Buffer& buffer) override { return native_->wrap(buffer); }
+  Handle wrap(const Buffer& buffer) override {
+    before_wrap();
+    return native_->wrap(buffer);
+  }
   Description describe(const Handle& tensor) override { return native_->describe(tensor); }
   Failure classify(const std::exception& error) const override { return native_->classify(error); }
   void backward(const Handle& root, const Handle* cotangent, bool retain_graph) override {
