@@ -64,8 +64,7 @@ int run_command(const Given& given, bool json) {
     std::raise(diagnosis.stop_signal);
   }
   if (diagnosis.verdict == Verdict::found) return kFound;
-  return diagnosis.verdict == Verdict::clean || diagnosis.verdict == Verdict::idle ? kNothingFound
-                                                                                   : kFailed;
+  return diagnosis.verdict == Verdict::clean ? kNothingFound : kFailed;
 }
 
 Action declare(Options& options) {

@@ -167,8 +167,8 @@ Diagnosis finding_of(const fs::path& path, const Fields& fields) {
 }
 
 std::set<fs::path> entries_of(const fs::path& folder) {
-  std::error_code not_a_folder;
-  return {fs::directory_iterator(folder, not_a_folder), fs::directory_iterator()};
+  if (!fs::is_directory(folder)) return {};
+  return {fs::directory_iterator(folder), fs::directory_iterator()};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fuzz/run/cycle_inquiry.h"
 #include "fuzz/run/executable.h"
 #include "fuzz/run/reports.h"
 
@@ -35,7 +36,10 @@ Program program_of(const Request& request) {
 class Inquiry {
  public:
   Inquiry(const Request& request, const Observer& observer)
-      : request_(request), observer_(observer), launcher_(program_of(request)) {}
+      : request_(request),
+        observer_(observer),
+        launcher_(program_of(request)),
+        cycles_(request, launcher_, symbols_) {}
 
   Diagnosis conduct() {
     bool is_finished = false;
@@ -43,10 +47,12 @@ class Inquiry {
       if (!request_.is_replay) run_undisturbed();
       if (request_.is_replay || result_.programs > 0) run_seeds();
       explain_failures();
+      decide_cycles();
       is_finished = true;
     } catch (const Interrupted&) {
       if (!result_.failing_seeds.empty()) give_up("the narrowing was interrupted");
     }
+    cycles_.sum_up(identities_, result_);
     result_.stop_signal = launcher_.stop_signal();
     judge(is_finished);
     return result_;
@@ -70,14 +76,24 @@ class Inquiry {
       report.replay = replay_command(request_, disturbance);
       if (identities_.insert(identity_of(report)).second) add(report);
     };
-    Outcome outcome = launcher_.run({disturbance, timeout(), false, on_report});
+    Outcome outcome = launcher_.run(
+        {.disturbance = disturbance, .timeout_seconds = timeout(), .on_report = on_report});
     absorb(outcome);
+    cycles_.collect(outcome.transcript.cycles, disturbance);
     // A program that was told to stop has not failed.
     if (launcher_.stop_signal() != 0 && outcome.has_failed()) {
       result_.notes.insert("on being interrupted, the program " + describe(outcome));
       throw Interrupted();
     }
     return outcome;
+  }
+
+  void decide_cycles() {
+    const Observer observer = {[&](const Report& report) {
+                                 if (identities_.insert(identity_of(report)).second) add(report);
+                               },
+                               observer_.on_progress};
+    if (!cycles_.decide(identities_, timeout(), observer)) throw Interrupted();
   }
 
   void absorb(const Outcome& outcome) {
@@ -90,11 +106,15 @@ class Inquiry {
       blind_checkers_.insert(checker);
       result_.gaps.insert(fmt::format("{}: {}", checker, text));
     }
+    partial_views_.insert(transcript.partial_views.begin(), transcript.partial_views.end());
     for (const auto& [process, program] : transcript.unseen) {
       const std::string obstacle = obstacle_to_preloading(program);
-      // Python runs the static ldconfig to find a library. And a program with no obstacle may just
-      // have been killed as it started.
-      has_hidden_program_ |= !obstacle.empty() && program.filename() != "ldconfig";
+      // Python runs the static ldconfig to find a library, and on Ubuntu that is a script.
+      if (program.filename() != "ldconfig" && program.filename() != "ldconfig.real") {
+        has_unseen_program_ = true;
+        // One with no obstacle may just have been killed as it started.
+        has_hidden_program_ |= !obstacle.empty();
+      }
       result_.unseen.insert(
           {program, obstacle.empty() ? "it did not load the checkers" : obstacle});
     }
@@ -122,7 +142,7 @@ class Inquiry {
     const Outcome outcome = observe({});
     result_.undisturbed = outcome;
     undisturbed_identities_ = identities_;
-    if (outcome.has_failed() && outcome.end != Outcome::End::deadlocked) {
+    if (outcome.has_failed_by_itself()) {
       add({"program", "fails-undisturbed", "undisturbed, the program " + describe(outcome)});
       ++own_failures_;
     }
@@ -142,7 +162,7 @@ class Inquiry {
                                           disturbance.seed, *failure));
       }
       if (!has_program_failed_) first_failure_ = *failure;
-      has_program_failed_ |= outcome.has_failed() && outcome.end != Outcome::End::deadlocked;
+      has_program_failed_ |= outcome.has_failed_by_itself();
       result_.failing_seeds.push_back(disturbance.seed);
       has_timed_out_ |= outcome.end == Outcome::End::timed_out;
       injections_.insert(outcome.transcript.injections.begin(),
@@ -240,8 +260,8 @@ class Inquiry {
     const bool has_activity =
         result_.count(Counter::thread_starts) + result_.calls(Checker::device) > 0;
     const bool is_hidden =
-        result_.programs == 0 || (!request_.allows_unseen && !result_.unseen.empty() &&
-                                  (has_hidden_program_ || !has_activity));
+        result_.programs == 0 ||
+        (!request_.allows_unseen && has_unseen_program_ && (has_hidden_program_ || !has_activity));
     if (is_hidden && result_.programs > 0)
       result_.gaps.insert("a program was not seen; if it does not matter, pass --allow-unseen");
     if (result_.programs == 0) result_.gaps.insert("no process loaded the checkers");
@@ -249,6 +269,11 @@ class Inquiry {
     for (const Checker checker : program_of(request_).checkers) {
       const auto index = static_cast<std::size_t>(checker);
       const bool is_idle = result_.calls(checker) == 0;
+      for (const auto& [name, text] : partial_views_) {
+        if (name != preload::kCheckerNames[index]) continue;
+        (is_idle ? result_.gaps : result_.notes).insert(fmt::format("{}: {}", name, text));
+        if (is_idle) blind_checkers_.insert(name);
+      }
       const bool is_blind =
           (is_hidden && is_idle) || blind_checkers_.contains(preload::kCheckerNames[index]);
       result_.states[index] = is_blind ? State::blind : is_idle ? State::idle : State::active;
@@ -266,6 +291,8 @@ class Inquiry {
     if (has_timed_out_) result_.notes.insert(fmt::format("a run had {} s (--timeout)", timeout()));
     if (!symbols_.has_tool() && result_.findings.size() > own_failures_)
       result_.notes.insert("install llvm-symbolizer or addr2line to see functions and lines");
+    for (const std::string& file : symbols_.unread())
+      result_.notes.insert("the symboliser failed on " + file);
 
     // That an unchecked program fails is no news to its user.
     const bool is_found = result_.findings.size() > (result_.gaps.empty() ? 0 : own_failures_);
@@ -280,10 +307,12 @@ class Inquiry {
   const Observer& observer_;
   Launcher launcher_;
   Symbols symbols_;
+  CycleInquiry cycles_;
   Diagnosis result_;
   std::set<std::string> identities_;
   std::set<std::string> undisturbed_identities_;
   std::set<std::string> blind_checkers_;
+  std::set<Remark> partial_views_;
   /// Those of the failing runs.
   decltype(Transcript::injections) injections_;
   std::string first_failure_;
@@ -291,6 +320,7 @@ class Inquiry {
   double inferred_timeout_ = 0;
   bool has_program_failed_ = false;
   bool has_timed_out_ = false;
+  bool has_unseen_program_ = false;
   bool has_hidden_program_ = false;
 };
 

@@ -54,6 +54,10 @@ struct Diagnosis {
 
   Verdict verdict = Verdict::clean;
   std::vector<Report> findings;
+  /// Lock cycles that were neither driven into a deadlock nor shown to be kept apart.
+  std::vector<Report> undecided;
+  /// The extra runs that were made to decide lock cycles.
+  int driven_runs = 0;
   /// How the undisturbed run ended, if there was one.
   std::optional<Outcome> undisturbed;
   /// The seeded runs that were finished.

@@ -8,8 +8,9 @@
 
 namespace strain::fuzz::run {
 
-/// Gives every run the same standard input. A file is rewound. A pipe is read only as fast as a run
-/// takes it, since it may never end, and is kept for the later runs. A terminal is left alone.
+/// Gives every run the same standard input, and takes no more of it than the program does: the rest
+/// may be meant for the next command. A file is rewound. Of a pipe or a socket, what a run has read
+/// is kept for the later runs. A terminal is left alone.
 class RepeatedInput {
  public:
   /// With a single run, the program simply inherits the input.
@@ -20,14 +21,30 @@ class RepeatedInput {
   /// What `pump` is waiting for. The descriptor is negative if there is nothing.
   pollfd awaited() const;
   /// Call when that has come. SIGPIPE must be blocked.
-  void pump();
+  void pump(short events);
+  void end_run();
+
+  /// For a run that must leave the input alone: a file from where it began, or as much of a pipe as
+  /// is known.
+  Descriptor copy() const;
 
  private:
+  /// Takes from the input what the program has read of the bytes that it was offered. True if
+  /// that is all of them.
+  bool catch_up();
+
+  bool is_repeated_;
+  /// Negative unless it is a file.
   off_t start_ = -1;
-  bool is_recorded_ = false;
+  off_t furthest_ = -1;
+  bool is_stream_ = false;
   bool has_ended_ = false;
-  std::string recording_;
+  /// The input from its start. Only the first `taken_` bytes have been taken out of it.
+  std::string seen_;
+  std::size_t taken_ = 0;
+  /// To this run, through `pipe_`.
   std::size_t sent_ = 0;
+  bool is_drained_ = false;
   Descriptor pipe_;
 };
 

@@ -11,7 +11,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::array kVerdicts = {"clean", "idle", "found", "incomplete", "interrupted"};
 constexpr std::array kStates = {"off", "idle", "active", "blind"};
-constexpr std::array kEnds = {"exited", "signalled", "timed-out", "deadlocked"};
+constexpr std::array kEnds = {"exited", "signalled", "timed-out", "deadlocked", "stopped"};
 
 template <typename Names, typename Enum>
 const char* name_in(const Names& names, Enum value) {
@@ -53,6 +53,8 @@ Json of_outcome(const Outcome& outcome) {
 std::string json_of(const Diagnosis& diagnosis) {
   Json findings = Json::array();
   for (const Report& report : diagnosis.findings) findings.push_back(of_report(report));
+  Json undecided = Json::array();
+  for (const Report& report : diagnosis.undecided) undecided.push_back(of_report(report));
   Json checkers;
   for (const Checker checker : {Checker::threads, Checker::device}) {
     checkers[name_in(preload::kCheckerNames, checker)] = {
@@ -66,12 +68,14 @@ std::string json_of(const Diagnosis& diagnosis) {
       {"format", kJsonFormat},
       {"verdict", name_in(kVerdicts, diagnosis.verdict)},
       {"findings", findings},
+      {"undecided", undecided},
       {"undisturbed", diagnosis.undisturbed ? of_outcome(*diagnosis.undisturbed) : Json()},
       {"runs", diagnosis.runs},
       {"failures", diagnosis.failing_seeds.size()},
       {"failing_seeds", diagnosis.failing_seeds},
       {"wake_ups", diagnosis.count(Counter::wake_ups)},
       {"delays", diagnosis.count(Counter::delays)},
+      {"driven_runs", diagnosis.driven_runs},
       {"programs", diagnosis.programs},
       {"checkers", checkers},
       {"unseen", unseen},

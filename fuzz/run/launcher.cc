@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "fuzz/campaign/catalog.h"
 #include "fuzz/campaign/death.h"
@@ -21,6 +22,14 @@ constexpr std::array kOtherSignals = {SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCH
 constexpr int kPollMilliseconds = 100;
 /// How long processes get to go, once they are killed or told to stop.
 constexpr double kDyingSeconds = 5;
+/// How long a run that has shown enough may go on, since its next rounds may show more.
+constexpr double kEncoreSeconds = 0.25;
+
+/// What a new process tells its parent if it cannot become the program.
+struct StartFailure {
+  int error;
+  bool is_confining;
+};
 
 std::string variable(const char* name, const char* fallback = "") {
   const char* value = std::getenv(name);
@@ -48,6 +57,8 @@ std::string describe(const Outcome& outcome) {
       return "runs past the time limit";
     case Outcome::End::deadlocked:
       return "deadlocks";
+    case Outcome::End::stopped:
+      return "is ended, since it would hang or crash";
   }
   return "";
 }
@@ -96,13 +107,14 @@ void Launcher::relay_signals(int process) {
   }
 }
 
-int Launcher::start(const Listener& listener, bool is_silent) {
+int Launcher::start(const Listener& listener, bool is_silent,
+                    std::optional<Confinement>& confinement) {
   std::vector<char*> arguments;
   arguments.reserve(program_.command.size() + 1);
   for (std::string& word : program_.command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   const std::string channel = listener.path();
-  const Descriptor input = input_.start_run();
+  const Descriptor input = confinement ? input_.copy() : input_.start_run();
   const Descriptor nothing(open("/dev/null", O_WRONLY | O_CLOEXEC), "cannot open /dev/null");
   std::array<int, 2> ends = {-1, -1};
   check_errno(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
@@ -119,23 +131,30 @@ int Launcher::start(const Listener& listener, bool is_silent) {
     setenv("ASAN_OPTIONS", list_of(variable("ASAN_OPTIONS"), preload::kAsanOption).c_str(), 1);
     std::signal(SIGCHLD, former_on_child_);
     sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
-    execvp(arguments[0], arguments.data());
-    const int error = errno;
-    _exit(write(ends[1], &error, sizeof error) > 0 ? 127 : 126);
+    const bool is_confining = confinement && !confinement->enter();
+    if (!is_confining) execvp(arguments[0], arguments.data());
+    const StartFailure failure = {errno, is_confining};
+    _exit(write(ends[1], &failure, sizeof failure) > 0 ? 127 : 126);
   }
-  int error = process < 0 ? errno : 0;
+  StartFailure failure = {errno, false};
   close(ends[1]);
-  if (process < 0 || read(errors.get(), &error, sizeof error) > 0) {
-    throw std::system_error(error, std::generic_category(),
+  if (process < 0 || read(errors.get(), &failure, sizeof failure) > 0) {
+    if (failure.is_confining)
+      throw CannotConfine(failure.error, std::generic_category(),
+                          "the system refuses a seccomp filter");
+    throw std::system_error(failure.error, std::generic_category(),
                             fmt::format("cannot run '{}'", program_.command[0]));
   }
+  if (confinement) confinement->attach(process);
   return process;
 }
 
 Outcome Launcher::run(const Attempt& attempt) {
   Listener listener(program_.checkers, attempt.disturbance);
   const auto started = std::chrono::steady_clock::now();
-  const int process = start(listener, attempt.is_silent);
+  std::optional<Confinement> confinement;
+  if (attempt.is_confined) confinement.emplace(listener.path());
+  const int process = start(listener, attempt.is_silent, confinement);
   listener.expect(process,
                   find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""));
 
@@ -149,11 +168,15 @@ Outcome Launcher::run(const Attempt& attempt) {
   Outcome outcome;
   // Set once the command has ended, or is being killed.
   std::optional<double> deadline;
+  std::optional<double> encore_end;
   bool is_killing = false;
   while (true) {
-    std::array<pollfd, 2> awaited = {pollfd{signals_.get(), POLLIN, 0}, input_.awaited()};
-    poll(awaited.data(), awaited.size(), kPollMilliseconds);
-    if (awaited[1].revents != 0) input_.pump();
+    std::array<pollfd, 2> awaited = {pollfd{signals_.get(), POLLIN, 0},
+                                     confinement ? confinement->awaited() : input_.awaited()};
+    check_errno(poll(awaited.data(), awaited.size(), kPollMilliseconds) >= 0 || errno == EINTR,
+                "cannot wait for the program");
+    if (const short events = awaited[1].revents)
+      confinement ? confinement->answer(events) : input_.pump(events);
     relay_signals(deadline ? 0 : process);
     const double now =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
@@ -162,16 +185,30 @@ Outcome Launcher::run(const Attempt& attempt) {
                                    : Outcome{Outcome::End::signalled, WTERMSIG(*status), now};
       deadline = now + program_.linger_seconds;
     }
-    const bool is_stuck = listen(false).is_stuck;
+    const Transcript& transcript = listen(false);
+    if (confinement && !encore_end && attempt.has_shown_enough(transcript))
+      encore_end = now + kEncoreSeconds;
     const bool is_late = !deadline && attempt.timeout_seconds > 0 && now > attempt.timeout_seconds;
-    if (!is_killing && (is_stuck || is_late)) {
-      outcome = {is_stuck ? Outcome::End::deadlocked : Outcome::End::timed_out, 0, now};
+    const bool is_of_no_more_use =
+        confinement && (stop_signal_ != 0 || now >= encore_end.value_or(INFINITY) ||
+                        now >= deadline.value_or(INFINITY));
+    const bool is_stopped = transcript.is_to_be_ended || is_of_no_more_use;
+    if (!is_killing && (transcript.is_stuck || is_stopped || is_late)) {
+      outcome = {transcript.is_stuck ? Outcome::End::deadlocked
+                 : is_stopped        ? Outcome::End::stopped
+                                     : Outcome::End::timed_out,
+                 0, now};
       deadline = now + kDyingSeconds;
       is_killing = true;
     }
     if (deadline && stop_signal_ != 0) deadline = std::min(*deadline, now + kDyingSeconds);
     if (is_killing) family_.kill_members();
     if (deadline && (now >= *deadline || family_.members().empty())) break;
+  }
+  if (confinement) {
+    outcome.refusal = confinement->refusal();
+  } else {
+    input_.end_run();
   }
   outcome.left_running = family_.let_go();
   outcome.transcript = listen(true);

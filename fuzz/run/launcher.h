@@ -5,6 +5,7 @@
 #include <csignal>
 #include <functional>
 
+#include "fuzz/run/confinement.h"
 #include "fuzz/run/family.h"
 #include "fuzz/run/input.h"
 #include "fuzz/run/transcript.h"
@@ -12,7 +13,8 @@
 namespace strain::fuzz::run {
 
 struct Outcome {
-  enum class End : std::uint8_t { exited, signalled, timed_out, deadlocked };
+  /// Strain ends a run that is `deadlocked` or `stopped`.
+  enum class End : std::uint8_t { exited, signalled, timed_out, deadlocked, stopped };
 
   End end = End::exited;
   /// The exit status, or the signal.
@@ -21,8 +23,14 @@ struct Outcome {
   /// The processes that were still running when Strain stopped waiting for them.
   std::size_t left_running = 0;
   Transcript transcript = {};
+  /// Of a confined run, as Confinement gives it.
+  std::string refusal = {};
 
   bool has_failed() const { return end != End::exited || code != 0; }
+  /// Whether it has failed in a way that no finding of a checker's accounts for.
+  bool has_failed_by_itself() const {
+    return has_failed() && end != End::deadlocked && end != End::stopped;
+  }
 };
 
 /// "exits with status 3", "is killed by SIGSEGV" and so on.
@@ -43,8 +51,17 @@ struct Attempt {
   /// Zero for no limit.
   double timeout_seconds = 0;
   bool is_silent = false;
+  /// Keeps a silent run from having any effect, as Confinement does, and leaves nothing running.
+  bool is_confined = false;
+  /// A confined run is stopped soon after this holds.
+  std::function<bool(const Transcript&)> has_shown_enough = [](const Transcript&) { return false; };
   /// Called with each report soon after it is made, so that a program that hangs hides none.
   std::function<void(const RawReport&)> on_report = [](const RawReport&) {};
+};
+
+/// Thrown if the system does not let a run be confined. The program has not been started.
+struct CannotConfine : std::system_error {
+  using std::system_error::system_error;
 };
 
 /// While it lives, this process passes its signals on to the program.
@@ -63,7 +80,7 @@ class Launcher {
   int stop_signal();
 
  private:
-  int start(const Listener& listener, bool is_silent);
+  int start(const Listener& listener, bool is_silent, std::optional<Confinement>& confinement);
   /// To `process`, or if that is zero to whatever the command has left running.
   void relay_signals(int process);
 

@@ -57,7 +57,7 @@ std::string verdict_of(const Diagnosis& diagnosis) {
       return diagnosis.unseen.empty() ? "nothing found by the active checkers"
                                       : "nothing found in the programs that were seen";
     case Verdict::idle:
-      return "nothing was checked";
+      return "no verdict, since nothing was checked";
     case Verdict::found:
       return counted(diagnosis.findings.size(), "finding");
     case Verdict::incomplete:
@@ -84,7 +84,9 @@ std::string render(const Report& report) {
 }
 
 std::string render_summary(const Diagnosis& diagnosis) {
-  std::string text = fmt::format("\nstrain run: {}\n", verdict_of(diagnosis));
+  std::string text;
+  for (const Report& report : diagnosis.undecided) text += render(report);
+  text += fmt::format("\nstrain run: {}\n", verdict_of(diagnosis));
   if (diagnosis.undisturbed) text += row("undisturbed", "it " + describe(*diagnosis.undisturbed));
   if (diagnosis.runs > 0) {
     text +=
@@ -95,6 +97,8 @@ std::string render_summary(const Diagnosis& diagnosis) {
   } else if (diagnosis.count(Counter::thread_starts) > 0) {
     text += row("seeded", "no runs; --runs 20 tries spurious wake-ups and delays");
   }
+  if (diagnosis.driven_runs > 0)
+    text += row("driven", counted(diagnosis.driven_runs, "extra run") + ", to decide lock cycles");
   text += row("threads", activity_of(diagnosis, Checker::threads));
   text += row("device", activity_of(diagnosis, Checker::device));
   for (const Unseen& unseen : diagnosis.unseen)

@@ -61,8 +61,15 @@ std::string identity_of(const Report& report) {
   return report.kind + "\n" + joined(places, "\n");
 }
 
-std::string replay_command(const Request& request, const Disturbance& disturbance) {
-  std::string text = "strain run";
+std::multiset<std::string> places_of(const Report& report) {
+  std::multiset<std::string> places;
+  for (const Stack& stack : report.stacks) places.insert(place_of(stack.frames));
+  return places;
+}
+
+std::string replay_command(const Request& request, const Disturbance& disturbance,
+                           bool is_repeated) {
+  std::string text = is_repeated ? "strain run --runs 1" : "strain run";
   if (disturbance.wakes) text += fmt::format(" --seed {}", disturbance.seed);
   if (disturbance.wakes && !disturbance.delays) text += " --no-delays";
   for (const Site& site : disturbance.sites) text += " --site " + shell_word(describe(site));

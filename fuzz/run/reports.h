@@ -12,8 +12,13 @@ Report symbolised(const RawReport& raw, Symbols& symbols);
 /// The same for two reports of one kind at the same lines of the program.
 std::string identity_of(const Report& report);
 
-/// The command that runs the program once with this disturbance.
-std::string replay_command(const Request& request, const Disturbance& disturbance);
+/// The program's own line in each stack, whoever called it.
+std::multiset<std::string> places_of(const Report& report);
+
+/// The command that runs the program once with this disturbance. If it `is_repeated`, the program
+/// may also be run again.
+std::string replay_command(const Request& request, const Disturbance& disturbance,
+                           bool is_repeated = false);
 
 /// `failure` is what the program does: "exits with status 1".
 Report blame(const Narrowed& narrowed, Symbols& symbols, const std::string& failure);

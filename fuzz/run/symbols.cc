@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <utility>
 
 #include "fuzz/finding/finding.h"
@@ -92,16 +93,16 @@ Frame frame_of(const Address& address, std::string_view function, std::string_vi
   return frame;
 }
 
-std::string output_of(const std::string& command) {
+/// Empty if it fails.
+std::optional<std::string> output_of(const std::string& command) {
   std::string text;
   // NOLINTNEXTLINE(bugprone-command-processor): each word of it has been quoted.
   std::FILE* pipe = popen(command.c_str(), "re");
-  if (pipe == nullptr) return text;
+  if (pipe == nullptr) return std::nullopt;
   std::array<char, 4096> buffer = {};
   while (const std::size_t size = std::fread(buffer.data(), 1, buffer.size(), pipe))
     text.append(buffer.data(), size);
-  pclose(pipe);
-  return text;
+  return pclose(pipe) == 0 ? std::optional(text) : std::nullopt;
 }
 
 }  // namespace
@@ -122,10 +123,14 @@ void Symbols::look_up(const std::string& module, const std::vector<std::uint64_t
   std::string command =
       fmt::format("DEBUGINFOD_URLS= {} -a -i -C -e {}", tool_, shell_word(module));
   for (const std::uint64_t offset : offsets) command += fmt::format(" {:#x}", offset);
-  const std::string output = output_of(command + " </dev/null 2>/dev/null");
+  const std::optional<std::string> output = output_of(command + " </dev/null 2>/dev/null");
+  if (!output) {
+    unread_.insert(module);
+    return;
+  }
 
   // Each address is followed by two lines for each frame.
-  const std::vector<std::string_view> lines = split(output, '\n');
+  const std::vector<std::string_view> lines = split(*output, '\n');
   Address address{module};
   for (std::size_t at = 0; at + 1 < lines.size(); ++at) {
     if (lines[at].starts_with("0x")) {

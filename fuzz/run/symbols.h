@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ class Symbols {
   Symbols();
 
   bool has_tool() const { return !tool_.empty(); }
+  /// The files that the tool failed on.
+  const std::set<std::string>& unread() const { return unread_; }
   /// Saves time before many calls of `frames`, since the tool then reads each file once.
   void prepare(const std::vector<Address>& addresses);
   std::vector<Frame> frames(const std::vector<Address>& stack);
@@ -40,6 +43,7 @@ class Symbols {
   void look_up(const std::string& module, const std::vector<std::uint64_t>& offsets);
 
   std::string tool_;
+  std::set<std::string> unread_;
   std::map<Address, std::vector<Frame>> known_;
 };
 

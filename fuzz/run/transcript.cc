@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <sstream>
 
 #include "fuzz/program/text.h"
 #include "fuzz/run/executable.h"
@@ -47,8 +49,26 @@ RawReport report_in(const Pairs& pairs) {
     if (key == "stack") report.stacks.push_back({value});
     if (key == "frame" && !report.stacks.empty())
       report.stacks.back().addresses.push_back(address_in(value));
+    if (key == "stuck") report.is_stuck = true;
   }
   return report;
+}
+
+/// The checkers give times in microseconds on the steady clock.
+Cycle cycle_in(const Pairs& pairs, std::chrono::steady_clock::time_point started) {
+  Cycle cycle{report_in(pairs), {}, !value_of(pairs, "kept-apart").empty()};
+  for (const auto& [key, value] : pairs) {
+    if (key != "step") continue;
+    std::istringstream numbers(value);
+    Step& step = cycle.steps.emplace_back();
+    std::int64_t time = 0;
+    numbers >> std::hex >> time >> step.thread;
+    for (preload::Point* point : {&step.since, &step.outermost, &step.nesting})
+      numbers >> point->stack >> point->visit;
+    const auto elapsed = std::chrono::microseconds(time) - started.time_since_epoch();
+    step.seconds = std::chrono::duration<double>(elapsed).count();
+  }
+  return cycle;
 }
 
 std::filesystem::path program_in(const Pairs& pairs) {
@@ -103,6 +123,10 @@ Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturb
     settings.sites[settings.site_count++] =
         preload::site_key(injection, preload::code_key(address.module, address.offset));
   }
+  const Drive& drive = disturbance.drive;
+  for (const preload::Stop& stop : drive.stops) settings.stops.at(settings.stop_count++) = stop;
+  settings.shortest_stop_microseconds = std::llround(drive.shortest_seconds * 1e6);
+  settings.longest_stop_microseconds = std::llround(drive.longest_seconds * 1e6);
 }
 
 Listener::~Listener() { munmap(channel_, sizeof(Channel)); }
@@ -153,11 +177,18 @@ void Listener::take(std::string_view message) {
     // The child may well have spoken before its parent.
     const int child = number_in<int>(value_of(pairs, "child"));
     if (!loaded_.contains(child)) expect(child, program_in(pairs));
+  } else if (type == "report" && !value_of(pairs, "step").empty()) {
+    transcript_.cycles.push_back(cycle_in(pairs, started_));
   } else if (type == "report") {
-    transcript_.reports.push_back(report_in(pairs));
-    transcript_.is_stuck |= !value_of(pairs, "stuck").empty();
-  } else if (type == "note" || type == "blind") {
-    (type == "note" ? transcript_.notes : transcript_.blind_spots)
+    transcript_.is_stuck |= transcript_.reports.emplace_back(report_in(pairs)).is_stuck;
+  } else if (type == "end-run") {
+    transcript_.is_to_be_ended = true;
+  } else if (type == "stop-ended") {
+    transcript_.has_stop_ended = true;
+  } else if (type == "note" || type == "blind" || type == "partly-blind") {
+    (type == "note"    ? transcript_.notes
+     : type == "blind" ? transcript_.blind_spots
+                       : transcript_.partial_views)
         .emplace(value_of(pairs, "checker"), value_of(pairs, "text"));
   } else if (const auto injection = injection_named(value_of(pairs, "injection"))) {
     std::vector<Address> stack;

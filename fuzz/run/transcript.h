@@ -2,6 +2,7 @@
 
 // The command's end of the channel to the preloaded checkers.
 
+#include <chrono>
 #include <filesystem>
 #include <set>
 
@@ -30,6 +31,13 @@ std::string describe(const Site& site);
 /// Throws std::runtime_error if it is not of that form.
 Site parse_site(const std::string& text);
 
+/// Where threads are held back, and for how long, as in preload::Settings.
+struct Drive {
+  std::vector<preload::Stop> stops = {};
+  double shortest_seconds = 0;
+  double longest_seconds = 0;
+};
+
 /// What is done to one run.
 struct Disturbance {
   std::uint64_t seed = 0;
@@ -37,6 +45,7 @@ struct Disturbance {
   bool delays = false;
   /// Empty for every site.
   std::vector<Site> sites = {};
+  Drive drive = {};
 };
 
 struct RawStack {
@@ -50,6 +59,32 @@ struct RawReport {
   std::string title;
   std::vector<Detail> details = {};
   std::vector<RawStack> stacks = {};
+  /// Its threads can never go on.
+  bool is_stuck = false;
+};
+
+/// One thread's part in a lock cycle.
+struct Step {
+  /// Since the run began.
+  double seconds = 0;
+  /// As in preload::Stop.
+  std::uint64_t thread = 0;
+  /// The thread's start, or its last start or join of another.
+  preload::Point since = {};
+  /// The first of the locks that it held, and the one that it wanted.
+  preload::Point outermost = {};
+  preload::Point nesting = {};
+};
+
+/// Orders of locks that would deadlock, unless something that the checker cannot see prevents it.
+struct Cycle {
+  RawReport report;
+  /// The first is the latest.
+  std::vector<Step> steps = {};
+  /// In a driven run: one thread was stopped at its step, and another came only once it went on.
+  bool is_kept_apart = false;
+
+  double seconds() const { return steps[0].seconds; }
 };
 
 /// A checker's name, and what it has to say.
@@ -60,16 +95,22 @@ using Counts = std::array<std::uint64_t, preload::kCounters>;
 /// What the processes of one run have said.
 struct Transcript {
   std::vector<RawReport> reports;
+  std::vector<Cycle> cycles;
   /// The stacks at which something was injected.
   std::set<std::pair<Injection, std::vector<Address>>> injections;
   std::set<Remark> notes;
   std::set<Remark> blind_spots;
+  /// These count as blind spots if the checker saw no call, and otherwise as notes.
+  std::set<Remark> partial_views;
   /// By process, the programs that were started and have not loaded the checkers.
   std::map<int, std::filesystem::path> unseen;
   /// The programs that have.
   int programs = 0;
   Counts counts = {};
   bool is_stuck = false;
+  /// A checker has asked for that, after a finding.
+  bool is_to_be_ended = false;
+  bool has_stop_ended = false;
   bool has_lost_messages = false;
 };
 
@@ -91,6 +132,7 @@ class Listener {
 
   Descriptor file_;
   preload::Channel* channel_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::uint64_t read_ = 0;
   std::set<int> loaded_;
   Transcript transcript_;

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <compare>
 #include <cstdint>
 #include <string_view>
 
@@ -52,9 +53,35 @@ constexpr std::uint64_t site_key(Injection injection, std::uint64_t code) {
   return mix(code, static_cast<std::uint64_t>(injection));
 }
 
+/// Names one of a thread's calls alike in every run: its stack, and how many of the thread's calls
+/// had that stack before.
+struct Point {
+  std::uint64_t stack;
+  std::uint64_t visit;
+
+  auto operator<=>(const Point&) const = default;
+};
+
+/// Where a thread is held back, to drive a run into a lock cycle.
+struct Stop {
+  enum class Kind : std::uint8_t {
+    /// With one lock of the cycle held and the next one wanted, until the others are too.
+    nesting,
+    /// Before it holds any, until another thread has reached a nesting.
+    early
+  };
+  static constexpr std::uint64_t kAnyThread = 0;
+
+  Kind kind;
+  /// A hash of the points at which the thread and its ancestors were started.
+  std::uint64_t thread;
+  Point point;
+};
+
 /// Written before the program starts.
 struct Settings {
   static constexpr std::size_t kMostSites = 4096;
+  static constexpr std::size_t kMostStops = 1024;
 
   std::array<bool, kCheckerNames.size()> is_on;
   bool wakes;
@@ -63,6 +90,12 @@ struct Settings {
   /// If there are any, only a call with one of these `site_key`s on its stack is disturbed.
   std::uint32_t site_count;
   std::array<std::uint64_t, kMostSites> sites;
+  std::uint32_t stop_count;
+  std::array<Stop, kMostStops> stops;
+  /// How long a stop lasts. It ends sooner if every other thread is blocked, though the first stop
+  /// at a nesting lasts for the shorter time even so.
+  std::int64_t shortest_stop_microseconds;
+  std::int64_t longest_stop_microseconds;
 };
 
 /// Starts each message in the log. Pairs of a key and a value follow, each ending in a zero byte.

@@ -100,9 +100,13 @@ Report& Report::stack(const Stack* stack, const char* format, ...) {
   return *this;
 }
 
-Report& Report::stuck() {
-  message_.add("stuck", "yes");
-  identity_ = mix(identity_, 1);
+Report& Report::stuck() { return field("stuck", "yes"); }
+
+Report& Report::field(const char* key, const char* format, ...) {
+  std::va_list arguments;
+  va_start(arguments, format);
+  message_.add_list(key, format, arguments);
+  va_end(arguments);
   return *this;
 }
 
@@ -123,6 +127,18 @@ void cannot_see(Checker checker, const char* format, ...) {
   va_start(arguments, format);
   remark("blind", checker, format, arguments);
   va_end(arguments);
+}
+
+void sees_in_part(Checker checker, const char* format, ...) {
+  std::va_list arguments;
+  va_start(arguments, format);
+  remark("partly-blind", checker, format, arguments);
+  va_end(arguments);
+}
+
+void end_run() {
+  Message("end-run").send();
+  for (int tenths = 0; tenths < 50; ++tenths) pause_for(100'000);
 }
 
 }  // namespace strain::preload

@@ -41,7 +41,11 @@ class Report {
   [[gnu::format(printf, 3, 4)]] Report& stack(const Stack* stack, const char* format, ...);
   /// Says that the program can never go on, so that the command ends the run.
   Report& stuck();
+  /// Adds a pair that is for the command, and is not shown.
+  [[gnu::format(printf, 3, 4)]] Report& field(const char* key, const char* format, ...);
   void send();
+  /// Sends it even if it is not the first of its kind and stacks.
+  void send_again() { message_.send(); }
 
  private:
   Message message_;
@@ -53,5 +57,12 @@ class Report {
 
 /// Says why the checker is blind to what this process does. The run then cannot come out clean.
 [[gnu::format(printf, 2, 3)]] void cannot_see(Checker checker, const char* format, ...);
+
+/// Says what the checker misses. That rules out a clean run only if it saw no call at all.
+[[gnu::format(printf, 2, 3)]] void sees_in_part(Checker checker, const char* format, ...);
+
+/// Has the command end the run after a finding, and waits some seconds for that. For a program
+/// that would otherwise hang.
+void end_run();
 
 }  // namespace strain::preload

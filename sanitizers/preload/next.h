@@ -2,9 +2,11 @@
 
 // The definitions that this library's own stand in front of: libc's, or a shared sanitizer's.
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -12,14 +14,16 @@
 
 // clang-format off
 #define STRAIN_EACH_NEXT(X)                                                                       \
-  X(free) X(malloc_usable_size) X(pthread_create)                                                 \
+  X(free) X(malloc_usable_size) X(munmap) X(pthread_create) X(pthread_join)                       \
   X(pthread_mutex_init) X(pthread_mutex_destroy) X(pthread_mutex_lock) X(pthread_mutex_trylock)   \
   X(pthread_mutex_timedlock) X(pthread_mutex_clocklock) X(pthread_mutex_unlock)                   \
   X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                        \
-  X(pthread_cond_signal) X(pthread_cond_broadcast) X(pthread_cond_destroy)                        \
+  X(pthread_cond_signal) X(pthread_cond_broadcast) X(pthread_cond_init) X(pthread_cond_destroy)   \
   X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock)              \
   X(pthread_rwlock_clockrdlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock)              \
   X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) X(pthread_rwlock_unlock)            \
+  X(pthread_spin_lock) X(pthread_spin_trylock) X(pthread_spin_unlock)                             \
+  X(pthread_rwlock_destroy) X(dlopen)                                                             \
   X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(system) X(popen)
 // clang-format on
 

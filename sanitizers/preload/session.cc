@@ -73,8 +73,26 @@ void count(Counter counter) {
 }
 
 std::uint32_t thread_number() {
-  if (own_number == 0) own_number = ++threads_numbered;
+  if (own_number == 0) own_number = reserve_thread_number();
   return own_number;
+}
+
+std::uint32_t reserve_thread_number() { return ++threads_numbered; }
+
+void adopt_thread_number(std::uint32_t number) { own_number = number; }
+
+std::int64_t microseconds_on(clockid_t clock) {
+  timespec time = {};
+  syscall(SYS_clock_gettime, long{clock}, &time);
+  return (time.tv_sec * 1'000'000) + (time.tv_nsec / 1000);
+}
+
+void pause_for(long microseconds) {
+  if (microseconds == 0) return;
+  const int error = errno;
+  const timespec time = {microseconds / 1'000'000, microseconds % 1'000'000 * 1000};
+  syscall(SYS_nanosleep, &time, nullptr);
+  errno = error;
 }
 
 bool is_mid_fork() { return process != getpid(); }
@@ -85,8 +103,11 @@ void SpinLock::lock() {
   const int own = getpid() | (1 << 30);
   for (int tries = 0; holder_.exchange(own) == own; ++tries) {
     // Sleeping lets a holder of lower priority run.
-    const timespec pause = {0, 20'000};
-    tries < 16 ? syscall(SYS_sched_yield) : syscall(SYS_nanosleep, &pause, nullptr);
+    if (tries < 16) {
+      syscall(SYS_sched_yield);
+    } else {
+      pause_for(20);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 // lock from libc.
 
 #include <cerrno>
+#include <ctime>
 
 #include "sanitizers/preload/channel.h"
 
@@ -28,6 +29,15 @@ void count(Counter counter);
 
 /// 1 for the first thread of the process to ask, which is the main one, then 2 and so on.
 std::uint32_t thread_number();
+/// The number for a thread that is about to be started, which that thread then adopts.
+std::uint32_t reserve_thread_number();
+void adopt_thread_number(std::uint32_t number);
+
+/// The time on one of the kernel's clocks, or zero if there is no such clock.
+std::int64_t microseconds_on(clockid_t clock);
+
+/// Keeps `errno`, and cannot be cancelled.
+void pause_for(long microseconds);
 
 /// Whether this is a new child whose fork handlers have yet to run.
 bool is_mid_fork();

@@ -107,6 +107,21 @@ void error_checking() {
   require(pthread_mutex_unlock(&mutex) == 0);
 }
 
+void refused_unlocks() {
+  pthread_mutex_t checking = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+  pthread_mutex_t recursive = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  pthread_mutex_t robust;
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  pthread_mutex_init(&robust, &attributes);
+  for (pthread_mutex_t* mutex : {&checking, &recursive, &robust}) {
+    pthread_mutex_lock(mutex);
+    on_another_thread([&] { require(pthread_mutex_unlock(mutex) == EPERM); });
+    require(pthread_mutex_unlock(mutex) + pthread_mutex_destroy(mutex) == 0);
+  }
+}
+
 void robust_and_shared() {
   auto* mutex = static_cast<pthread_mutex_t*>(mmap(
       nullptr, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
@@ -217,6 +232,7 @@ Scenarios correct_scenarios() {
           {"back-off", back_off},
           {"recursion", recursion},
           {"error-checking", error_checking},
+          {"refused-unlocks", refused_unlocks},
           {"robust-and-shared", robust_and_shared},
           {"fork-handlers", fork_handlers},
           {"cancelled-wait", cancelled_wait},

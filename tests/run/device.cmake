@@ -31,6 +31,12 @@ foreach(release 11 12)
                             LIBRARIES device_uses device_cudart${release})
 endforeach()
 
+strain_add_device_subject(extension_static TYPE MODULE LIBRARIES device_uses device_double)
+set(map ${device_folder}/extension_static.map)
+file(CONFIGURE OUTPUT ${map} CONTENT "{ global: run_scenario; local: *; };")
+target_link_options(device_extension_static PRIVATE LINKER:--version-script=${map})
+strain_add_device_subject(lazy_runtime TYPE MODULE SOURCES device/lazy_runtime.cc)
+
 strain_add_device_subject(scenarios LIBRARIES device_uses device_cudart12)
 strain_add_device_subject(scenarios_static LIBRARIES device_uses device_double)
 strain_add_device_subject(scenarios_address FLAGS -fsanitize=address
@@ -44,5 +50,7 @@ find_package(CUDAToolkit 11.2 QUIET)
 if(TARGET CUDA::cudart AND TARGET CUDA::cudart_static)
   strain_add_device_subject(toolkit SOURCES device/toolkit.cc LIBRARIES CUDA::cudart)
   strain_add_device_subject(toolkit_static SOURCES device/toolkit.cc LIBRARIES CUDA::cudart_static)
+  strain_add_device_subject(toolkit_library TYPE MODULE SOURCES device/toolkit.cc
+                            LIBRARIES CUDA::cudart_static)
   target_link_options(device_toolkit_static PRIVATE -s LINKER:--gc-sections)
 endif()

@@ -13,7 +13,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 
 #include "tests/run/scenario.h"
 
@@ -87,23 +86,6 @@ void nest(std::mutex& outer, std::mutex& inner) {
   const std::lock_guard second(inner);  // The inner lock.
 }
 
-void cycle_of_three() {
-  std::array<std::mutex, 3> mutexes;
-  for (int i = 0; i < 3; ++i) on_another_thread([&] { nest(mutexes[i], mutexes[(i + 1) % 3]); });
-}
-
-void cycle_between_readers() {
-  std::shared_mutex gate;
-  std::mutex a;
-  std::mutex b;
-  const std::shared_lock reading(gate);
-  nest(a, b);
-  on_another_thread([&] {
-    const std::shared_lock reading_too(gate);
-    nest(b, a);
-  });
-}
-
 void deadlock() {
   std::mutex a;
   std::mutex b;
@@ -157,9 +139,18 @@ void c11_wait() {
   cnd_t condition;
   mtx_init(&mutex, mtx_plain);
   cnd_init(&condition);
-  const timespec soon = {time(nullptr), 0};
+  const timespec later = {time(nullptr) + 1000, 0};
+  bool is_done = false;
   mtx_lock(&mutex);
-  if (cnd_timedwait(&condition, &mutex, &soon) != thrd_timedout) _exit(1);  // The C11 wait.
+  const std::jthread worker([&] {
+    usleep(2000);
+    mtx_lock(&mutex);
+    is_done = true;
+    cnd_signal(&condition);
+    mtx_unlock(&mutex);
+  });
+  cnd_timedwait(&condition, &mutex, &later);  // The C11 wait.
+  if (!is_done) _exit(1);
   mtx_unlock(&mutex);
 }
 
@@ -214,8 +205,6 @@ Scenarios faulty_scenarios() {
           {"destroy-while-held", destroy_while_held},
           {"free-while-held", free_while_held},
           {"foreign-unlock", foreign_unlock},
-          {"cycle-of-three", cycle_of_three},
-          {"cycle-between-readers", cycle_between_readers},
           {"deadlock", deadlock},
           {"self-deadlock", self_deadlock},
           {"one-wait-of-many", one_wait_of_many},
@@ -229,6 +218,8 @@ Scenarios faulty_scenarios() {
 int main(int count, char** arguments) {
   Scenarios all = faulty_scenarios();
   all.merge(correct_scenarios());
+  all.merge(cycle_scenarios());
+  all.merge(wait_scenarios());
   all["lock-loop"] = [] {
     std::mutex mutex;
     for (int i = 0; i < 2'000'000; ++i) const std::lock_guard held(mutex);

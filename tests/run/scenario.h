@@ -11,6 +11,8 @@ using Scenarios = std::map<std::string, void (*)()>;
 
 Scenarios faulty_scenarios();
 Scenarios correct_scenarios();
+Scenarios cycle_scenarios();
+Scenarios wait_scenarios();
 
 inline void require(bool holds) {
   if (!holds) std::abort();

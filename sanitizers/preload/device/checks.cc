@@ -15,6 +15,7 @@ using Side = Copy::Side;
 constexpr Size kNearBytes = 4096;
 
 constinit std::atomic<std::uint32_t> pools_destroyed = 0;
+constinit std::atomic<bool> are_pools_trusted = true;
 
 /// `count * step + rest`, or the largest size.
 Size reach(Size count, Size step, Size rest) {
@@ -32,7 +33,8 @@ bool is_rejection(Status status) {
 /// A pool keeps what is freed into it, so the runtime may go on accepting the address. Nothing but
 /// that pool can give it out again, and its allocations are seen.
 bool is_in_pool(const Block& block) {
-  return block.memory == Memory::pooled && block.pools_destroyed == pools_destroyed;
+  return block.memory == Memory::pooled && block.pools_destroyed == pools_destroyed &&
+         are_pools_trusted;
 }
 
 bool may_be_readable(Address address) {
@@ -159,6 +161,11 @@ void Reset::after(const Call& call, Status status) {
 
 void DestroyPool::after(const Call& /*call*/, Status status) {
   if (status == Status::success) ++pools_destroyed;
+}
+
+void distrust_pools() {
+  if (are_pools_trusted.exchange(false))
+    note(Checker::device, "a pool's allocations go unseen, so its freed memory is not checked");
 }
 
 Copy::Copy(Range to, Range from, Direction direction) {

@@ -85,6 +85,9 @@ struct DestroyPool : Operation {
   static void after(const Call& call, Status status);
 };
 
+/// From now on the runtime is asked about a pool's freed memory too, as about any other.
+void distrust_pools();
+
 /// A copy, or a set, which has nothing to read.
 class Copy {
  public:

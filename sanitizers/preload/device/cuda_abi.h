@@ -123,4 +123,13 @@ struct PointerAttributes {
   PTSZ(cudaMemset2DAsync, (void* to, Size tp, int v, Size w, Size h, Handle s), (to, tp, v, w, h, s), Copy(rows(to, tp, w, h), {})) \
   PTDS(cudaMemset3D, (Pitched to, int v, Extent e), (to, v, e), Copy(slices({nullptr, {}, to}, e), {})) \
   PTSZ(cudaMemset3DAsync, (Pitched to, int v, Extent e, Handle s), (to, v, e, s), Copy(slices({nullptr, {}, to}, e), {}))
+
+// Calls that are interposed only to keep the ledger true. A look-up has from three to five
+// parameters, by release, and ignores the rest.
+#define STRAIN_CUDA_WATCHED_CALLS(CALL, PTSZ) \
+  CALL(cuMemPoolDestroy, (Handle pool), (pool), DestroyPool()) \
+  CALL(cuGetProcAddress, (const char* n, void** f, Size a, Size b, Size c), (n, f, a, b, c), LookUpEntry(n, f)) \
+  CALL(cuGetProcAddress_v2, (const char* n, void** f, Size a, Size b, Size c), (n, f, a, b, c), LookUpEntry(n, f)) \
+  PTSZ(cudaGetDriverEntryPoint, (const char* n, void** f, Size a, Size b, Size c), (n, f, a, b, c), LookUpEntry(n, f)) \
+  PTSZ(cudaGetDriverEntryPointByVersion, (const char* n, void** f, Size a, Size b, Size c), (n, f, a, b, c), LookUpEntry(n, f))
 // clang-format on

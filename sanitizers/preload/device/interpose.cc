@@ -4,8 +4,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <type_traits>
 
 #include "sanitizers/preload/device/checks.h"
+#include "sanitizers/preload/device/entry_points.h"
 #include "sanitizers/preload/device/static_runtime.h"
 #include "sanitizers/preload/device/text.h"
 #include "sanitizers/preload/message.h"
@@ -49,7 +51,8 @@ Status checked(const Call& call, Check check, const Forward& forward) {
   const Status status = forward();
   const Guard guard;
   check.after(call, status);
-  account_for(call, status);
+  // A look-up checks nothing, so it does not make the checker active.
+  if constexpr (!std::is_same_v<Check, LookUpEntry>) account_for(call, status);
   is_in_call = false;
   return status;
 }
@@ -84,7 +87,9 @@ Status checked(const Call& call, Check check, const Forward& forward) {
   STRAIN_EACH(name, name, __VA_ARGS__) STRAIN_EACH(name##_ptds, name, __VA_ARGS__)
 #define STRAIN_WITH_PTSZ(name, ...) \
   STRAIN_EACH(name, name, __VA_ARGS__) STRAIN_EACH(name##_ptsz, name, __VA_ARGS__)
-#define STRAIN_ALL_CALLS STRAIN_CUDA_CALLS(STRAIN_ALONE, STRAIN_WITH_PTDS, STRAIN_WITH_PTSZ)
+#define STRAIN_ALL_CALLS                                              \
+  STRAIN_CUDA_CALLS(STRAIN_ALONE, STRAIN_WITH_PTDS, STRAIN_WITH_PTSZ) \
+  STRAIN_CUDA_WATCHED_CALLS(STRAIN_ALONE, STRAIN_WITH_PTSZ)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define STRAIN_EACH STRAIN_DEFINE_AS
@@ -110,6 +115,7 @@ void* look_up_for(const void* caller, void* handle, const char* name, const Entr
   const Guard guard;
   if (entry.function.compare_exchange_strong(earlier, function)) keep_loaded(function);
   if (earlier == nullptr || earlier == function) return entry.stand_in;
+  if (void* stand_in = stand_in_for(name, function); stand_in != function) return stand_in;
   cannot_see(Checker::device, "%s was looked up in two libraries, and only the first is seen",
              entry.name);
   return function;

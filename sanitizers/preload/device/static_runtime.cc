@@ -95,15 +95,47 @@ class ElfFile {
   std::span<const Section> sections_;
 };
 
-bool has_static_runtime(const char* path, bool is_executable) {
+enum class Runtime : std::uint8_t {
+  none,
+  /// NVIDIA's own code, which shows when it is used.
+  marked,
+  /// Known by its symbols alone.
+  named
+};
+
+Runtime static_runtime_in(const char* path, bool is_executable) {
+  const auto is_its_name = [&](const char* name) { return starts_with(file_name(path), name); };
+  if (!is_executable && std::ranges::any_of(kLibrariesOfNvidia, is_its_name)) return Runtime::none;
   const ElfFile file(path);
-  const bool is_named = file.defines(SHT_SYMTAB, "cudaMalloc");
   // The imports spare nearly every file the search.
-  if (!is_named &&
-      !(file.imports("dlvsym") && file.imports("shm_open") && file.has_constant(kMark)))
-    return false;
+  const bool is_marked =
+      file.imports("dlvsym") && file.imports("shm_open") && file.has_constant(kMark);
+  if (!is_marked && !file.defines(SHT_SYMTAB, "cudaMalloc")) return Runtime::none;
   // What a library exports can be interposed, whatever its name.
-  return is_executable || !file.defines(SHT_DYNSYM, "cudaMalloc");
+  if (!is_executable && file.defines(SHT_DYNSYM, "cudaMalloc")) return Runtime::none;
+  return is_marked ? Runtime::marked : Runtime::named;
+}
+
+/// Python's package cuda.bindings, which PyTorch imports and no user can link another way.
+bool is_nvidias_binding(const char* path) {
+  for (const char* at = path; *at != 0; ++at)
+    if (starts_with(at, "/cuda/bindings/")) return true;
+  return false;
+}
+
+void tell_of(const char* loaders_path, bool may_be_used) {
+  char path[512];
+  copy_text(loaders_path, path);
+  if (!may_be_used) {
+    note(Checker::device, "%s has a static CUDA runtime, which is not checked", path);
+  } else if (is_nvidias_binding(path)) {
+    sees_in_part(Checker::device, "the calls through cuda.bindings.runtime cannot be seen");
+  } else {
+    cannot_see(Checker::device,
+               "%s has a static CUDA runtime, whose calls cannot be seen; link it with "
+               "`nvcc -cudart shared`, or with CUDA::cudart in CMake",
+               path);
+  }
 }
 
 int visit(dl_phdr_info* object, std::size_t /*size*/, void* /*data*/) {
@@ -112,18 +144,10 @@ int visit(dl_phdr_info* object, std::size_t /*size*/, void* /*data*/) {
   const std::uint64_t key = hash_of(code.path);
   if (files_seen[key % files_seen.size()].exchange(key) == key) return 0;
   const bool is_executable = object->dlpi_name[0] == 0;
-  const auto is_its_name = [&](const char* name) {
-    return starts_with(file_name(code.path), name);
-  };
-  if (!is_executable && std::ranges::any_of(kLibrariesOfNvidia, is_its_name)) return 0;
-  if (has_static_runtime(code.path, is_executable)) {
-    char path[512];
-    copy_text(code.path, path);
-    cannot_see(Checker::device,
-               "%s has a static CUDA runtime, whose calls cannot be seen; link it with "
-               "`nvcc -cudart shared`, or with CUDA::cudart in CMake",
-               path);
-  }
+  const Runtime runtime = static_runtime_in(code.path, is_executable);
+  if (runtime == Runtime::none) return 0;
+  tell_of(code.path,
+          is_executable || (runtime == Runtime::named && !is_nvidias_binding(code.path)));
   return 0;
 }
 
@@ -137,5 +161,20 @@ int visit(dl_phdr_info* object, std::size_t /*size*/, void* /*data*/) {
 }  // namespace
 
 void look_for_static_runtimes() { dl_iterate_phdr(visit, nullptr); }
+
+void note_opening_of_driver() {
+  const Stack* stack = capture_stack();
+  if (stack == nullptr) return cannot_see(Checker::device, "the checker ran out of memory");
+  // The caller is in the first file on the stack, or behind a sanitizer in the second.
+  const char* last = nullptr;
+  int files = 0;
+  for (const std::uintptr_t frame : stack->frames) {
+    const Code code = locate_call(frame);
+    if (code.is_own || code.path == nullptr || code.path == last) continue;
+    last = code.path;
+    if (static_runtime_in(code.path, false) != Runtime::none) return tell_of(code.path, true);
+    if (++files == 2) return;
+  }
+}
 
 }  // namespace strain::preload::device

@@ -2,8 +2,13 @@
 
 namespace strain::preload::device {
 
-/// Tells the command of each loaded file that holds a CUDA runtime of its own, whose calls cannot
-/// be interposed. It looks at a file once. Needs a channel and a Guard.
+// A file that links the CUDA runtime statically makes calls that cannot be interposed. These tell
+// the command of such files, and need a channel and a Guard.
+
+/// Looks once at each file that is loaded.
 void look_for_static_runtimes();
+
+/// Call when the driver's library is opened, as a runtime does at its first use and not before.
+void note_opening_of_driver();
 
 }  // namespace strain::preload::device

@@ -1,10 +1,6 @@
 #include "sanitizers/preload/threads/disturb.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <ctime>
 #include <optional>
 
 #include "sanitizers/preload/message.h"
@@ -88,12 +84,8 @@ long draw_delay(Call& call, Injection injection) {
   return (16L << ((drawn->random >> 32) % 9)) >> std::min<std::uint64_t>(made / 256, 4);
 }
 
-void pause_for(long microseconds) {
-  if (microseconds == 0) return;
-  const int error = errno;
-  const timespec time = {microseconds / 1'000'000, microseconds % 1'000'000 * 1000};
-  syscall(SYS_nanosleep, &time, nullptr);
-  errno = error;
+std::uint64_t stable_key(const Stack& stack) {
+  return key_of(stack, channel()->settings) >> kKeyShift;
 }
 
 }  // namespace strain::preload

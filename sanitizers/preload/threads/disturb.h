@@ -12,7 +12,7 @@ bool wakes_spuriously(Call& call);
 /// How many microseconds to delay the call by, which is mostly none.
 long draw_delay(Call& call, Injection injection);
 
-/// Keeps `errno`, and cannot be cancelled.
-void pause_for(long microseconds);
+/// Names the stack alike in every run.
+std::uint64_t stable_key(const Stack& stack);
 
 }  // namespace strain::preload

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <pthread.h>
-
 namespace strain::preload {
 
-/// Has `free` bury the mutex along with the block that holds it.
-void watch_for_free(const pthread_mutex_t* mutex);
+/// Has `free` end the life of the mutex or read-write lock along with the block that holds it.
+void watch_for_free(const void* lock);
 
 }  // namespace strain::preload

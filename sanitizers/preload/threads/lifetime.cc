@@ -17,12 +17,12 @@ extern "C" {
 namespace strain::preload {
 namespace {
 
-// What glibc keeps in a mutex's kind, and in a condition variable's count of waiters.
+// What glibc keeps in a mutex's kind.
 constexpr int kTypeBits = 0x3;
-constexpr int kRobustOrSharedBits = 0x90;
+constexpr int kRobustBit = 0x10;
+constexpr int kSharedBit = 0x80;
 constexpr int kAllKindBits = 0x3f3;
 constexpr int kDestroyedKind = -1;
-constexpr unsigned kDestroyedCondition = 0x4;
 
 // A stamp is a hash of the address, this bit, and a serial number.
 constexpr std::uint64_t kDead = std::uint64_t{1} << 39;
@@ -33,12 +33,14 @@ struct Grave {
   const Stack* stack;
   std::uint32_t thread;
   Death death;
+  /// Of a condition variable.
+  std::uint64_t fingerprint;
 };
 
 constinit std::array<Grave, 1 << 15> graves = {};
 constinit std::atomic<std::uint64_t> serial = 0;
-/// Robust and process-shared mutexes cannot be stamped, but are always initialised by a call.
-constinit std::array<std::atomic<std::uint32_t>, 1024> generations = {};
+/// For the locks that cannot be stamped: robust and process-shared mutexes, and read-write locks.
+constinit std::array<std::atomic<std::uint32_t>, 1 << 16> generations = {};
 constinit bool can_ask_asan = false;
 
 /// Its shadow memory is mapped by now.
@@ -59,7 +61,9 @@ std::atomic<std::uint64_t>& stamp_in(const pthread_mutex_t* mutex) {
       &const_cast<pthread_mutex_t*>(mutex)->__data.__list.__next);
 }
 
-const char* word_for(Death death) { return death == Death::freed ? "freed" : "destroyed"; }
+const char* word_for(Death death) {
+  return std::array{"destroyed", "freed", "unmapped"}[static_cast<std::size_t>(death)];
+}
 
 void dig(Call& call, const void* object, Death death) {
   Grave& grave = grave_for(object);
@@ -126,8 +130,21 @@ std::optional<Evidence> evidence_of_death(const pthread_mutex_t* mutex, int kind
   return std::nullopt;
 }
 
-std::atomic<std::uint32_t>& generation_of(const pthread_mutex_t* mutex) {
-  return generations[hash_of(mutex) % generations.size()];
+std::atomic<std::uint32_t>& generation_of(const void* lock) {
+  return generations[hash_of(lock) % generations.size()];
+}
+
+LockId identify_unstamped(const void* lock) {
+  watch_for_free(lock);
+  return mix(hash_of(lock), generation_of(lock).load(std::memory_order_relaxed)) | 1;
+}
+
+/// The mutex that the thread waits with, if that lies in these bytes.
+const void* awaited_in(const Thread& thread, const void* start, std::size_t size) {
+  const void* mutex = thread.wait.mutex.load(std::memory_order_acquire);
+  const bool is_inside =
+      reinterpret_cast<std::uintptr_t>(mutex) - reinterpret_cast<std::uintptr_t>(start) < size;
+  return mutex != nullptr && is_inside && !is_mid_fork() ? mutex : nullptr;
 }
 
 }  // namespace
@@ -140,12 +157,14 @@ LockId identify(Call& call, pthread_mutex_t* mutex, const char* use) {
     call.thread().last_dead = mutex;
     return 0;
   }
-  if ((kind & kRobustOrSharedBits) != 0) return mix(hash_of(mutex), generation_of(mutex)) | 1;
+  if ((kind & (kRobustBit | kSharedBit)) != 0) return identify_unstamped(mutex);
   if ((stamp & kTagBits) == tag_of(mutex)) return stamp;
   watch_for_free(mutex);
   const std::uint64_t fresh = tag_of(mutex) | (serial++ % kDead);
   return stamp_in(mutex).compare_exchange_strong(stamp, fresh) ? fresh : stamp;
 }
+
+LockId identify(const pthread_rwlock_t* lock) { return identify_unstamped(lock); }
 
 bool is_recursive(const pthread_mutex_t* mutex) {
   return (kind_of(mutex) & kTypeBits) == PTHREAD_MUTEX_RECURSIVE;
@@ -155,27 +174,49 @@ bool blocks_its_holder(const pthread_mutex_t* mutex) {
   return !is_recursive(mutex) && (kind_of(mutex) & kTypeBits) != PTHREAD_MUTEX_ERRORCHECK;
 }
 
-int owner_of(const pthread_mutex_t* mutex) {
-  return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+bool refuses_foreign_unlock(const pthread_mutex_t* mutex) {
+  return !blocks_its_holder(mutex) || (kind_of(mutex) & kRobustBit) != 0;
 }
 
-Holder holder_of(const pthread_mutex_t* mutex) {
-  const int owner = owner_of(mutex);
-  if (owner == 0) return {};
+bool is_process_shared(const pthread_mutex_t* mutex) { return (kind_of(mutex) & kSharedBit) != 0; }
+
+Holder holder_of(const pthread_mutex_t* mutex, LockId id) {
   for (Thread* thread = first_thread(); thread != nullptr; thread = thread->next) {
-    Hold* hold = thread->kernel_id == owner ? thread->find(mutex) : nullptr;
+    Hold* hold = thread->find(mutex);
+    if (hold == nullptr || hold->claim.id != id || !thread->is_holding(*hold)) continue;
     // Fork handlers rightly unlock or remake what the parent's threads held.
-    if (hold != nullptr && !hold->is_inherited && !is_mid_fork()) return {thread, hold};
+    if (!hold->is_inherited && !is_mid_fork()) return {thread, hold};
   }
   return {};
 }
 
-void note_initialised(pthread_mutex_t* mutex) {
-  if ((kind_of(mutex) & kRobustOrSharedBits) != 0) ++generation_of(mutex);
+void note_replaced(const void* lock) { ++generation_of(lock); }
+
+bool is_awaited(const void* start, std::size_t size) {
+  for (const Thread* thread = first_thread(); thread != nullptr; thread = thread->next)
+    if (awaited_in(*thread, start, size) != nullptr) return true;
+  return false;
 }
 
-void check_not_held(Call& call, const pthread_mutex_t* mutex, Death death) {
-  const Holder holder = holder_of(mutex);
+void check_not_awaited(Call& call, const void* start, std::size_t size, Death death) {
+  bool is_found = false;
+  for (const Thread* thread = first_thread(); thread != nullptr; thread = thread->next) {
+    const void* mutex = awaited_in(*thread, start, size);
+    if (mutex == nullptr) continue;
+    is_found = true;
+    Report(Checker::threads, "dead-mutex", "a mutex is destroyed in {2} during a wait in {1}")
+        .detail("mutex", "%p", mutex)
+        .detail("fix", "keep the mutex until the thread has left its wait, as by joining it first")
+        .stack(thread->wait.stack, "waited %s by thread %u",
+               thread->wait.condition == nullptr ? "for" : "with", thread->number)
+        .stack(call.stack(), "%s by thread %u", word_for(death), call.thread().number)
+        .send();
+  }
+  if (is_found && death != Death::destroyed) end_run();
+}
+
+void check_not_held(Call& call, const pthread_mutex_t* mutex, LockId id, Death death) {
+  const Holder holder = holder_of(mutex, id);
   if (holder.hold == nullptr) return;
   Report(Checker::threads, "destroyed-while-held", "a mutex is destroyed while it is held, in {1}")
       .detail("mutex", "%p", static_cast<const void*>(mutex))
@@ -187,19 +228,31 @@ void check_not_held(Call& call, const pthread_mutex_t* mutex, Death death) {
 
 void bury(Call& call, pthread_mutex_t* mutex, Death death) {
   dig(call, mutex, death);
-  if (is_stamped(mutex)) stamp_in(mutex).store(tag_of(mutex) | kDead, std::memory_order_relaxed);
+  if (stamp_of(mutex) != 0) stamp_in(mutex).store(tag_of(mutex) | kDead, std::memory_order_relaxed);
   if (Hold* hold = call.thread().find(mutex)) call.thread().remove(*hold);
 }
 
-bool is_stamped(const pthread_mutex_t* mutex) {
-  return (stamp_in(mutex).load(std::memory_order_relaxed) & (kTagBits | kDead)) == tag_of(mutex);
+LockId stamp_of(const pthread_mutex_t* mutex) {
+  const std::uint64_t stamp = stamp_in(mutex).load(std::memory_order_relaxed);
+  return (stamp & (kTagBits | kDead)) == tag_of(mutex) ? stamp : 0;
 }
 
-void bury(Call& call, const pthread_cond_t* condition) { dig(call, condition, Death::destroyed); }
+std::uint64_t fingerprint_of(const pthread_cond_t* condition) {
+  const auto* words = reinterpret_cast<const std::uint64_t*>(condition);
+  std::uint64_t hash = 0;
+  for (std::size_t i = 0; i < sizeof *condition / sizeof *words; ++i)
+    hash = mix(hash, __atomic_load_n(&words[i], __ATOMIC_RELAXED));
+  return hash;
+}
+
+void bury(Call& call, const pthread_cond_t* condition) {
+  grave_for(condition).fingerprint = fingerprint_of(condition);
+  dig(call, condition, Death::destroyed);
+}
 
 void check_alive(Call& call, const pthread_cond_t* condition, const char* use) {
-  const unsigned waiters = __atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED);
-  if ((waiters & kDestroyedCondition) != 0 && grave_for(condition).object == condition) {
+  const Grave& grave = grave_for(condition);
+  if (grave.object == condition && grave.fingerprint == fingerprint_of(condition)) {
     report_use(call, kCondition, condition, use, Evidence::grave);
   } else if (is_poisoned(condition)) {
     report_use(call, kCondition, condition, use, Evidence::asan);

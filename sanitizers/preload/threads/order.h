@@ -1,17 +1,30 @@
 #pragma once
 
-// The order in which threads nest their mutexes.
+// The order in which threads nest their locks.
 
 #include "sanitizers/preload/threads/thread.h"
 
 namespace strain::preload {
 
-/// Notes that the caller may wait for `wanted` while it holds what it holds. Reports a cycle that
-/// this closes, if its steps were taken by different threads with no gate lock in common.
-void note_nesting(Call& call, LockId wanted);
+/// A lock that gives up, at once or in time, is no part of a deadlock.
+enum class Patience : std::uint8_t { bounded, endless };
 
-/// Marks the caller as waiting for `wanted`, until it clears its `awaited`. Reports a ring of
-/// threads that are all waiting for each other now.
-void await(Call& call, LockId wanted, bool is_locked);
+/// What is known of a lock before it is tried. `thread` is null if it goes unrecorded.
+struct Attempt {
+  Thread* thread = nullptr;
+  Claim claim = {};
+  const Stack* stack = nullptr;
+  Point point = {};
+};
+
+/// Marks the thread as needing the lock, until it calls `stop_waiting`. Reports a ring of threads
+/// that are all waiting for each other now.
+void await(const Attempt& attempt);
+
+/// Notes that the thread may wait for the lock while it holds what it holds. If the run is being
+/// driven, it may first be held back here. Tells the command of each cycle that this closes, unless
+/// two of its steps are kept apart by one thread, a start, a join or a common lock. Something
+/// unseen may still keep them apart, so the cycle is no finding yet.
+void note_nesting(const Attempt& attempt);
 
 }  // namespace strain::preload

@@ -1,12 +1,14 @@
 #include "sanitizers/preload/threads/thread.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
 
 #include "sanitizers/preload/memory.h"
+#include "sanitizers/preload/message.h"
+#include "sanitizers/preload/threads/disturb.h"
+#include "sanitizers/preload/threads/lineage.h"
 
 namespace strain::preload {
 namespace {
@@ -17,13 +19,20 @@ constinit SpinLock start_lock;
 constinit bool has_started = false;
 constinit pthread_key_t exit_key = 0;
 
+constinit std::array<std::atomic<std::uint32_t>, 1 << 14> awaiting = {};
+
+std::atomic<std::uint32_t>& threads_awaiting(LockId id) {
+  return awaiting[mix(id, 0) % awaiting.size()];
+}
+
 void release(Thread& thread) {
   thread.slots_used = 0;
-  thread.awaited = 0;
+  thread.stop_waiting();
   thread.is_taken = false;
 }
 
 void at_thread_exit(void* /*record*/) {
+  own->stop_waiting();
   // A thread that ends with a mutex held keeps its record, for the report of a later unlock.
   if (std::ranges::any_of(own->holds(), [](const Hold& hold) { return hold.lock != nullptr; }))
     return;
@@ -34,8 +43,8 @@ void at_thread_exit(void* /*record*/) {
 void in_forked_child() {
   for (Thread* each = threads; each != nullptr; each = each->next)
     if (each != own) release(*each);
+  note_fork();
   if (own == nullptr) return;
-  own->kernel_id = gettid();
   for (Hold& hold : own->holds()) hold.is_inherited = true;
 }
 
@@ -60,9 +69,12 @@ Thread* take_record() {
     has_started = true;
   }
   own = take_record();
-  if (own == nullptr) return nullptr;
+  if (own == nullptr) {
+    cannot_see(Checker::threads, "the checker ran out of memory for its record of a thread");
+    return nullptr;
+  }
   own->number = thread_number();
-  own->kernel_id = gettid();
+  own->visits = {};
   own->last_dead = nullptr;
   own->stacks.clear();
   pthread_setspecific(exit_key, own);
@@ -80,16 +92,16 @@ Hold* Thread::find(const void* lock) {
   return nullptr;
 }
 
-void Thread::add(const void* lock, LockId id, const Stack* stack, Hold::Mode mode) {
+void Thread::add(const void* lock, Claim claim, const Stack* stack, Point point) {
   const std::size_t used = holds().size();
   Hold* hold = find(nullptr);
   if (hold == nullptr && used == slots.size()) return;
   const bool is_new = hold == nullptr;
   if (is_new) hold = &slots[used];
-  hold->id = id;
+  hold->claim = claim;
   hold->stack = stack;
   hold->depth = 1;
-  hold->mode = mode;
+  hold->point = point;
   hold->is_inherited = false;
   hold->lock.store(lock, std::memory_order_release);
   if (is_new) slots_used.store(used + 1, std::memory_order_release);
@@ -102,10 +114,34 @@ void Thread::remove(Hold& hold) {
   slots_used.store(used, std::memory_order_release);
 }
 
+void Thread::start_awaiting(Claim claim, const Stack* stack) {
+  is_awaited_shared = claim.is_shared;
+  awaited_stack = stack;
+  awaited.store(claim.id, std::memory_order_release);
+  ++threads_awaiting(claim.id);
+}
+
+void Thread::stop_waiting() {
+  if (const LockId id = awaited.load(std::memory_order_relaxed)) {
+    awaited.store(0, std::memory_order_release);
+    --threads_awaiting(id);
+  }
+  wait.mutex.store(nullptr, std::memory_order_release);
+}
+
 Thread* first_thread() { return threads; }
+
+bool may_be_awaited(LockId id) { return threads_awaiting(id) != 0; }
 
 Call::Call(const void* caller) : caller_(caller) {
   if (guard_.is_outermost() && is_on(Checker::threads)) thread_ = own != nullptr ? own : enrol();
+  // A wait that was cancelled never came back to say so.
+  if (thread_ != nullptr) thread_->stop_waiting();
+}
+
+Point Call::visit() {
+  const std::uint64_t key = stack() == nullptr ? 0 : stable_key(*stack_);
+  return {key, thread_->visits[key % thread_->visits.size()]++};
 }
 
 }  // namespace strain::preload

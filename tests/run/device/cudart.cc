@@ -9,6 +9,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <string_view>
 
 namespace {
 
@@ -112,6 +113,21 @@ char* row_of(const Volume& volume, Size y, Size z) {
          (volume.memory.pitch * (at.y + y + ((at.z + z) * volume.memory.height)));
 }
 
+/// As in the driver, what a look-up gives is no exported function.
+Status look_up(const char* name, void** function, Size, Size, Size) {
+  const std::map<std::string_view, void*> functions = {
+      {"cuGetProcAddress", reinterpret_cast<void*>(look_up)},
+      {"cuMemAllocAsync", reinterpret_cast<void*>(+[](void** result, Size size, Handle) {
+         return allocate(result, size, kDevice, true);
+       })},
+      {"cuMemAllocFromPoolAsync",
+       reinterpret_cast<void*>(+[](void** result, Size size, Handle, Handle) {
+         return allocate(result, size, kDevice, true);
+       })}};
+  *function = functions.at(name);
+  return Status::success;
+}
+
 }  // namespace
 
 // The parameters have names here that say more than the table's letters.
@@ -129,6 +145,13 @@ Status cudaMallocAsync(void** result, Size size, Handle) {
 }
 Status cuMemAllocAsync(void** result, Size size, Handle) {
   return allocate(result, size, kDevice, true);
+}
+
+Status cuGetProcAddress_v2(const char* name, void** function, Size, Size, Size) {
+  return look_up(name, function, 0, 0, 0);
+}
+Status cudaGetDriverEntryPoint(const char* name, void** function, Size, Size, Size) {
+  return look_up(name, function, 0, 0, 0);
 }
 
 // These two go through an exported function, as a layer in front of a runtime would.

@@ -14,6 +14,7 @@ using namespace strain::preload::device;  // NOLINT(google-global-names-in-heade
 
 extern "C" {
 STRAIN_CUDA_CALLS(DECLARE, DECLARE_PTDS, DECLARE_PTSZ)
+STRAIN_CUDA_WATCHED_CALLS(DECLARE, DECLARE_PTSZ)
 Status cudaSetDevice(int device);
 Status cudaStreamBeginCapture(Handle stream, int mode);
 Status cudaStreamEndCapture(Handle stream, void** graph);

@@ -122,6 +122,31 @@ void order_by_stream() {
   for (int launch = 0; launch < 2; ++launch) ok(cudaFreeAsync(pointer, kStream));
 }
 
+using LookUp = decltype(&cuGetProcAddress_v2);
+
+template <typename Function>
+Function entry_point(LookUp look_up, const char* name) {
+  void* function = nullptr;
+  ok(look_up(name, &function, 13000, 0, 0));
+  return reinterpret_cast<Function>(function);
+}
+
+void reuse_through_entry_points() {
+  const auto looked_up = entry_point<LookUp>(cuGetProcAddress_v2, "cuGetProcAddress");
+  for (const LookUp look_up : {cuGetProcAddress_v2, cudaGetDriverEntryPoint, looked_up}) {
+    for (const char* name : {"cuMemAllocAsync", "cuMemAllocFromPoolAsync"}) {
+      void* pointer = pooled();
+      ok(cudaFreeAsync(pointer, kStream));
+      void* again = nullptr;
+      ok(entry_point<decltype(&cuMemAllocFromPoolAsync)>(look_up, name)(&again, kSize, kStream,
+                                                                        kStream));
+      require(again == pointer);
+      ok(cudaMemset(again, 0, kSize));
+      ok(cudaFreeAsync(again, kStream));
+    }
+  }
+}
+
 void outlive_a_reset() {
   void* from_pool = pooled();
   ok(cudaSetDevice(1));
@@ -155,6 +180,7 @@ void correct() {
   within_bounds();
   reuse_addresses();
   order_by_stream();
+  reuse_through_entry_points();
   outlive_a_reset();
   churn();
 }
@@ -199,6 +225,7 @@ void partly_reused() {
 }
 
 void queue_after_free() {
+  reuse_through_entry_points();
   void* pointer = pooled();
   ok(cudaFreeAsync(pointer, kStream));
   cudaMemcpyAsync(host, pointer, 16, kToHost, kStream);

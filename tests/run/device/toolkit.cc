@@ -46,6 +46,11 @@ static_assert(kIsCalledAlike<Status(void*, void*, void*, Size, void*, void*, Siz
 #define CHECK(name, parameters, ...) \
   static_assert(kIsCalledAlike<Status parameters, decltype(name)>);
 STRAIN_CUDA_CALLS(CHECK, CHECK, CHECK)
+CHECK(cuMemPoolDestroy, (Handle), )
+#if CUDART_VERSION >= 12050
+CHECK(cuGetProcAddress_v2, (const char*, void**, int, Size, void*), )
+CHECK(cudaGetDriverEntryPointByVersion, (const char*, void**, int, Size, void*), )
+#endif
 CHECK(cudaGetDevice, (int*), )
 CHECK(cudaStreamIsCapturing, (Handle, int*), )
 CHECK(cudaPointerGetAttributes, (PointerAttributes*, const void*), )
