@@ -306,6 +306,8 @@ std::optional<Summary> summary_from(std::string_view text) {
     for (const Json& each : value.value("blocked", Json::array())) {
       if (!each.at("total")) summary.left_out.push_back({each.at("ops"), each.at("why")});
     }
+    if (const Json why = value.value("inconclusive", Json()); !why.is_null())
+      summary.left_out.push_back({{}, "a run was inconclusive: " + why.get<std::string>()});
     return summary;
   } catch (const Json::exception&) {
     return std::nullopt;

@@ -173,7 +173,7 @@ Summary merge_campaigns(const Fuzzer& fuzzer, const MergeOptions& options,
     const Summary& summary = sources.emplace_back(path, summary_in(path)).second;
     runs.add(path, summary);
     flags.insert(summary.fuzzer.flags);
-    joint.has_lost_totals = joint.has_lost_totals || summary.has_lost_totals;
+    joint.has_lost_totals = joint.has_lost_totals || is_lost(path / kSummaryName);
     if (summary.fuzzer.sanitizer == "thread") joint.fuzzer.sanitizer = "thread";
   }
   runs.add_up(joint);

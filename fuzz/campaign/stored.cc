@@ -120,7 +120,7 @@ Summary summary_in(const fs::path& folder) {
   const fs::path path =
       folder / (is_lost(folder / kSummaryName) ? kSpareSummaryName : kSummaryName);
   if (is_lost(path)) {
-    Summary summary{.fuzzer = {}, .info = {}, .has_lost_totals = true};
+    Summary summary{.fuzzer = {}, .info = {}};
     for (const fs::path& entry : entries_of(folder / "findings")) {
       if (const auto saved = finding_in(entry)) summary.fuzzer = fuzzer_named_by(saved->replay);
     }

@@ -49,7 +49,8 @@ bool has_unexcused_deaths(const Summary& summary) {
 std::string why_inconclusive(const Summary& summary) {
   if (!summary.cut_short.empty()) return summary.cut_short;
   if (has_unexcused_deaths(summary)) return "a worker died, and no finding explains it";
-  if (summary.has_lost_totals) return {};
+  // An input is in the corpus only because it has run.
+  if (summary.has_lost_totals && summary.corpus > 0) return {};
   const bool has_ops = summary.fuzzer.target == "programs";
   if (summary.totals.programs == 0) return has_ops ? "no program ran" : "no input ran";
   if (!has_ops || std::ranges::any_of(summary.totals.ops, has_run)) return {};
