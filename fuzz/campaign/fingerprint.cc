@@ -70,6 +70,17 @@ Names other_ops_in(const Program& program, const Op& blamed) {
   return names;
 }
 
+/// For a failure that no op is blamed for. An input of `parsers` has none.
+Names verbs_in(std::string_view input) {
+  Names names;
+  try {
+    for (const Instruction& line : parse_program(input)) names.insert(line.op);
+  } catch (const ProgramError&) {
+    return {};
+  }
+  return names;
+}
+
 }  // namespace
 
 Fingerprint::Fingerprint(const Identity& identity, std::string_view program) {
@@ -80,7 +91,7 @@ Fingerprint::Fingerprint(const Identity& identity, std::string_view program) {
                                                                    .op = identity.sign.op,
                                                                    .input = std::string(program)});
   if (!seen) {
-    facts = {{"title", identity.title}};
+    facts = {{"title", identity.title}, {"set of verbs", listed(verbs_in(program))}};
     return;
   }
   const Program lines = parse_program(program);

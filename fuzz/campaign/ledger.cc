@@ -64,8 +64,9 @@ Ledger::Change Ledger::change_to(const SavedFinding& saved, const Bug& bug) cons
   const bool is_the_same = difference(fingerprint_of(present), found).empty();
   if (present.identity.title == bug.identity.title) {
     const bool is_cheaper = bug.finding.cost < present.finding.cost;
+    const bool loses_nothing = is_the_same || saved.variants.size() < kMostVariants;
     const bool is_better = present.finding.input.empty() ||
-                           (present.is_reduced ? bug.is_reduced && is_the_same && is_cheaper
+                           (present.is_reduced ? bug.is_reduced && is_cheaper && loses_nothing
                                                : bug.is_reduced || is_cheaper);
     if (is_better && folder_.may_replace(saved.path)) return Change::program;
     if (!bug.is_reduced) return Change::none;
@@ -97,7 +98,10 @@ void Ledger::apply(Change change, std::size_t at, Bug bug) {
   if (change == Change::variant) {
     saved.variants.push_back({std::move(bug.identity), std::move(bug.finding.input)});
   } else {
-    saved.bug = std::move(bug);
+    Bug old = std::exchange(saved.bug, std::move(bug));
+    if (old.is_reduced && !old.finding.input.empty() &&
+        !difference(fingerprint_of(saved.bug), fingerprint_of(old)).empty())
+      saved.variants.push_back({std::move(old.identity), std::move(old.finding.input)});
   }
   folder_.save("findings", saved, summary_);
   summary_.findings[at] = std::move(saved);
