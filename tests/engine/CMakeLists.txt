@@ -1,4 +1,5 @@
 file(GLOB_RECURSE all CONFIGURE_DEPENDS *_test.cc)
+list(FILTER all EXCLUDE REGEX "/host/[^/]*$")
 strain_add_tests(engine_address SANITIZER address SOURCES ${all} LIBRARIES strain_engine_address)
 
 # The suites that start threads run under TSan as well.
@@ -10,6 +11,22 @@ strain_add_tests(engine_thread SANITIZER thread SOURCES ${threaded} LIBRARIES st
 foreach(suite engine_address engine_thread)
   target_link_options(${suite} PRIVATE LINKER:--wrap=_Znwm)
 endforeach()
+set_property(SOURCE memory/page_cache_test.cc PROPERTY INCLUDE_DIRECTORIES
+             ${PROJECT_SOURCE_DIR}/engine/src)
+
+# What the engine does to its host shows only with the C library's own malloc.
+file(GLOB plain CONFIGURE_DEPENDS host/*_test.cc)
+strain_add_tests(engine_plain SANITIZER none SOURCES ${plain} LIBRARIES strain_engine)
+
+set(setters mallopt malloc_trim signal sigaction setlocale setenv putenv unsetenv chdir umask setrlimit
+            srand prctl "std::set_terminate" "std::set_new_handler" "std::locale::global"
+            "std::ios_base::sync_with_stdio")
+list(JOIN setters "|" setters)
+add_test(NAME engine_calls_nothing_that_changes_the_process
+         COMMAND ${CMAKE_NM} --undefined-only --demangle $<TARGET_FILE:strain_engine>)
+set_tests_properties(engine_calls_nothing_that_changes_the_process PROPERTIES LABELS unit
+                     PASS_REGULAR_EXPRESSION " U munmap\n"
+                     FAIL_REGULAR_EXPRESSION " U (${setters})[(\n]")
 
 # The CUDA tests above skip without a GPU. Here they run again, on a mock of the runtime library.
 find_package(CUDAToolkit QUIET)

@@ -6,13 +6,13 @@
 #include <unordered_map>
 
 #include "autograd/history.h"
-#include "autograd/modes.h"
 #include "base/arithmetic.h"
 #include "kernels/copy.h"
 #include "kernels/launch.h"
 #include "kernels/map.h"
 #include "kernels/reduce.h"
 #include "strain/autograd/autograd.h"
+#include "strain/sync/modes.h"
 #include "tensor/refuse.h"
 #include "tensor/storage.h"
 
@@ -215,7 +215,7 @@ class Pass {
   std::vector<std::size_t> edges_;  // For each input of each step, the step that it leads to.
   std::vector<Gradient> slots_;     // One for each edge.
   bool must_hand_back_ = false;
-  const bool detects_anomalies_ = is_detecting_anomalies();
+  const bool detects_anomalies_ = modes().detecting;
 };
 
 }  // namespace

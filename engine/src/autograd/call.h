@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "autograd/modes.h"
 #include "autograd/node.h"
 #include "strain/autograd/autograd.h"
 #include "strain/sync/function_ref.h"
+#include "strain/sync/modes.h"
 #include "strain/tensor/arguments.h"
 #include "tensor/refuse.h"
 

@@ -1,8 +1,9 @@
-#include "autograd/modes.h"
+#include "strain/sync/modes.h"
 
 #include <utility>
 
 #include "strain/autograd/autograd.h"
+
 namespace strain {
 
 using detail::modes;

@@ -1,6 +1,5 @@
 #include "autograd/node.h"
 
-#include "strain/sync/mutex.h"
 #include "strain/sync/state.h"
 #include "tensor/refuse.h"
 #include "tensor/storage.h"
@@ -9,7 +8,7 @@ namespace strain::detail {
 namespace {
 
 struct GraphMutex {
-  Mutex mutex{Site::current()};
+  ProcessMutex mutex{Site::current()};
 };
 
 struct Disposal {
@@ -19,8 +18,14 @@ struct Disposal {
 
 }  // namespace
 
-GraphLock::GraphLock() { process_state<GraphMutex>().mutex.lock(); }
-GraphLock::~GraphLock() { process_state<GraphMutex>().mutex.unlock(); }
+GraphLock::GraphLock() : lock_(process_state<GraphMutex>().mutex) {}
+
+bool is_writable(const Tensor& grad) {
+  const TensorImpl& impl = grad.impl();
+  // On a device, queued work holds the buffer too, and the streams put a write after it.
+  return impl.is_allocated && grad.handle().use_count() == 1 && impl.storage.use_count() == 1 &&
+         (!grad.device().is_cpu() || buffer_of(grad).use_count() == 1);
+}
 
 Node::Node(const Dims& sizes, DType type, Device where, std::vector<NodePtr> from, bool holds)
     : origin(current_op()),

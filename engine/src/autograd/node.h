@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "strain/tensor/tensor.h"
+#include "sync/fork.h"
 
 namespace strain::detail {
 
@@ -19,16 +20,34 @@ using Gradient = std::optional<Tensor>;
 /// Null for a value that needs no gradient.
 using NodePtr = std::shared_ptr<Node>;
 
+/// Whether the one holder of `grad` may write to it: it fills memory that the engine allocated and
+/// that nothing else can see.
+bool is_writable(const Tensor& grad);
+
+class PartRule;
+
 /// The derivative of one call of an op.
 class Rule {
  public:
   virtual ~Rule() = default;
 
   /// Sets `results[i]` wherever `inputs[i]` is not null. A result may still be broadcast, and of
-  /// any float dtype and device. Neither `grad` nor a result is ever written to, so they may be
-  /// shared.
+  /// any float dtype and device. Only a tensor that `is_writable` is ever written to, so `grad` and
+  /// the results may be shared.
   virtual void apply(const Tensor& grad, std::span<const NodePtr> inputs,
                      std::span<Gradient> results) const = 0;
+
+  virtual const PartRule* as_part() const { return nullptr; }
+};
+
+/// The rule of an op that reads a part of its first input, and whose other inputs have no gradient.
+/// A pass adds such a gradient straight to the input's total, at the cost of the part alone.
+class PartRule : public Rule {
+ public:
+  /// `total` is contiguous, with the input's shape, and the dtype and device of `grad`.
+  virtual void add_to(const Tensor& total, const Tensor& grad) const = 0;
+
+  const PartRule* as_part() const final { return this; }
 };
 
 /// A Rule from a function `(grad, i)` that gives the gradient of input i.
@@ -48,13 +67,15 @@ std::shared_ptr<const Rule> rule_for_each_input(F function) {
 }
 
 /// Holds the one lock over what changes in any node. One lock lets a backward pass claim a graph,
-/// and later publish all of its gradients, in a single step. No kernel runs under it.
+/// and later publish all of its gradients, in a single step. No kernel runs under it, and a
+/// forked child sees each step whole or not at all.
 class GraphLock {
  public:
   GraphLock();
-  ~GraphLock();
-  GraphLock(const GraphLock&) = delete;
-  GraphLock& operator=(const GraphLock&) = delete;
+
+ private:
+  ProcessLock lock_;
+  NoFork no_fork_;
 };
 
 class Node {

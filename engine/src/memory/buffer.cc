@@ -1,7 +1,6 @@
 #include "strain/memory/buffer.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -11,9 +10,10 @@
 
 #include "memory/device_context.h"
 #include "memory/dispatcher.h"
+#include "memory/host_memory.h"
 #include "memory/poison.h"
-#include "strain/sync/mutex.h"
 #include "strain/sync/state.h"
+#include "sync/fork.h"
 
 namespace strain {
 namespace {
@@ -24,42 +24,47 @@ using detail::Allocation;
 constexpr std::size_t kLargestSize = std::size_t{1} << 46;
 
 struct Gates {
+  struct Open {
+    std::function<bool(Device, std::size_t)>* admit;
+    std::uint64_t thread;
+  };
+
   std::atomic<bool> any{false};
-  Guarded<std::vector<std::function<bool(Device, std::size_t)>*>> open;
+  /// Held while a gate is asked, which a fork cannot wait for: the gate may wait for the forker.
+  detail::ProcessMutex mutex;
+  std::vector<Open> open;
 };
 
 bool gates_admit(Device device, std::size_t size) {
   Gates& gates = process_state<Gates>();
   if (!gates.any.load(std::memory_order_relaxed)) return true;
-  const auto open = gates.open.lock();
-  return std::all_of(open->begin(), open->end(),
-                     [&](auto* admit) { return (*admit)(device, size); });
+  const detail::ProcessLock lock(gates.mutex);
+  return std::all_of(gates.open.begin(), gates.open.end(), [&](const Gates::Open& gate) {
+    // A child reuses the stacks of the threads that it lacks, and their gates may lie there.
+    return detail::is_left_behind(gate.thread) || (*gate.admit)(device, size);
+  });
 }
 
-/// The first touch of each page is a fault, which for a large result costs more than the kernel
-/// that writes it. Huge pages have 512 times fewer. The system is free to ignore this.
-void ask_for_huge_pages(std::byte* data, std::size_t size) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  if (size < 2 * kHugePage) return;
-  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(data) % kHugePage;
-  madvise(data + lead, (size - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
-}
+struct CachedHostMemory : Allocation {
+  detail::HostMemory memory;
+};
 
-/// glibc gives the top of its heap back to the system once that is twice the largest block that it
-/// has ever freed, and a training step then faults all of its memory in again. Freeing one large
-/// block, which is never touched, moves that limit to 48 MiB. A limit set by mallopt stays.
-void keep_freed_memory(std::size_t size) {
-  static constinit std::atomic<bool> is_done = false;
-  if (size < (64 << 10) || is_done.exchange(true, std::memory_order_relaxed)) return;
-  void* const volatile block = std::malloc(24 << 20);
-  std::free(block);
+Allocation* allocate_from_cache(std::size_t size) {
+  std::unique_ptr<CachedHostMemory> allocation(new (std::nothrow) CachedHostMemory);
+  if (allocation) allocation->memory = detail::allocate_host_memory(size, Buffer::kAlignment);
+  if (!allocation || !allocation->memory) return nullptr;
+  allocation->data = allocation->memory.get();
+  allocation->size = size;
+  allocation->destroy = [](Allocation* self) noexcept {
+    delete static_cast<CachedHostMemory*>(self);
+  };
+  return allocation.release();
 }
 
 // The record and the data share one malloc, with poisoned slack on both sides of the data.
-Allocation* allocate_on_host(std::size_t size) {
+Allocation* allocate_from_heap(std::size_t size) {
   constexpr std::size_t kGap = 16;
   constexpr std::size_t kSlack = kGap + Buffer::kAlignment;
-  keep_freed_memory(size);
   void* const memory = std::malloc(sizeof(Allocation) + kSlack + size);
   if (!memory) return nullptr;
   auto* const allocation = new (memory) Allocation;
@@ -69,10 +74,16 @@ Allocation* allocate_on_host(std::size_t size) {
   allocation->data = after + lead;
   allocation->size = size;
   allocation->destroy = [](Allocation* self) noexcept { std::free(self); };
-  ask_for_huge_pages(allocation->data, size);
   detail::poison(after, lead);
   detail::poison(allocation->data + size, kSlack - lead);
   return allocation;
+}
+
+Allocation* allocate_on_host(std::size_t size) {
+  if (detail::is_for_page_cache(size)) return allocate_from_cache(size);
+  if (Allocation* const allocation = allocate_from_heap(size)) return allocation;
+  detail::empty_page_cache();
+  return allocate_from_heap(size);
 }
 
 struct OutsideHostMemory : Allocation {
@@ -154,16 +165,18 @@ AllocationGate::AllocationGate(std::function<bool(Device, std::size_t)> admit)
     : admit_(std::move(admit)) {
   if (!admit_) throw ValueError("AllocationGate", "the function is empty");
   Gates& gates = process_state<Gates>();
-  const auto open = gates.open.lock();
-  open->push_back(&admit_);
+  const detail::ProcessLock lock(gates.mutex);
+  const detail::NoFork no_fork;
+  gates.open.push_back({&admit_, detail::this_thread()});
   gates.any = true;
 }
 
 AllocationGate::~AllocationGate() {
   Gates& gates = process_state<Gates>();
-  const auto open = gates.open.lock();
-  std::erase(*open, &admit_);
-  gates.any = !open->empty();
+  const detail::ProcessLock lock(gates.mutex);
+  const detail::NoFork no_fork;
+  std::erase_if(gates.open, [&](const Gates::Open& gate) { return gate.admit == &admit_; });
+  gates.any = !gates.open.empty();
 }
 
 }  // namespace strain

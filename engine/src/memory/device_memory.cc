@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "memory/dispatcher.h"
+#include "memory/host_memory.h"
 
 namespace strain {
 
@@ -15,6 +16,7 @@ MemoryStats memory_stats(Device device) {
 }
 
 void empty_cache(Device device) {
+  if (device.is_cpu()) return detail::empty_page_cache();
   Dispatcher& dispatcher = Dispatcher::get();
   const auto context = dispatcher.context(device, "empty_cache");
   dispatcher.drain(context.get());

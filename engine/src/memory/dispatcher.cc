@@ -13,10 +13,6 @@ namespace {
 /// How far a caller may run ahead of a stream. It bounds the memory that queued work holds.
 constexpr std::size_t kQueueDepth = 1024;
 
-struct InKernel {
-  bool value = false;
-};
-
 struct Current {
   std::atomic<Dispatcher*> dispatcher{new Dispatcher};
 
@@ -25,7 +21,7 @@ struct Current {
   // No kernel may still be running when the statics that it uses are destroyed.
   void drain() {
     Dispatcher* const last = dispatcher.load();
-    if (last->inherited() || thread_state<InKernel>().value) return;
+    if (last->inherited() || modes().in_kernel) return;
     try {
       last->drain(nullptr);
     } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): the runtime has unloaded.
@@ -70,7 +66,7 @@ void refuse_inherited(const DeviceContext& context, const char* op) {
 }
 
 Dispatcher& Dispatcher::get() {
-  if (thread_state<InKernel>().value) {
+  if (modes().in_kernel) {
     throw DeviceError("launch", "a kernel cannot allocate, queue or wait on a device");
   }
   auto& slot = process_state<Current>().dispatcher;
@@ -218,15 +214,16 @@ Event Dispatcher::submit(const Stream& stream, Work work, const char* op,
 
 Event Dispatcher::launch(const Stream& stream, Work work, const char* op) {
   DeviceContext* const context = stream.lane_->context.get();
+  work.modes.emplace();
   return submit(stream, std::move(work), op, [&](DriverStream& to, const Work& queued) {
     to.launch([context, &queued] {
-      thread_state<InKernel>().value = true;
+      const ModesScope launchers(*queued.modes);
+      modes().in_kernel = true;
       try {
         queued.kernel();
       } catch (...) {
         context->keep_error();
       }
-      thread_state<InKernel>().value = false;
     });
   });
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "memory/device_context.h"
@@ -17,6 +18,8 @@ struct Work {
   std::vector<Buffer> writes;
   std::function<void()> kernel;
   std::shared_ptr<DriverEvent> done;
+  /// Those of the thread that launched the kernel.
+  std::optional<CarriedModes> modes = {};
 };
 
 /// What a Stream is a handle to.

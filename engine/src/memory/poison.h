@@ -12,7 +12,9 @@ namespace strain::detail {
 
 /// Makes ASan report any access to the range. Does nothing in a program without ASan.
 inline void poison(const void* address, std::size_t size) noexcept {
-  if (__asan_poison_memory_region) __asan_poison_memory_region(address, size);
+  // Seeing the address, GCC would take this for a read of uninitialised memory.
+  const void* const volatile hidden = address;
+  if (__asan_poison_memory_region) __asan_poison_memory_region(hidden, size);
 }
 
 inline void unpoison(const void* address, std::size_t size) noexcept {

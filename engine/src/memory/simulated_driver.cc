@@ -1,13 +1,13 @@
 #include <fmt/core.h>
 
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <utility>
 #include <vector>
 
+#include "memory/host_memory.h"
 #include "strain/memory/driver.h"
 #include "strain/sync/mutex.h"
 #include "strain/sync/thread.h"
@@ -74,51 +74,50 @@ class Timeline {
   Condition progress_;
 };
 
-/// The device's allocations. Each is a heap block of its own, so ASan sees a use after its free.
+/// The device's allocations. Under ASan each is a heap block, so a use after its free is seen. Like
+/// a real device's, the memory goes with its context whether or not it was freed.
 class Memory {
  public:
   explicit Memory(std::size_t capacity) : state_({{}, capacity}) {}
 
-  // Like a real device's, the memory goes with its context whether or not it was freed.
-  ~Memory() {
-    const auto state = state_.lock();
-    for (const auto& [base, size] : state->sizes) std::free(base);
-  }
-
   void* allocate(std::size_t size) {
     const auto state = state_.lock();
-    void* base = nullptr;
-    if (size > state->room || posix_memalign(&base, 512, size) != 0) return nullptr;
-    std::unique_ptr<void, void (*)(void*)> owned(base, std::free);
-    state->sizes.emplace(base, size);
+    if (size > state->room) return nullptr;
+    detail::HostMemory memory = detail::allocate_host_memory(size, 512);
+    void* const base = memory.get();
+    if (!base) return nullptr;
+    state->blocks.emplace(base, Block{std::move(memory), size});
     state->room -= size;
-    return owned.release();
+    return base;
   }
 
   void free(void* base) {
     const auto state = state_.lock();
-    const auto found = state->sizes.find(base);
-    if (found == state->sizes.end()) {
+    const auto found = state->blocks.find(base);
+    if (found == state->blocks.end()) {
       invalid_argument("free", "the address is not the base of a live allocation");
     }
-    state->room += found->second;
-    state->sizes.erase(found);
-    std::free(base);
+    state->room += found->second.size;
+    state->blocks.erase(found);
   }
 
   bool holds(const void* address, std::size_t size) const {
     const auto state = state_.lock();
-    auto found = state->sizes.upper_bound(address);
-    if (found == state->sizes.begin()) return false;
+    auto found = state->blocks.upper_bound(address);
+    if (found == state->blocks.begin()) return false;
     --found;
     const std::size_t offset =
         reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(found->first);
-    return offset < found->second && size <= found->second - offset;
+    return offset < found->second.size && size <= found->second.size - offset;
   }
 
  private:
+  struct Block {
+    detail::HostMemory memory;
+    std::size_t size;
+  };
   struct State {
-    std::map<void*, std::size_t, std::less<>> sizes;
+    std::map<void*, Block, std::less<>> blocks;
     std::size_t room;
   };
 

@@ -6,21 +6,16 @@
 #include <utility>
 
 #include "memory/dispatcher.h"
-#include "strain/sync/state.h"
 
 namespace strain {
 namespace {
 
 using detail::Dispatcher;
+using detail::modes;
+using detail::StreamChoice;
 using detail::Work;
 
 constexpr const char* kCopy = "copy_bytes";
-
-struct Scopes {
-  StreamScope* innermost = nullptr;
-};
-
-StreamScope*& innermost_scope() { return thread_state<Scopes>().innermost; }
 
 [[noreturn]] void refuse_kernel(Device device, const char* op, const Site& site) {
   throw DeviceError(op, "this device holds and copies memory, but runs no kernels",
@@ -108,23 +103,24 @@ Stream default_stream(Device device) {
 }
 
 Stream current_stream(Device device) {
-  for (const StreamScope* scope = innermost_scope(); scope; scope = scope->outer_) {
-    if (scope->stream_.device() == device) return scope->stream_;
+  for (const StreamChoice* choice = modes().streams; choice; choice = choice->outer) {
+    if (choice->stream->device() == device) return *choice->stream;
   }
   return Dispatcher::get().default_stream(device, "current_stream");
 }
 
 StreamScope::StreamScope(Stream stream)
-    : stream_(std::move(stream)), outer_(std::exchange(innermost_scope(), this)) {}
+    : choice_{std::make_shared<Stream>(std::move(stream)),
+              std::exchange(modes().streams, &choice_)} {}
 
 StreamScope::~StreamScope() {
   // Scopes held in members or optionals can end out of order.
-  for (StreamScope** link = &innermost_scope(); *link; link = &(*link)->outer_) {
-    if (*link != this) continue;
-    *link = outer_;
+  for (StreamChoice** link = &modes().streams; *link; link = &(*link)->outer) {
+    if (*link != &choice_) continue;
+    *link = choice_.outer;
     return;
   }
-  detail::fatal(SyncError("~StreamScope", "the scope ends on a thread other than its own"));
+  detail::fatal(SyncError("~StreamScope", "the scope ends in a thread or task other than its own"));
 }
 
 void synchronize(Device device) {

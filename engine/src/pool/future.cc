@@ -6,7 +6,7 @@
 
 namespace strain::detail {
 
-Task::Task() noexcept : generation_(fork_generation()) {}
+Task::Task() : generation_(fork_generation()) {}
 
 void Task::help() noexcept {
   {
@@ -16,10 +16,12 @@ void Task::help() noexcept {
   }
   try {
     const Running running(pool, this);
+    const ModesScope submitters(*modes_);
     execute();
   } catch (...) {
     error_ = std::current_exception();
   }
+  modes_.reset();
   if (generation_ != fork_generation()) {
     done_.store(true, std::memory_order_release);
     return;

@@ -7,6 +7,7 @@
 #include "pool/workers.h"
 #include "strain/pool/thread_pool.h"
 #include "strain/sync/atomic.h"
+#include "strain/sync/modes.h"
 #include "sync/inherited.h"
 
 namespace strain {
@@ -30,7 +31,8 @@ struct Plan {
 };
 
 /// One parallel loop. Everything that a late helper can touch is in here, and the helper shares
-/// ownership of it. Only the body is borrowed, and that is out of reach once `join` has begun.
+/// ownership of it. Only the body and the caller's job are borrowed, and those are out of reach
+/// once `join` has begun.
 class Loop final : public detail::Job {
  public:
   Loop(const void* pool, Plan plan, Body body) : pool_(pool), plan_(plan), body_(body) {}
@@ -44,7 +46,10 @@ class Loop final : public detail::Job {
       ++state->helpers;
     }
     helping_.fetch_add(1, std::memory_order_relaxed);
-    run_chunks();
+    {
+      const detail::ModesScope callers(modes_);
+      run_chunks();
+    }
     if (inherited()) return;
     {
       const auto state = state_.lock();
@@ -56,7 +61,7 @@ class Loop final : public detail::Job {
   /// Chunks are claimed in order, so when one throws, every lower one has been claimed and will
   /// run. That makes the lowest failure the same on every schedule.
   void run_chunks() noexcept {
-    const detail::Running running(pool_, this);
+    const detail::Running running(pool_, this, callers_job_);
     const std::uint64_t chunks = plan_.chunks();
     for (std::uint64_t chunk = 0; !inherited() && (chunk = next_.fetch_add(1)) < chunks;) {
       try {
@@ -99,6 +104,8 @@ class Loop final : public detail::Job {
   const void* pool_;
   const Plan plan_;
   const Body body_;
+  const detail::CarriedModes modes_;
+  const detail::Running* const callers_job_ = detail::Running::current();
   const std::uint64_t generation_ = detail::fork_generation();
   Atomic<std::uint64_t> next_;
   std::atomic<bool> failed_{false};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "strain/sync/state.h"
 
 namespace strain::detail {
@@ -8,12 +10,14 @@ namespace strain::detail {
 /// for the waiter itself is refused instead of hanging.
 class Running {
  public:
-  Running(const void* pool, const void* job) : pool_(pool), job_(job), outer_(innermost()) {
-    innermost() = this;
-  }
+  /// `outer` is the job that waits for this one. For a loop's helper, it is on the caller's thread.
+  Running(const void* pool, const void* job, const Running* outer = current())
+      : pool_(pool), job_(job), outer_(outer), previous_(std::exchange(innermost(), this)) {}
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
-  ~Running() { innermost() = outer_; }
+  ~Running() { innermost() = previous_; }
+
+  static const Running* current() { return innermost(); }
 
   /// Whether this thread is inside that job, or any job of that pool.
   static bool inside(const void* pool_or_job) {
@@ -33,6 +37,7 @@ class Running {
   const void* pool_;
   const void* job_;
   const Running* outer_;
+  const Running* previous_;
 };
 
 }  // namespace strain::detail

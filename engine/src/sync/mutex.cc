@@ -1,20 +1,16 @@
 #include "strain/sync/mutex.h"
 
+#include "sync/fork.h"
+
 // The bookkeeping here is relaxed throughout, so that it adds no ordering that would hide a race
 // from TSan.
 
 namespace strain {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
+using detail::this_thread;
 
-// Unlike a pthread_t, never reused, so a new thread cannot pass for one that ended holding a lock.
-std::uint64_t this_thread() noexcept {
-  static constinit std::atomic<std::uint64_t> threads{0};
-  static constinit thread_local std::uint64_t number = 0;
-  if (number == 0) number = threads.fetch_add(1, kRelaxed) + 1;
-  return number;
-}
+constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // Nothing else in a dead object can be trusted, so the error cannot say where it was made.
 void refuse_dead(const std::atomic<std::uint64_t>& life, const char* op, const char* reason,

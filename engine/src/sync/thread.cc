@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <atomic>
 #include <exception>
 #include <system_error>
 #include <utility>
@@ -104,20 +103,6 @@ void Thread::detach() noexcept {
 void yield(Site site) noexcept {
   if (detail::scheduler) return detail::scheduler->yield(site);
   sched_yield();
-}
-
-std::uint64_t detail::fork_generation() noexcept {
-  static constinit std::atomic<std::uint64_t> forks{0};
-  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
-  static constinit std::atomic<bool> watching{false};
-  // The flag spares the usual call from pthread_once, which TSan counts as synchronisation.
-  if (!watching.load(std::memory_order_relaxed)) {
-    pthread_once(&once, [] {
-      pthread_atfork(nullptr, nullptr, [] { forks.fetch_add(1, std::memory_order_relaxed); });
-    });
-    watching.store(true, std::memory_order_relaxed);
-  }
-  return forks.load(std::memory_order_relaxed);
 }
 
 }  // namespace strain

@@ -236,6 +236,14 @@ TEST_F(PoisonDeathTest, AnOverrunDoesNotReachTheNextBlock) {
   EXPECT_DEATH(touch(first.data() + 512), "use-after-poison");
 }
 
+TEST_F(PoisonDeathTest, AFreedHostBufferIsNotHiddenByThePageCache) {
+  Buffer buffer = Buffer::allocate(Device::cpu(), kMiB);
+  std::byte* const data = buffer.data();
+  buffer = {};
+  buffer = Buffer::allocate(Device::cpu(), kMiB);
+  EXPECT_DEATH(touch(data), "heap-use-after-free");
+}
+
 TEST_F(PoisonDeathTest, AHostBufferIsGuardedOnBothSides) {
   const Buffer buffer = Buffer::allocate(Device::cpu(), 5);
   touch(buffer.data() + 4);

@@ -37,6 +37,7 @@ void zero_grad(const Tensor& leaf, Site site = Site::current());
 bool is_grad_enabled();
 
 /// While one lives, ops on this thread are not recorded, and leaves may be written in place.
+/// Like DetectAnomaly, it also holds in the pool tasks and loops that this thread starts meanwhile.
 class [[nodiscard]] NoGrad {
  public:
   NoGrad();
@@ -70,7 +71,7 @@ struct Function {
   std::function<Tensor(const std::vector<Tensor>& inputs)> forward;
 
   /// Gives one gradient for each input, of that input's shape, or std::nullopt for zero. It may run
-  /// on any thread.
+  /// on any thread, in the modes of the code that called `backward`.
   std::function<std::vector<std::optional<Tensor>>(
       const Tensor& grad_output, const std::vector<Tensor>& inputs, const Tensor& output)>
       backward;

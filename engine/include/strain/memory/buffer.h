@@ -98,7 +98,7 @@ class Buffer {
 ///     AllocationGate gate([&](Device, std::size_t) { return ++count != 3; });
 ///
 /// Calls to `admit` come one at a time, and must not allocate buffers. With several gates, each
-/// must agree.
+/// must agree. A forked child keeps only the gates that the forking thread made.
 class AllocationGate {
  public:
   explicit AllocationGate(std::function<bool(Device, std::size_t)> admit);

@@ -7,7 +7,7 @@
 #include "strain/memory/device.h"
 
 /// The caching allocator's controls, and raw device memory. Everything here throws DeviceError for
-/// the CPU, or a device that cannot be used.
+/// a device that cannot be used, and all but `empty_cache` for the CPU.
 namespace strain {
 
 struct MemoryStats {
@@ -23,7 +23,8 @@ struct MemoryStats {
 
 MemoryStats memory_stats(Device device);
 
-/// Waits for the device, then gives every segment that holds no buffer back to the driver.
+/// Waits for the device, then gives every segment that holds no buffer back to the driver. For the
+/// CPU, gives the cached pages back to the system.
 void empty_cache(Device device);
 
 /// What the registry knows of an address: the buffer that owns it, who made that and where.

@@ -8,6 +8,7 @@
 #include "strain/base/error.h"
 #include "strain/memory/buffer.h"
 #include "strain/memory/device.h"
+#include "strain/sync/modes.h"
 
 namespace strain {
 
@@ -50,7 +51,8 @@ class Stream {
 
   /// Queues `kernel`, which reads the buffers in `reads` and may also write those in `writes`. They
   /// stay alive until it has run. A kernel may use the thread pool and CPU buffers of its own, but
-  /// must not queue or wait for device work.
+  /// must not queue or wait for device work. It runs in the modes of this call, as a pool task
+  /// does.
   ///
   /// Throws DeviceError, with nothing queued, if a buffer is on another device or this device runs
   /// no kernels. `op`, a string literal, names the caller in that error.
@@ -79,7 +81,8 @@ Stream default_stream(Device device);
 /// The stream of this thread's innermost StreamScope for `device`, or else the default one.
 Stream current_stream(Device device);
 
-/// Makes a stream current for its device, on this thread, for as long as it lives.
+/// Makes a stream current for its device, for as long as it lives, on this thread and in the tasks
+/// and loops that it starts.
 class StreamScope {
  public:
   explicit StreamScope(Stream stream);
@@ -88,10 +91,7 @@ class StreamScope {
   ~StreamScope();
 
  private:
-  friend Stream current_stream(Device device);
-
-  Stream stream_;
-  StreamScope* outer_;
+  detail::StreamChoice choice_;
 };
 
 /// Waits for all work queued on `device`. Does nothing for the CPU.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "strain/base/error.h"
+#include "strain/sync/modes.h"
 #include "strain/sync/mutex.h"
 
 namespace strain {
@@ -22,10 +23,10 @@ class Job {
   virtual void help() noexcept = 0;
 };
 
-/// A job that runs once, on the first thread to ask.
+/// A job that runs once, on the first thread to ask, in the modes of the thread that made it.
 class Task : public Job {
  public:
-  Task() noexcept;
+  Task();
 
   void help() noexcept final;
   /// Runs the task here if it has not started, and else waits for its end.
@@ -54,6 +55,8 @@ class Task : public Job {
   std::atomic<bool> joined_{false};
   std::exception_ptr error_;
   std::uint64_t generation_;
+  /// Empty once the task has run.
+  std::optional<CarriedModes> modes_{std::in_place};
 };
 
 template <class T>

@@ -26,6 +26,9 @@ constexpr bool is_one_chunk(std::int64_t begin, std::int64_t end, std::int64_t g
 
 /// Worker threads, started as work arrives. Every member may be called from any thread, from inside
 /// the pool's own tasks (except `shutdown`), and in a forked child, which gets new workers.
+///
+/// On whichever thread it runs, work has the modes that its caller had at the call: NoGrad,
+/// DetectAnomaly, StreamScope and the floating-point environment.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstdlib>
 #include <type_traits>
 
 #include "strain/sync/seam.h"
@@ -16,6 +15,8 @@ inline constexpr StateType kStateType = {[]() -> void* { return new T(); },
                                              static_cast<T*>(state)->drain();
                                          },
                                          [](void* state) { delete static_cast<T*>(state); }};
+
+void call_at_exit(void (*function)()) noexcept;
 
 }  // namespace detail
 
@@ -50,7 +51,9 @@ T& process_state() {
     delete fresh;
     return *state;
   }
-  std::atexit([] { detail::kStateType<T>.drain(instance.load()); });
+  if constexpr (requires { fresh->drain(); }) {
+    detail::call_at_exit([] { instance.load()->drain(); });
+  }
   return *fresh;
 }
 

@@ -12,7 +12,8 @@ namespace strain {
 class Thread {
  public:
   Thread() noexcept = default;
-  /// Starts `body`. Throws SyncError if the system has no thread to give.
+  /// Starts `body`, outside any NoGrad, DetectAnomaly or StreamScope of this thread. Throws
+  /// SyncError if the system has no thread to give.
   explicit Thread(std::function<void()> body, Site site = Site::current());
   Thread(Thread&&) noexcept = default;
   /// Joins the thread held before, as the destructor does.
