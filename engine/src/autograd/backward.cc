@@ -1,18 +1,23 @@
 // A backward pass runs in waves. The nodes whose gradients are complete run side by side, each
 // writing only to slots of its own. After the join, one thread adds the slots to their targets in
 // an order that the graph alone decides, so no sum is shared between threads or depends on timing.
+//
+// A wave does not take every node that is ready, or a wide graph would hold the gradients of all of
+// its branches at once. It takes the first in `backward_order`, and as many of the next as fit a
+// budget of bytes. The budget too depends on the graph alone, and never on the number of threads.
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "autograd/history.h"
+#include "autograd/order.h"
 #include "base/arithmetic.h"
 #include "kernels/copy.h"
 #include "kernels/launch.h"
 #include "kernels/map.h"
 #include "kernels/reduce.h"
 #include "strain/autograd/autograd.h"
-#include "strain/sync/modes.h"
+#include "strain/memory/stream.h"
 #include "tensor/refuse.h"
 #include "tensor/storage.h"
 
@@ -23,6 +28,19 @@ using namespace detail;
 namespace {
 
 constexpr Formula kSum = on_floats(kPlus);
+
+/// Nodes that run ahead of their turn may hold gradients of this many bytes, or as many as the node
+/// in its turn makes. Larger gradients keep the threads busy within each kernel.
+constexpr std::int64_t kLeastLead = 1 << 20;
+
+/// Queued work holds its gradients, so a pass waits for a device after queueing this many bytes.
+constexpr std::int64_t kMostQueued = 8 << 20;
+
+/// An expanded tensor can have any size, and the limit keeps sums of these from overflowing.
+std::int64_t gradient_bytes(const Node& node) {
+  const std::int64_t count = std::min(count_of(node.shape, ~DimSet{0}), std::int64_t{1} << 32);
+  return count * size_of(compute_dtype(node.dtype));
+}
 
 /// `grad` in the shape, dtype and device that the rule of `node` expects.
 Tensor conform(const Tensor& grad, const Node& node) {
@@ -54,11 +72,13 @@ class Pass {
           if (is_new) steps_.emplace_back(*input);
           target = found->second;
           ++steps_[target].awaited;
+          steps_[s].made += gradient_bytes(*input);
         }
         edges_.push_back(target);
       }
     }
     slots_.resize(edges_.size());
+    assign_turns();
   }
 
   Pass(const Pass&) = delete;
@@ -77,7 +97,6 @@ class Pass {
     claim(retain_graph);
     steps_[0].grad = conform(cotangent, *steps_[0].node);
     std::vector<std::size_t> wave = {0};
-    std::vector<std::size_t> next;
     while (!wave.empty()) {
       std::int64_t work = 0;
       for (const std::size_t s : wave) {
@@ -85,11 +104,12 @@ class Pass {
       }
       const auto count = static_cast<std::int64_t>(wave.size());
       split_work(count, ceil_div(work, count), [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t i = begin; i < end; ++i) differentiate(steps_[wave[i]]);
+        for (std::int64_t i = begin; i < end; ++i) {
+          if (!steps_[wave[i]].part_rule()) differentiate(steps_[wave[i]]);
+        }
       });
-      for (const std::size_t s : wave) deliver(steps_[s], next);
-      wave.swap(next);
-      next.clear();
+      for (const std::size_t s : wave) deliver(steps_[s]);
+      choose_next(wave);
     }
     publish();
     must_hand_back_ = false;
@@ -99,6 +119,14 @@ class Pass {
   struct Step {
     explicit Step(Node& of) : node(&of) {}
 
+    /// A step that has one runs after the join, since it writes to its target's gradient.
+    const PartRule* part_rule() const { return rule ? rule->as_part() : nullptr; }
+
+    std::size_t turn = 0;     // Its place in `backward_order`.
+    std::size_t arrival = 0;  // How many steps were ready before it.
+    std::int64_t made = 0;    // The bytes of its inputs' gradients.
+    std::int64_t lead = 0;    // The bytes of its gradient, while only early steps have added to it.
+    bool is_early = false;    // Whether it runs ahead of its turn.
     Node* node;
     std::shared_ptr<const Rule> rule;
     Gradient grad;
@@ -144,26 +172,105 @@ class Pass {
     step.grad.reset();
   }
 
-  void deliver(const Step& step, std::vector<std::size_t>& ready) {
+  void assign_turns() {
+    std::int64_t made = 0;
+    for (const Step& step : steps_) made += step.made;
+    if (made <= kLeastLead) return;  // Every wave will take all that is ready.
+    std::vector<std::size_t> starts;
+    starts.reserve(steps_.size() + 1);
+    for (const Step& step : steps_) starts.push_back(step.first_edge);
+    starts.push_back(edges_.size());
+    std::size_t turn = 0;
+    for (const std::size_t s : backward_order({starts, edges_})) steps_[s].turn = turn++;
+  }
+
+  struct ComesLater {
+    bool operator()(std::size_t a, std::size_t b) const { return steps[a].turn > steps[b].turn; }
+    const std::vector<Step>& steps;
+  };
+
+  /// Whether the step's gradient goes into a total that is there already.
+  bool adds_in_place(const Step& step) const {
+    return step.part_rule() && step.grad && steps_[edges_[step.first_edge]].grad;
+  }
+
+  std::int64_t new_bytes(const Step& step) const { return adds_in_place(step) ? 0 : step.made; }
+
+  void choose_next(std::vector<std::size_t>& wave) {
+    wave.clear();
+    if (ready_.empty()) return;
+    std::int64_t room = std::max(kLeastLead, new_bytes(steps_[ready_.front()])) - lead_;
+    while (!ready_.empty()) {
+      Step& step = steps_[ready_.front()];
+      step.is_early = !wave.empty();
+      if (step.is_early && new_bytes(step) > room) break;
+      if (step.is_early) room -= new_bytes(step);
+      lead_ -= std::exchange(step.lead, 0);
+      wave.push_back(ready_.front());
+      std::pop_heap(ready_.begin(), ready_.end(), ComesLater{steps_});
+      ready_.pop_back();
+    }
+    std::sort(wave.begin(), wave.end(),
+              [&](std::size_t a, std::size_t b) { return steps_[a].arrival < steps_[b].arrival; });
+  }
+
+  void deliver(Step& step) {
+    if (!step.node->device.is_cpu()) pace(step.node->device, new_bytes(step));
+    if (adds_in_place(step)) add_part(step, steps_[edges_[step.first_edge]]);
+    if (step.part_rule()) differentiate(step);
     for (std::size_t i = 0; i < step.node->inputs.size(); ++i) {
       if (!step.node->inputs[i]) continue;
       const std::size_t edge = step.first_edge + i;
       Step& target = steps_[edges_[edge]];
-      if (const Gradient part = std::exchange(slots_[edge], std::nullopt)) {
-        target.grad = target.grad ? sum_for(*target.node, *target.grad, *part) : *part;
+      if (Gradient part = std::exchange(slots_[edge], std::nullopt)) {
+        // A leaf holds its gradient to the end in any order.
+        if (step.is_early && !target.grad && !target.node->is_leaf()) {
+          lead_ += target.lead = gradient_bytes(*target.node);
+        }
+        target.grad = target.grad ? sum_for(*target.node, *target.grad, *part) : std::move(*part);
       }
-      if (--target.awaited == 0) ready.push_back(edges_[edge]);
+      if (!step.is_early) lead_ -= std::exchange(target.lead, 0);
+      if (--target.awaited > 0) continue;
+      target.arrival = arrivals_++;
+      ready_.push_back(edges_[edge]);
+      std::push_heap(ready_.begin(), ready_.end(), ComesLater{steps_});
     }
   }
 
+  void pace(Device device, std::int64_t bytes) {
+    queued_ += bytes;
+    if (queued_ <= kMostQueued) return;
+    queued_ = 0;
+    current_stream(device).synchronize();
+  }
+
+  /// It may write over `a`.
   Tensor sum_for(const Node& node, const Tensor& a, const Tensor& b) const {
-    Tensor sum = map(a, kSum, a.dtype(), {a, b});
-    if (detects_anomalies_ && has_nan(sum) && !has_nan(a) && !has_nan(b)) {
-      throw AutogradError("backward", "a gradient became NaN",
-                          {{"forward op", to_string(node.origin)},
-                           {"gradient", "of its result, whose uses gave opposite infinities"}});
-    }
+    const bool must_be_clean = detects_anomalies_ && !has_nan(a) && !has_nan(b);
+    const bool reuses = a.device().is_cpu() && is_writable(a);
+    Tensor sum = reuses ? a : allocate(a.shape(), a.dtype(), a.device());
+    map_into(sum, kSum, sum.dtype(), std::array<Source, 2>{a, b});
+    if (must_be_clean) refuse_nan(node, sum);
     return sum;
+  }
+
+  void add_part(Step& step, Step& target) const {
+    const OpScope scope(&step.node->origin);
+    const NoGrad no_grad;
+    const Tensor grad = *std::exchange(step.grad, std::nullopt);
+    Tensor& total = *target.grad;
+    const bool must_be_clean = detects_anomalies_ && !has_nan(total) && !has_nan(grad);
+    if (!is_writable(total)) total = copy_of(total, total.dtype());
+    step.part_rule()->add_to(total,
+                             grad.dtype() == total.dtype() ? grad : cast(grad, total.dtype()));
+    if (must_be_clean) refuse_nan(*target.node, total);
+  }
+
+  static void refuse_nan(const Node& node, const Tensor& sum) {
+    if (!has_nan(sum)) return;
+    throw AutogradError("backward", "a gradient became NaN",
+                        {{"forward op", to_string(node.origin)},
+                         {"gradient", "of its result, whose uses gave opposite infinities"}});
   }
 
   /// Gives every leaf its new total at once, or throws and gives none. The sums are made outside
@@ -214,6 +321,10 @@ class Pass {
   std::vector<Step> steps_;
   std::vector<std::size_t> edges_;  // For each input of each step, the step that it leads to.
   std::vector<Gradient> slots_;     // One for each edge.
+  std::vector<std::size_t> ready_;  // A heap, with the earliest turn on top.
+  std::size_t arrivals_ = 0;
+  std::int64_t lead_ = 0;    // The sum over all steps.
+  std::int64_t queued_ = 0;  // The bytes made on devices since the last wait.
   bool must_hand_back_ = false;
   const bool detects_anomalies_ = modes().detecting;
 };

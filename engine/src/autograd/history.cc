@@ -4,6 +4,7 @@
 #include "kernels/map.h"
 #include "kernels/scatter.h"
 #include "strain/autograd/autograd.h"
+#include "strain/sync/modes.h"
 #include "tensor/refuse.h"
 #include "tensor/storage.h"
 
@@ -14,6 +15,11 @@ namespace {
 const std::shared_ptr<TensorImpl>& base_of(const Tensor& tensor) {
   const std::shared_ptr<TensorImpl>& base = tensor.impl().history.base;
   return base ? base : tensor.handle();
+}
+
+/// Whether a gradient of the base, laid out in row-major order, is also one of its whole storage.
+bool is_laid_out_as_memory(const Tensor& base) {
+  return base.is_contiguous() && base.numel() == capacity_of(base);
 }
 
 /// The node for the whole storage, or null if the family needs no gradient.
@@ -35,6 +41,51 @@ NodePtr memory_of(const Tensor& tensor) {
                     rule_for_each_input(rule));
 }
 
+class ViewRule final : public PartRule {
+ public:
+  ViewRule(const Dims& shape, const Layout& part) : shape_(shape), part_(part) {}
+
+  void apply(const Tensor& grad, std::span<const NodePtr> /*inputs*/,
+             std::span<Gradient> results) const override {
+    results[0] = spread_gradient(grad, shape_, part_);
+  }
+
+  void add_to(const Tensor& total, const Tensor& grad) const override {
+    const Tensor part = alias(total, part_);
+    if (overlaps_itself(part_)) return accumulate(part, grad);
+    map_into(part, on_floats(kPlus), part.dtype(), std::array<Source, 2>{part, grad});
+  }
+
+ private:
+  Dims shape_;
+  Layout part_;
+};
+
+/// For a write to a part of a storage. Its inputs are the storage before, and what was written.
+class OverwriteRule final : public Rule {
+ public:
+  explicit OverwriteRule(const Layout& part) : part_(part) {}
+
+  void apply(const Tensor& grad, std::span<const NodePtr> inputs,
+             std::span<Gradient> results) const override {
+    // Passing one gradient down a run of writes makes each cost only its part. A search for new
+    // NaNs still has to read `grad` as it was.
+    const bool reuses = is_writable(grad) && !modes().detecting &&
+                        count_of(part_.shape, ~DimSet{0}) <= grad.numel();
+    if (inputs[1]) {
+      const Tensor written = alias(packed(grad, grad.dtype()), part_);
+      results[1] = reuses ? copy_of(written, grad.dtype()) : written;
+    }
+    if (!inputs[0]) return;
+    const Tensor rest = reuses ? grad : copy_of(grad, grad.dtype());
+    fill(alias(rest, part_), 0);
+    results[0] = rest;
+  }
+
+ private:
+  Layout part_;
+};
+
 NodePtr leaf_node(const Tensor& tensor) {
   if (!is_leaf(tensor)) {
     refuse<AutogradError>(
@@ -54,11 +105,17 @@ NodePtr node_of(const Tensor& tensor) {
 }
 
 NodePtr read_from_memory(const Tensor& tensor, const Layout& layout) {
-  const auto rule = [layout, size = capacity_of(tensor)](const Tensor& grad, std::size_t) {
-    return spread_gradient(grad, size, layout);
-  };
-  return Node::make(layout.shape, tensor.dtype(), tensor.device(), {memory_of(tensor)},
-                    rule_for_each_input(rule));
+  const Tensor base(base_of(tensor));
+  const History& family = base.impl().history;
+  NodePtr memory = !family.memory && is_laid_out_as_memory(base) ? family.node : memory_of(base);
+  auto rule = rule_for_part(memory->shape, layout);
+  return Node::make(layout.shape, tensor.dtype(), tensor.device(), {std::move(memory)},
+                    std::move(rule));
+}
+
+bool has_shared_memory_node(const Tensor& tensor) {
+  const Tensor base(base_of(tensor));
+  return base.impl().history.memory || is_laid_out_as_memory(base);
 }
 
 void link_view(const Tensor& view, const Tensor& input, NodePtr node, bool tracked) {
@@ -74,6 +131,10 @@ Tensor spread_gradient(const Tensor& grad, const Dims& shape, const Layout& part
   overlaps_itself(part) ? accumulate(alias(whole, part), grad)
                         : copy_into(alias(whole, part), grad);
   return whole;
+}
+
+std::shared_ptr<const Rule> rule_for_part(const Dims& shape, const Layout& part) {
+  return std::make_shared<ViewRule>(shape, part);
 }
 
 Overwrite::Overwrite(const Tensor& destination, NodePtr value) : base_(*base_of(destination)) {
@@ -95,14 +156,9 @@ Overwrite::Overwrite(const Tensor& destination, NodePtr value) : base_(*base_of(
     node_ = std::move(value);
     return;
   }
-  const auto rule = [part = destination.impl().layout](const Tensor& grad, std::size_t input) {
-    if (input == 1) return alias(packed(grad, grad.dtype()), part);
-    Tensor rest = copy_of(grad, grad.dtype());
-    fill(alias(rest, part), 0);
-    return rest;
-  };
   memory_ = Node::make(capacity_of(destination), base_.dtype, base_.device,
-                       {memory_of(destination), std::move(value)}, rule_for_each_input(rule));
+                       {memory_of(destination), std::move(value)},
+                       std::make_shared<OverwriteRule>(destination.impl().layout));
 }
 
 void Overwrite::commit() noexcept {

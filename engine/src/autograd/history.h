@@ -22,11 +22,18 @@ NodePtr node_of(const Tensor& tensor);
 /// The node for reading `layout` from the storage of `tensor`, which must require grad.
 NodePtr read_from_memory(const Tensor& tensor, const Layout& layout);
 
+/// Whether `read_from_memory` leads to a node that the whole family shares, and so costs no
+/// gradient of the family's size for each call.
+bool has_shared_memory_node(const Tensor& tensor);
+
 /// Makes the new tensor `view` one of the family of `input`.
 void link_view(const Tensor& view, const Tensor& input, NodePtr node, bool tracked);
 
 /// The gradient of a contiguous tensor of `shape`, given that of the part that `part` addresses.
 Tensor spread_gradient(const Tensor& grad, const Dims& shape, const Layout& part);
+
+/// The rule of a view of that part.
+std::shared_ptr<const Rule> rule_for_part(const Dims& shape, const Layout& part);
 
 /// The change of history that an in-place write brings, made ready before the write so that
 /// nothing can fail after it.

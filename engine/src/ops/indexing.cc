@@ -97,15 +97,27 @@ Route slice_route(const Tensor& input, std::int64_t dim, const Tensor& index) {
       d, alias(list, {shape, Dims::filled(shape.size(), 0).replaced(d, 1), list.storage_offset()})};
 }
 
-Tensor finish_gather(Call& call, const Tensor& input, const Route& route, const Dims& shape) {
-  if (call.records()) {
-    call.record([dim = route.dim, index = call.save(route.index), whole = input.shape()](
-                    const Tensor& g, std::size_t) {
-      const Tensor total = filled(with_a_dim(whole), 0, g.dtype(), g.device());
-      scatter_along(total, dim, index.get(), reshape(g, index.get().shape()), Combine::kSum);
-      return reshaped(total, whole);
-    });
+class GatherRule final : public PartRule {
+ public:
+  GatherRule(Call& call, const Route& route) : dim_(route.dim), index_(call.save(route.index)) {}
+
+  void apply(const Tensor& grad, std::span<const NodePtr> inputs,
+             std::span<Gradient> results) const override {
+    add_to(results[0].emplace(filled(inputs[0]->shape, 0, grad.dtype(), grad.device())), grad);
   }
+
+  void add_to(const Tensor& total, const Tensor& grad) const override {
+    const Tensor& index = index_.get();
+    scatter_along(with_a_dim(total), dim_, index, reshape(grad, index.shape()), Combine::kSum);
+  }
+
+ private:
+  std::size_t dim_;
+  Saved index_;
+};
+
+Tensor finish_gather(Call& call, const Tensor& input, const Route& route, const Dims& shape) {
+  if (call.records()) call.record_rule(std::make_shared<GatherRule>(call, route));
   return call.finish(reshaped(route.gather(with_a_dim(input)), shape));
 }
 

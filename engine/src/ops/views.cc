@@ -27,11 +27,19 @@ void record_reshape(Call& call, const Tensor& input) {
   call.record([shape = input.shape()](const Tensor& g, std::size_t) { return reshaped(g, shape); });
 }
 
+bool is_expanded(const Layout& layout) {
+  for (std::size_t d = 0; d < layout.shape.size(); ++d) {
+    if (layout.strides[d] == 0 && layout.shape[d] > 1) return true;
+  }
+  return false;
+}
+
 /// For a view of some of the elements, which `pick` chooses from any layout of the input's shape.
 Tensor finish_part(Call& call, const Tensor& input, FunctionRef<Layout(const Layout&)> pick) {
-  if (call.records()) {
-    call.record([shape = input.shape(), part = pick(contiguous_layout(input.shape()))](
-                    const Tensor& g, std::size_t) { return spread_gradient(g, shape, part); });
+  // With no rule, the gradient goes straight to the base, past any views between. An expanded input
+  // keeps its node, whose sum is the more precise.
+  if (call.records() && (!has_shared_memory_node(input) || is_expanded(layout_of(input)))) {
+    call.record_rule(rule_for_part(input.shape(), pick(contiguous_layout(input.shape()))));
   }
   return call.finish_view(pick(layout_of(input)));
 }

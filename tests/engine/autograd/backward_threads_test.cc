@@ -53,6 +53,43 @@ TEST(ParallelBackward, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const int threads : {2, 3, 4, 8}) EXPECT_EQ(on(threads), alone) << threads;
 }
 
+TEST(ParallelBackward, GivesTheSameBitsWhenTheBranchesDoNotFitInOneWave) {
+  const auto on = [](int threads, std::int64_t grain) {
+    const Parallelism parallelism(threads, grain);
+    Random random(1);
+    const Tensor w = set_requires_grad(randn({160, 160}, random));
+    const Tensor rows = randn({24, 160}, random);
+    // The order in which the branches are made differs too.
+    Tensors branches(24, w);
+    parallel_for(0, 24, 1, [&](std::int64_t i, std::int64_t /*end*/) {
+      const Tensor row = select(rows, 0, i) * std::pow(3.0, i % 9);
+      branches[i] = i % 3 == 0 ? select(w, 0, i % 2) * row : matmul(row, i % 3 == 1 ? w : -w);
+    });
+    backward(sum(stack(branches)));
+    return bits(grad(w).value());
+  };
+  const std::string alone = on(1, 32768);
+  for (const int threads : {2, 3, 8}) EXPECT_TRUE(on(threads, 512 << threads) == alone) << threads;
+}
+
+TEST(ParallelBackward, RunsEveryBranchInTheModesOfItsCaller) {
+  const Parallelism parallelism(2, 1);
+  const Stream stream(Device::simulated());
+  std::atomic<int> arrived = 0;
+  const auto look = [&] {
+    meeting(arrived)();
+    EXPECT_EQ(current_stream(stream.device()), stream);
+    EXPECT_THROW(sqrt(full(1, -1)), AutogradError);
+    EXPECT_FALSE(is_grad_enabled());
+  };
+  const Tensor x = set_requires_grad(ones(1));
+  const Tensor y = hooked(x, look) + hooked(x, look);
+  const StreamScope scope(stream);
+  const DetectAnomaly detect;
+  backward(y);
+  EXPECT_EQ(arrived, 2);
+}
+
 TEST(ParallelBackward, AnExceptionReachesTheCallerAndThePassCanBeRunAgain) {
   const Parallelism parallelism(3, 1);
   std::atomic<bool> fails = true;
