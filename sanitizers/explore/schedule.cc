@@ -53,6 +53,19 @@ class Schedule final : public strain::detail::Scheduler {
     turns_.note_failure(kind, std::string(message), site);
   }
 
+  void in_forked_child(FunctionRef<void()> body, std::size_t turns, const Site& site) {
+    const Unwatched unwatched;
+    ++forkers_;
+    for (; turns > 0; --turns) turns_.pause("yields before a fork", site, true);
+    --forkers_;
+    const auto failure = ChildProcess::run([&](const ChildProcess& child) {
+      forkers_ = 0;
+      turns_.continue_as(child);
+      watched(body);
+    });
+    if (failure) turns_.note_failure(failure->kind, failure->message, site);
+  }
+
   void created(const void* object, const Site& site) override {
     const Unwatched unwatched;
     world_.add(object, site);
@@ -84,6 +97,8 @@ class Schedule final : public strain::detail::Scheduler {
     self.mutex = &mutex;
     turns_.pause("is preempted before a lock", site);
     take(mutex, site);
+    // No other thread can tell this point from the one before the lock, but a child process can.
+    if (forkers_ > 0) turns_.pause("is preempted while it holds a lock", site, true);
   }
 
   bool try_lock(const void* address, const Site& site) override {
@@ -297,6 +312,8 @@ class Schedule final : public strain::detail::Scheduler {
   World world_;
   TurnTaker turns_;
   std::vector<StateSlot> states_;
+  /// The threads that are about to fork.
+  std::size_t forkers_ = 0;
 };
 
 }  // namespace
@@ -315,6 +332,16 @@ void check(bool condition, std::string_view what, Site site) {
                      {{"what", std::string(what)}, {"at", strain::to_string(site)}});
   }
   schedule->note_failure(FailureKind::kCheck, what, site);
+}
+
+void in_forked_child(FunctionRef<void()> body, std::size_t turns, Site site) {
+  auto* const schedule = static_cast<Schedule*>(strain::detail::scheduler);
+  if (schedule) return schedule->in_forked_child(body, turns, site);
+  for (; turns > 0; --turns) std::this_thread::yield();
+  if (const auto failure = ChildProcess::run([&](const ChildProcess& /*child*/) { body(); })) {
+    throw ValueError("in_forked_child", "the child failed",
+                     {{"what", failure->message}, {"at", strain::to_string(site)}});
+  }
 }
 
 void detail::fail_check(std::string_view message) {

@@ -110,6 +110,7 @@ void TurnTaker::switch_to(Actor* next) {
 }
 
 std::size_t TurnTaker::decide(Decision::Kind kind, std::size_t ready) {
+  if (child_) return 0;
   const std::size_t step = current_->steps++;
   const std::size_t index = chooser_.choose({kind, current_->number, step, candidates_, ready});
   if (index != 0) history.departures.push_back({current_->number, step, candidates_[index]});
@@ -193,7 +194,17 @@ void TurnTaker::diagnose_standstill() {
   abandon(kind, message + world_.describe_threads(), last->site);
 }
 
+void TurnTaker::continue_as(const ChildProcess& child) {
+  child_ = &child;
+  for (const auto& actor : world_.actors) {
+    if (actor.get() != current_ && actor->status != Status::kEnded) {
+      actor->status = Status::kLeftBehind;
+    }
+  }
+}
+
 void TurnTaker::note_failure(FailureKind kind, const std::string& message, const Site& site) {
+  if (child_) child_->fail(kind, message);
   if (history.failure) return;
   history.turns.back().site = site;
   history.failure = kind;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sanitizers/explore/child_process.h"
 #include "sanitizers/explore/chooser.h"
 #include "sanitizers/explore/history.h"
 #include "sanitizers/explore/world.h"
@@ -38,6 +39,10 @@ class TurnTaker {
   /// Picks the waiter that a notify_one wakes. Null if there is none.
   Actor* pick_waiter(const Object& condition);
 
+  /// For a new child process. The other threads never run again, each decision is the usual one,
+  /// and the first failure ends the process.
+  void continue_as(const ChildProcess& child);
+
   /// Records a failure, unless there has been one already.
   void note_failure(FailureKind kind, const std::string& message, const Site& site);
   /// Records a failure and returns to `run`, leaving every thread where it stands.
@@ -60,6 +65,7 @@ class TurnTaker {
   std::size_t unended_ = 0;
   std::vector<std::size_t> candidates_;
   bool probing_ = false;
+  const ChildProcess* child_ = nullptr;
 };
 
 }  // namespace strain::explore

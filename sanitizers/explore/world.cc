@@ -9,6 +9,7 @@ namespace {
 
 std::string activity(const Actor& actor) {
   if (actor.can_run()) return "can run";
+  if (actor.status == Actor::Status::kLeftBehind) return "was left in the parent";
   if (actor.status == Actor::Status::kJoining) {
     return "waits to join " + thread_name(actor.joined->number);
   }

@@ -29,7 +29,7 @@ struct StateSlot {
 
 /// One of the test's threads.
 struct Actor {
-  enum class Status { kReady, kLocking, kWaiting, kJoining, kEnded };
+  enum class Status { kReady, kLocking, kWaiting, kJoining, kEnded, kLeftBehind };
 
   std::size_t number = 0;
   void (*entry)(void*) = nullptr;

@@ -104,6 +104,12 @@ struct Result {
 /// condition throws ValueError.
 void check(bool condition, std::string_view what, Site site = Site::current());
 
+/// Lets the other threads have `turns` turns, forks, and waits while the child runs `body`. Each of
+/// those turns ends as soon as its thread has taken a lock, so the child inherits locks that nobody
+/// will release. A deadlock, a failed check, an exception or a crash in the child fails the
+/// schedule. Outside a schedule, such a failure throws ValueError, and a child has a minute to end.
+void in_forked_child(FunctionRef<void()> body, std::size_t turns = 1, Site site = Site::current());
+
 namespace detail {
 
 /// Fails the current schedule with a message that already says where.
