@@ -53,11 +53,19 @@ strain_planted(schedules address ${repro}/nil-gradient/race.patch "null pointer|
 strain_planted(schedules address ${repro}/nil-gradient/race-behind-null-check.patch
                "gradients differ")
 strain_planted(schedules thread planted/unguarded-counter.patch "ThreadSanitizer: data race")
+strain_planted(schedules address ${repro}/faults/pool/task-takes-its-threads-modes.patch
+               "modes of the code that started it")
+strain_planted(schedules address ${repro}/faults/pool/child-inherits-a-held-lock.patch
+               "in a forked child, no thread can run")
 strain_planted(lifetimes address ${repro}/freed-device-buffer/unchecked-free.patch
                "pointer was not refused")
 strain_planted(lifetimes address planted/unordered-streams.patch
                "does not hold what was written|a wait returns before the work has ended")
 strain_planted(layers address planted/leaky-causal-mask.patch "of MultiheadAttention is wrong")
+strain_planted(layers address ${repro}/faults/pool/task-takes-its-threads-modes.patch
+               "modes of the code that started it")
+strain_planted(layers address ${repro}/faults/gradients/every-branch-at-once.patch
+               "gradients of many branches at once")
 strain_planted(parsers address planted/unchecked-header-length.patch "heap-buffer-overflow")
 
 foreach(fuzzer IN ITEMS schedules_native_address schedules_native_thread lifetimes_native_address

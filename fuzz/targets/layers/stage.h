@@ -55,6 +55,7 @@ class Stage {
 
   /// Makes `line` the current one, and seeds `random` from it.
   void begin(const Instruction& line);
+  Arguments fields() const { return fields_of(*line_); }
   std::int64_t integer(std::string_view key) const { return fields_of(*line_).integer(key); }
   bool flag(std::string_view key) const { return fields_of(*line_).flag(key); }
   const std::string& word(std::string_view key) const { return fields_of(*line_).word(key); }
@@ -121,6 +122,7 @@ Uses tensor_uses();
 Uses spelling_uses();
 Uses device_uses();
 Uses misuse_uses();
+Uses runtime_uses();
 
 Field float_dtype_field();
 Field any_dtype_field();

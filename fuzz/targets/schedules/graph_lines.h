@@ -26,6 +26,8 @@ class GraphLines {
   /// For when every caller has ended.
   void check(Referee& referee) const;
 
+  const std::vector<Tensor>& leaves() const { return leaves_; }
+
  private:
   /// Empty for no gradient.
   using Values = std::vector<float>;

@@ -24,6 +24,8 @@ Grammar PoolLines::verbs() {
   const Field inner = word_field("inner", {"nothing", "loop", "submit", "resize", "shutdown"});
   Verb probe = Probe::verb(thread_probes());
   probe.fields.push_back(caller_field());
+  Verb modes = {.name = "modes", .fields = ScriptModes::fields(), .most = 4};
+  modes.fields.push_back(caller_field());
   return {
       {.name = "loop",
        .fields = {integer_field("count", 2, 0, kMostIndices), integer_field("grain", 1, 1, 4, {1}),
@@ -40,10 +42,25 @@ Grammar PoolLines::verbs() {
       {.name = "resize", .fields = {integer_field("threads", 1, 1, 4), caller_field()}, .most = 4},
       {.name = "shutdown", .fields = {caller_field()}, .most = 2},
       probe,
+      modes,
   };
 }
 
 void PoolLines::run(const Instruction& line) {
+  if (line.op == "modes") {
+    modes_ = &line;
+    return;
+  }
+  std::optional<ScriptModes> modes;
+  if (modes_ != nullptr) modes.emplace(fields_of(*modes_));
+  const Modes before = seen_modes();
+  run_in_modes(line);
+  if (seen_modes() != before) {
+    referee_.report({"wrong-mode", "work leaves its modes to its waiter", "", line.line});
+  }
+}
+
+void PoolLines::run_in_modes(const Instruction& line) {
   if (line.op == "loop") return loop(line);
   if (line.op == "submit") return submit(line);
   if (line.op == "probe") return Probe::run(line, thread_probes(), referee_);
@@ -81,11 +98,12 @@ void PoolLines::loop(const Instruction& line) {
   const std::int64_t throw_from = fields.integer("throw_from");
   std::vector<Progress>& indices = loops_.emplace_back(count);
   std::optional<std::int64_t> thrown;
+  const Modes modes = seen_modes();
   try {
     default_pool().parallel_for(0, count, grain, [&](std::int64_t begin, std::int64_t end) {
       require(begin % grain == 0 && end == std::min(count, begin + grain), line,
               "a chunk has the wrong bounds");
-      for (std::int64_t i = begin; i < end; ++i) work(line, indices.at(i));
+      for (std::int64_t i = begin; i < end; ++i) work(line, indices.at(i), modes);
       if (end > throw_from) throw Thrown{begin / grain};
     });
   } catch (const Thrown& error) {
@@ -102,8 +120,8 @@ void PoolLines::submit(const Instruction& line) {
   Task& task = tasks_.emplace_back();
   named_[line.results[0]] = &task;
   task.line = &line;
-  task.future = strain::submit([this, &line, &task] {
-    work(line, task.progress);
+  task.future = strain::submit([this, &line, &task, modes = seen_modes()] {
+    work(line, task.progress, modes);
     task.has_ended.with([](bool& has_ended) { has_ended = true; });
     task.ended.notify_all();
     if (fields_of(line).flag("throws")) throw Thrown();
@@ -120,10 +138,11 @@ void PoolLines::get(const Instruction& line, Task& task) {
   require(is_right, line, "a future did not give its task's outcome");
 }
 
-void PoolLines::work(const Instruction& line, Progress& progress) {
+void PoolLines::work(const Instruction& line, Progress& progress, const Modes& starters) {
   ++progress.starts;
   yield();
   inner_work(line);
+  if (seen_modes() != starters) referee_.report({"wrong-mode", kWrongModes, "", line.line});
   require(!progress.is_joined, line, "a task is live after its join");
   ++progress.ends;
 }

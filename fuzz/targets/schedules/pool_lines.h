@@ -5,6 +5,7 @@
 #include <string>
 
 #include "fuzz/targets/script/explored_target.h"
+#include "fuzz/targets/script/modes.h"
 #include "strain/pool/future.h"
 #include "strain/sync/mutex.h"
 
@@ -14,7 +15,8 @@ namespace strain::fuzz {
 /// outlive the pool's work even on a faulty engine, so that a late task is seen to be late.
 class PoolLines {
  public:
-  explicit PoolLines(Referee& referee) : referee_(referee) {}
+  /// Looking at the modes adds sync operations, so only a script that sets them `checks_modes`.
+  PoolLines(Referee& referee, bool checks_modes) : referee_(referee), checks_modes_(checks_modes) {}
 
   static Grammar verbs();
 
@@ -38,15 +40,22 @@ class PoolLines {
     Future<int> future;
   };
 
+  using Modes = std::optional<SeenModes>;
+
+  Modes seen_modes() const { return checks_modes_ ? Modes(std::in_place) : std::nullopt; }
+  void run_in_modes(const Instruction& line);
   void loop(const Instruction& line);
   void submit(const Instruction& line);
   void get(const Instruction& line, Task& task);
-  void work(const Instruction& line, Progress& progress);
+  void work(const Instruction& line, Progress& progress, const Modes& starters);
   void inner_work(const Instruction& line);
   void expect_joined(const Instruction& line, Progress& progress, bool must_have_run);
   void require(bool condition, const Instruction& line, const char* what);
 
   Referee& referee_;
+  bool checks_modes_;
+  /// The latest `modes` line, if there has been one.
+  const Instruction* modes_ = nullptr;
   std::deque<std::vector<Progress>> loops_;
   std::deque<Task> tasks_;
   std::map<std::string, Task*> named_;

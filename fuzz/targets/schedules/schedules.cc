@@ -1,12 +1,15 @@
-// The `schedules` target: pool operations and backward passes, called from several threads at once.
+// The `schedules` target: pool operations, backward passes and forks, from several threads at once.
 
+#include <algorithm>
 #include <array>
 #include <deque>
 
 #include "fuzz/targets/schedules/caller.h"
+#include "fuzz/targets/schedules/fork_line.h"
 #include "fuzz/targets/schedules/graph_lines.h"
 #include "fuzz/targets/schedules/pool_lines.h"
 #include "strain/kernels/grain.h"
+#include "strain/memory/buffer.h"
 #include "strain/pool/thread_pool.h"
 #include "strain/sync/thread.h"
 
@@ -17,7 +20,8 @@ const Grammar& setup_verbs() {
   static const Grammar verbs = {
       {.name = "setup",
        .fields = {integer_field("threads", 3, 1, 4), integer_field("grain", 1, 1, 32, {1, 4, 9}),
-                  integer_field("side", 1, 1, 3), word_field("device", {"cpu", "simulated"})},
+                  integer_field("side", 1, 1, 3), word_field("device", {"cpu", "simulated"}),
+                  flag_field("gate")},
        .most = 1}};
   return verbs;
 }
@@ -61,12 +65,21 @@ void run_script(const Program& script, Referee& referee) {
   }
   set_num_threads(static_cast<int>(setup.integer("threads")));
 
+  std::optional<AllocationGate> gate;
+  if (setup.flag("gate"))
+    gate.emplace([](Device /*device*/, std::size_t /*size*/) { return true; });
+
   const auto hands = dealt(script);
+  const bool has_modes = std::ranges::count(script, "modes", &Instruction::op) > 0;
   std::deque<PoolLines> pools;
-  for (int caller = 0; caller < kCallers; ++caller) pools.emplace_back(referee);
+  for (int caller = 0; caller < kCallers; ++caller) pools.emplace_back(referee, has_modes);
   const auto play = [&](int caller) {
     for (const Instruction* line : hands.at(caller)) {
-      is_graph_line(*line) ? graph.run(*line) : pools[caller].run(*line);
+      if (line->op == "fork") {
+        run_fork(*line, graph.leaves());
+      } else {
+        is_graph_line(*line) ? graph.run(*line) : pools[caller].run(*line);
+      }
     }
     pools[caller].finish();
   };
@@ -84,7 +97,7 @@ void run_script(const Program& script, Referee& referee) {
 
 std::unique_ptr<Target> make_target(Host& host) {
   Grammar grammar = setup_verbs();
-  for (const Grammar& more : {PoolLines::verbs(), GraphLines::verbs()}) {
+  for (const Grammar& more : {PoolLines::verbs(), GraphLines::verbs(), Grammar{fork_verb()}}) {
     grammar.insert(grammar.end(), more.begin(), more.end());
   }
   return make_explored_target(host, "schedules", std::move(grammar), run_script);

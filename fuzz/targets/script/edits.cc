@@ -34,12 +34,17 @@ Instruction draw_line(const Verb& verb, Random& random) {
   return line;
 }
 
+bool is_passed_over(const Verb& verb, Random& random) {
+  return verb.percent < 100 && !random.percent(verb.percent);
+}
+
 /// A script of a few verbs goes deep into them, where one of all the verbs would only touch each.
 Program draw_script(const Grammar& grammar, Random& random) {
   const int share = random.pick({15, 30, 60, 100});
   std::vector<const Verb*> allowed;
   std::vector<const Verb*> verbs;
   for (const Verb& verb : grammar) {
+    if (is_passed_over(verb, random)) continue;
     if (verb.is_staple) verbs.push_back(&verb);
     if (verb.is_staple || random.percent(share)) allowed.push_back(&verb);
   }
@@ -128,7 +133,8 @@ Program repaired(Program edited, const Grammar& grammar, Random& random) {
 void edit_once(Program& script, const Grammar& grammar, Random& random) {
   const auto gap = [&] { return script.begin() + random.between(0, std::ssize(script)); };
   if (script.empty() || random.percent(35)) {
-    script.insert(gap(), draw_line(random.among(grammar), random));
+    const Verb& verb = random.among(grammar);
+    if (!is_passed_over(verb, random)) script.insert(gap(), draw_line(verb, random));
     return;
   }
   const auto chosen = script.begin() + random.below(std::ssize(script));

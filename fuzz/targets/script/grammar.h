@@ -42,6 +42,8 @@ struct Verb {
   int most = 32;
   /// Whether little happens in a script without it. A new script has one such line at least.
   bool is_staple = false;
+  /// How often it is drawn beside the others. Lower it for a verb whose lines are slow.
+  int percent = 100;
 };
 
 using Grammar = std::vector<Verb>;
