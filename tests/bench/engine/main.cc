@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "strain/base/random.h"
+#include "strain/memory/device_memory.h"
 #include "tests/bench/engine/workload.h"
 
 namespace bench {
@@ -159,15 +160,16 @@ struct Cost {
 };
 
 /// The peak is of resident memory during one step, over what the operands take.
-Cost cost_of(const Workload& workload) {
+Cost cost_of(const Workload& workload, int repeats) {
   workload.prepare().run();  // An engine's first call loads code and makes caches.
   const Prepared prepared = workload.prepare();
   malloc_trim(0);
+  strain::empty_cache(strain::Device::cpu());
   std::ofstream("/proc/self/clear_refs") << "5";
   const double before = mebibytes("VmRSS:");
   prepared.run();
   Cost cost{.peak = mebibytes("VmHWM:") - before};
-  for (int repeat = 0; repeat < 3; ++repeat) {
+  for (int repeat = 0; repeat < repeats; ++repeat) {
     const auto start = std::chrono::steady_clock::now();
     prepared.run();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
@@ -184,8 +186,9 @@ void compare_scaling(const Pair& engines) {
              "time", "time growth", "memory growth");
   Cost smaller;
   for (std::size_t at = 0; at < engines[0].scaled.size(); ++at) {
-    const Cost own = cost_of(engines[0].scaled[at]);
-    const Cost peer = cost_of(engines[1].scaled[at]);
+    const Cost own = cost_of(engines[0].scaled[at], 3);
+    // Only the peer's peak is printed, and its time over many rows is quadratic.
+    const Cost peer = cost_of(engines[1].scaled[at], 0);
     fmt::print("{:<28}{:>10.1f}{:>10.1f}{:>8.2f}{:>10}", engines[0].scaled[at].name, own.peak,
                peer.peak, own.peak / peer.peak, print_time(own.seconds));
     if (at % 2 == 1)

@@ -45,7 +45,11 @@ class Workloads {
             {"GRU, 50 steps", [] { return gru_step(50, 32, 128); }},
             {"GRU, 500 steps", [] { return gru_step(500, 32, 128); }},
             {"attention, 1,024 graphs", [] { return attention_step(1024); }},
-            {"attention, 10,240 graphs", [] { return attention_step(10'240); }}};
+            {"attention, 10,240 graphs", [] { return attention_step(10'240); }},
+            {"50 products with one weight", [] { return shared_weight(50); }},
+            {"500 products with one weight", [] { return shared_weight(500); }},
+            {"50 rows of one tensor", [] { return rows(50); }},
+            {"500 rows of one tensor", [] { return rows(500); }}};
   }
 
   static Tensor drawn(const Shape& shape, float low = -1, float high = 1) {
@@ -129,6 +133,31 @@ class Workloads {
       E::backward(y, ones);
       return E::gradient(x);
     });
+  }
+
+  /// `branch(x, i)` for each i below `width`, stacked.
+  template <class Branch>
+  static Prepared wide(const Tensor& x, std::int64_t width, Branch branch) {
+    const Tensor one = drawn({}, 1, 1);
+    E::make_leaf(x);
+    return prepared([=] {
+      std::vector<Tensor> branches;
+      branches.reserve(width);
+      for (std::int64_t i = 0; i < width; ++i) branches.push_back(branch(x, i));
+      E::clear_gradient(x);
+      E::backward(sum(stack(branches)), one);
+      return E::gradient(x);
+    });
+  }
+
+  static Prepared shared_weight(std::int64_t width) {
+    return wide(drawn({1024, 1024}), width,
+                [row = drawn({1, 1024})](auto& weight, auto) { return matmul(row, weight); });
+  }
+
+  static Prepared rows(std::int64_t width) {
+    return wide(drawn({width, 32, 128}), width,
+                [](auto& x, std::int64_t i) { return tanh(select(x, 0, i)); });
   }
 
   /// Forward over the sequence, a squared error, backward, and a step of gradient descent.
