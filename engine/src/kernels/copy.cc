@@ -74,6 +74,13 @@ void copy_into(const Tensor& out, const Tensor& source) {
   }
 }
 
+void normalize_bools(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return;
+  for (std::uint8_t& byte : std::span(elements<std::uint8_t>(tensor), tensor.numel())) {
+    byte = byte != 0 ? 1 : 0;
+  }
+}
+
 Tensor copy_of(const Tensor& input, DType dtype) {
   Tensor out = allocate(input.shape(), dtype, input.device());
   copy_into(out, input);

@@ -16,6 +16,10 @@ Tensor filled(const Dims& shape, Scalar value, DType dtype, Device device);
 /// `source` is broadcast and converted, from any device. It must not overlap `out`.
 void copy_into(const Tensor& out, const Tensor& source);
 
+/// For a contiguous CPU tensor that was filled with outside bytes. If it holds bools, any byte but
+/// 0 is true, and becomes the 1 that may be read as a C++ bool.
+void normalize_bools(const Tensor& tensor);
+
 // These always give a new contiguous tensor.
 Tensor copy_of(const Tensor& input, DType dtype);
 Tensor flipped(const Tensor& input, DimSet dims);

@@ -169,8 +169,9 @@ bool any_of(const Source& source, const Formula& predicate) {
     const Tensor number = filled({}, source.value, source.as, Device());
     return any_of(number, predicate);
   }
-  const Tensor hits = map(*source.tensor, predicate, compute_dtype(source.as), {source});
-  return read_number(reduce_all(hits, Reducer::kSum)).to_double() != 0;
+  const Tensor hits = allocate(source.tensor->shape(), DType::kBool, source.tensor->device());
+  map_into(hits, predicate, source.as, std::span(&source, 1));
+  return read_number(reduce_all(hits, Reducer::kSum)).to_integer() != 0;
 }
 
 bool has_nan(const Tensor& tensor) {

@@ -8,6 +8,7 @@
 #include "kernels/gemm.h"
 #include "kernels/launch.h"
 #include "kernels/loop.h"
+#include "kernels/map.h"
 #include "tensor/layout.h"
 #include "tensor/storage.h"
 
@@ -67,11 +68,46 @@ void multiply_batches(const Tensor& out, const Tensor& left, const Tensor& right
   multiply_each(out, left, right, c, a, b);
 }
 
+/// The most elements of a factor that are converted to the compute dtype at a time.
+constexpr std::int64_t kMostConverted = 1 << 20;
+
+/// Adds the product to `out`, halving the work until its factors are small enough to convert. The
+/// batch dims go first, so the order of a matrix's sums depends on its own sizes alone.
+void add_product_in_parts(const Tensor& out, const Tensor& left, const Tensor& right) {
+  const DType dtype = out.dtype();
+  if (std::max({out.numel(), left.numel(), right.numel()}) <= kMostConverted) {
+    const Tensor product = multiply_matrices(cast(left, dtype), cast(right, dtype));
+    return map_into(out, wrapping(kPlus), dtype, std::array<Source, 2>{out, product});
+  }
+  /// A dim in each of `out`, `left` and `right`, counted from the end, where 0 stands for none.
+  struct Cut {
+    std::array<std::int64_t, 3> dims;
+    std::int64_t size;
+  };
+  Cut cut = {{1, 0, 1}, out.size(-1)};
+  if (out.size(-2) > cut.size) cut = {{2, 2, 0}, out.size(-2)};
+  if (left.size(-1) > cut.size) cut = {{0, 1, 2}, left.size(-1)};
+  for (std::int64_t back = 3; back <= out.dim(); ++back) {
+    if (out.size(-back) > 1) cut = {{back, back, back}, out.size(-back)};
+  }
+  const std::int64_t half = cut.size / 2;
+  for (const auto& range : {std::pair(std::int64_t{0}, half), std::pair(half, cut.size - half)}) {
+    const auto part = [&](const Tensor& tensor, std::int64_t back) {
+      if (back == 0 || back > tensor.dim() || tensor.size(-back) == 1) return tensor;
+      return alias(tensor,
+                   narrowed(tensor.impl().layout, tensor.dim() - back, range.first, range.second));
+    };
+    add_product_in_parts(part(out, cut.dims[0]), part(left, cut.dims[1]), part(right, cut.dims[2]));
+  }
+}
+
 }  // namespace
 
 Tensor multiply_matrices(const Tensor& left, const Tensor& right) {
   const DType dtype = compute_dtype(left.dtype());
-  if (left.dtype() != dtype || right.dtype() != dtype) {
+  const std::int64_t to_convert = std::max(left.dtype() == dtype ? 0 : left.numel(),
+                                           right.dtype() == dtype ? 0 : right.numel());
+  if ((left.dtype() != dtype || right.dtype() != dtype) && to_convert <= kMostConverted) {
     return multiply_matrices(cast(left, dtype), cast(right, dtype));
   }
   Dims shape;
@@ -82,9 +118,12 @@ Tensor multiply_matrices(const Tensor& left, const Tensor& right) {
   Tensor out = allocate(shape, dtype, left.device());
   if (out.numel() == 0 || left.shape().back() == 0) {
     fill(out, 0);
-    return out;
+  } else if (to_convert > 0) {
+    fill(out, 0);
+    add_product_in_parts(out, left, right);
+  } else {
+    with_compute_type(dtype, [&]<class T>(T) { multiply_batches<T>(out, left, right); });
   }
-  with_compute_type(dtype, [&]<class T>(T) { multiply_batches<T>(out, left, right); });
   return out;
 }
 

@@ -5,28 +5,30 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "kernels/bands.h"
 #include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "kernels/fold.h"
 #include "kernels/launch.h"
-#include "kernels/rows.h"
 #include "tensor/storage.h"
 
 namespace strain::detail {
 namespace {
 
 /// How many results are made at a time.
-constexpr std::int64_t kBand = 1024;
+constexpr std::int64_t kBatch = 1024;
 
 /// A dense [outer, length, inner] array, whose middle dim is folded `chunk` entries at a time.
 struct Pass {
   std::int64_t outer;
   std::int64_t length;
   std::int64_t inner;
+  /// It holds for the whole array, so that a band of one column is folded as the others are.
+  bool is_along_rows = true;
   /// For the last pass of a mean.
   std::optional<double> divisor = std::nullopt;
 
-  std::int64_t chunk() const { return inner == 1 ? 16384 : 128; }
+  std::int64_t chunk() const { return is_along_rows ? 16384 : 128; }
   std::int64_t chunks() const { return length <= chunk() ? 1 : ceil_div(length, chunk()); }
 };
 
@@ -67,10 +69,10 @@ STRAIN_INLINE inline void fold_columns(Acc* totals, std::int64_t width, const T*
 }
 
 /// Makes the results [first, first + count) of a pass, which lie in one run of its inner dim
-/// unless that has size 1.
+/// unless the pass is along rows.
 template <class Acc, class T, class Fold>
-void fold_band(Acc* totals, const T* in, const Pass& pass, std::int64_t first, std::int64_t count,
-               Acc start, Fold fold) {
+void fold_batch(Acc* totals, const T* in, const Pass& pass, std::int64_t first, std::int64_t count,
+                Acc start, Fold fold) {
   const std::int64_t chunks = pass.chunks();
   const auto piece_at = [&](std::int64_t piece) {
     const std::int64_t lead = chunks == 1 ? piece : piece / chunks;
@@ -79,7 +81,7 @@ void fold_band(Acc* totals, const T* in, const Pass& pass, std::int64_t first, s
                      std::min(pass.chunk(), pass.length - skipped));
   };
   vectorised([&](auto width) STRAIN_INLINE {
-    if (pass.inner == 1) {
+    if (pass.is_along_rows) {
       for (std::int64_t i = 0; i < count; ++i) {
         const auto [from, length] = piece_at(first + i);
         totals[i] = fold_row(width, from, length, start, fold);
@@ -100,11 +102,11 @@ void run_pass(const Tensor& out, const Tensor& input, const Pass& pass, Acc star
   const auto make = [=, to = bytes_of(out), in = elements<const T>(input),
                      convert = converter(kDTypeOf<Stored>, out.dtype())](std::int64_t begin,
                                                                          std::int64_t end) {
-    std::array<Acc, kBand> totals;
+    std::array<Acc, kBatch> totals;
     for (std::int64_t count = 0; begin < end; begin += count) {
-      count = std::min(kBand, end - begin);
-      if (pass.inner > 1) count = std::min(count, pass.inner - begin % pass.inner);
-      fold_band(totals.data(), in, pass, begin, count, start, fold);
+      count = std::min(kBatch, end - begin);
+      if (!pass.is_along_rows) count = std::min(count, pass.inner - begin % pass.inner);
+      fold_batch(totals.data(), in, pass, begin, count, start, fold);
       if constexpr (std::is_same_v<Acc, double>) {
         for (std::int64_t i = 0; pass.divisor && i < count; ++i) totals[i] /= *pass.divisor;
       }
@@ -117,7 +119,7 @@ void run_pass(const Tensor& out, const Tensor& input, const Pass& pass, Acc star
   });
 }
 
-void run_pass(const Tensor& out, const Tensor& input, const Pass& pass, Reducer reducer) {
+void run_dense_pass(const Tensor& out, const Tensor& input, const Pass& pass, Reducer reducer) {
   with_compute_type(input.dtype(), [&]<class T>(T) {
     using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
     switch (reducer) {
@@ -134,6 +136,18 @@ void run_pass(const Tensor& out, const Tensor& input, const Pass& pass, Reducer 
   });
 }
 
+void run_pass(const Tensor& out, const Grid& from, const Pass& pass, Reducer reducer) {
+  if (from.is_best_taken_whole()) return run_dense_pass(out, from.whole(), pass, reducer);
+  const Grid to(reshaped(out, {pass.outer, pass.chunks(), pass.inner}), only(1), only(2));
+  from.for_each_band(pass.chunk(), [&](const Band& band, const Tensor& elements) {
+    const Pass part{band[0].count, band[1].count, band[2].count, pass.is_along_rows, pass.divisor};
+    const Tensor results =
+        allocate({part.outer, part.chunks(), part.inner}, out.dtype(), out.device());
+    run_dense_pass(results, elements, part, reducer);
+    to.write({band[0], {band[1].first / pass.chunk(), part.chunks()}, band[2]}, results);
+  });
+}
+
 DType total_dtype(const Tensor& input) {
   return is_floating(input.dtype()) ? DType::kF64 : DType::kI64;
 }
@@ -143,23 +157,29 @@ DType total_dtype(const Tensor& input) {
 Tensor reduce(const Tensor& input, Reducer reducer, DimSet dims, const Dims& shape, DType dtype) {
   Pass pass{1, 1, 1};
   bool is_one_run = true;
-  for (std::size_t d = 0; const std::int64_t size : input.shape()) {
-    if (contains(dims, d++) && size != 1) {
+  DimSet inner_dims = 0;
+  for (std::size_t d = 0; d < input.shape().size(); ++d) {
+    const std::int64_t size = input.shape()[d];
+    if (contains(dims, d) && size != 1) {
       is_one_run = is_one_run && pass.inner == 1;
       pass.length *= size;
+    } else if (pass.length == 1) {
+      pass.outer *= size;
     } else {
-      (pass.length == 1 ? pass.outer : pass.inner) *= size;
+      pass.inner *= size;
+      inner_dims |= only(d);
     }
   }
   if (!is_one_run) pass = {pass.outer * pass.inner, pass.length, 1};
+  pass.is_along_rows = pass.inner == 1;
 
   const auto count = static_cast<double>(pass.length);
-  Tensor from = is_one_run ? widened(input) : to_rows(input, dims);
+  Grid from(input, dims, is_one_run ? inner_dims : 0);
   for (; pass.chunks() > 1; pass.length = pass.chunks()) {
     Tensor partials =
         allocate({pass.outer, pass.chunks(), pass.inner}, total_dtype(input), input.device());
     run_pass(partials, from, pass, reducer);
-    from = std::move(partials);
+    from = Grid(std::move(partials), only(1), only(2));
   }
   if (reducer == Reducer::kMean) pass.divisor = count;
   Tensor out = allocate(shape, dtype, input.device());

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <span>
 
+#include "base/arithmetic.h"
 #include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "kernels/fold.h"
@@ -16,16 +17,6 @@
 
 namespace strain::detail {
 namespace {
-
-Dims kept_then_reduced(std::size_t rank, DimSet dims) {
-  Dims order;
-  for (const bool reduced : {false, true}) {
-    for (std::size_t d = 0; d < rank; ++d) {
-      if (contains(dims, d) == reduced) order.push_back(static_cast<std::int64_t>(d));
-    }
-  }
-  return order;
-}
 
 /// Calls `body(row, results)` for each row, where `out` holds equally many results for each.
 template <class T, class Out = T, class Body>
@@ -130,12 +121,31 @@ double inverse_deviation(std::span<const T> row, double mean, double eps) {
   return 1 / std::sqrt(squared_deviation(row, mean) / static_cast<double>(row.size()) + eps);
 }
 
-/// Whether `dims` are the last ones, so that a contiguous tensor is its own rows.
-bool come_last(DimSet dims, std::size_t rank) {
-  for (std::size_t d = 1; d < rank; ++d) {
-    if (contains(dims, d - 1) && !contains(dims, d)) return false;
-  }
-  return true;
+Tensor new_segments(const Tensor& rows, DType dtype) {
+  return allocate({rows.shape()[0], ceil_div(rows.shape()[1], kSegment)}, dtype, rows.device());
+}
+
+/// Writes `body(segment, value, start)` for each segment, given its row's value and its position.
+template <class T, class Value, class Out, class Body>
+void for_each_segment(const Tensor& out, const Tensor& rows, const Tensor& values, Body body) {
+  const std::int64_t length = rows.shape()[1];
+  const std::int64_t segments = out.shape()[1];
+  launch_each(out, {&rows, &values}, out.numel(), kSegment,
+              [=, in = elements<const T>(rows), of = elements<const Value>(values),
+               to = elements<Out>(out)](std::int64_t i) {
+                const std::int64_t row = i / segments;
+                const std::int64_t start = i % segments * kSegment;
+                to[i] =
+                    body(std::span(in + row * length + start, std::min(kSegment, length - start)),
+                         of[row], start);
+              });
+}
+
+template <class T>
+std::int64_t position_of(T value, std::span<const T> row) {
+  return (kIsNan(value) ? std::find_if(row.begin(), row.end(), kIsNan)
+                        : std::find(row.begin(), row.end(), value)) -
+         row.begin();
 }
 
 template <class T>
@@ -144,21 +154,6 @@ bool is_below(T a, T b) {
 }
 
 }  // namespace
-
-Tensor to_rows(const Tensor& input, DimSet dims) {
-  const Layout& layout = input.impl().layout;
-  const std::size_t rank = layout.shape.size();
-  const Tensor moved =
-      come_last(dims, rank) ? input : alias(input, permuted(layout, kept_then_reduced(rank, dims)));
-  return reshaped(widened(moved), {count_of(layout.shape, ~dims), count_of(layout.shape, dims)});
-}
-
-Tensor from_rows(const Tensor& rows, const Dims& shape, DimSet dims) {
-  if (come_last(dims, shape.size())) return reshaped(rows, shape);
-  const Dims order = kept_then_reduced(shape.size(), dims);
-  const Tensor moved = reshaped(rows, permuted(contiguous_layout(shape), order).shape);
-  return alias(moved, permuted(moved.impl().layout, inverse_of(order)));
-}
 
 Tensor row_logsumexp(const Tensor& rows) {
   return map_float_rows(rows, rows.shape()[0], []<class T>(std::span<const T> row, T* out) {
@@ -180,9 +175,7 @@ Tensor row_arg_extreme(const Tensor& rows, bool largest) {
   with_compute_type(rows.dtype(), [&]<class T>(T) {
     for_each_row<T, std::int64_t>(out, rows, [=](std::span<const T> row, std::int64_t* to) {
       const T best = largest ? largest_of(row) : fold_of(row, kHighest<T>, kSmaller);
-      *to = (kIsNan(best) ? std::find_if(row.begin(), row.end(), kIsNan)
-                          : std::find(row.begin(), row.end(), best)) -
-            row.begin();
+      *to = position_of(best, row);
     });
   });
   return out;
@@ -286,6 +279,43 @@ Tensor row_order(const Tensor& rows, std::int64_t k, bool descending) {
     });
   });
   return alias(order, narrowed(order.impl().layout, 1, 0, k));
+}
+
+Tensor segment_squared_deviations(const Tensor& rows, const Tensor& means) {
+  Tensor out = new_segments(rows, DType::kF64);
+  with_float_type(rows.dtype(), [&]<class T>(T) {
+    for_each_segment<T, double, double>(out, rows, means,
+                                        [](std::span<const T> segment, double mean, std::int64_t) {
+                                          return squared_deviation(segment, mean);
+                                        });
+  });
+  return out;
+}
+
+Tensor segment_sums_of_exp(const Tensor& rows, const Tensor& tops) {
+  Tensor out = new_segments(rows, DType::kF64);
+  with_float_type(rows.dtype(), [&]<class T>(T) {
+    for_each_segment<T, T, double>(
+        out, rows, tops,
+        [](std::span<const T> segment, T top, std::int64_t) { return sum_of_exp(segment, top); });
+  });
+  return out;
+}
+
+Tensor segment_matches(const Tensor& rows, const Tensor& values, std::int64_t first) {
+  Tensor out = new_segments(rows, DType::kI64);
+  with_compute_type(rows.dtype(), [&]<class T>(T) {
+    for_each_segment<T, T, std::int64_t>(
+        out, rows, values, [first](std::span<const T> segment, T value, std::int64_t start) {
+          // A fold is vectorised where a search is not, and most segments have no match.
+          const T top = largest_of(segment);
+          const bool may_match = kIsNan(top) || (!kIsNan(value) && top >= value &&
+                                                 fold_of(segment, top, kSmaller) <= value);
+          const std::int64_t at = may_match ? position_of(value, segment) : std::ssize(segment);
+          return at < std::ssize(segment) ? first + start + at : kHighest<std::int64_t>;
+        });
+  });
+  return out;
 }
 
 }  // namespace strain::detail

@@ -1,20 +1,13 @@
 #pragma once
 
-// Kernels that need a whole row at once. `to_rows` brings any dims of any tensor into the one form
-// that they take: a contiguous [rows, length] tensor of a compute dtype. Each returns new tensors.
+// Kernels that need a whole row at once. They take a contiguous [rows, length] tensor of a compute
+// dtype, which bands.h makes from any dims of any tensor. Each returns a new tensor.
 
 #include <cstdint>
 
 #include "strain/tensor/tensor.h"
-#include "tensor/layout.h"
 
 namespace strain::detail {
-
-/// One row for each position in the other dims. It copies only if it has to.
-Tensor to_rows(const Tensor& input, DimSet dims);
-
-/// The inverse, as a view: a tensor of `shape`, whose `dims` run along the rows.
-Tensor from_rows(const Tensor& rows, const Dims& shape, DimSet dims);
 
 // One result for each row, as [rows].
 Tensor row_logsumexp(const Tensor& rows);
@@ -34,5 +27,17 @@ Tensor row_normalized_gradient(const Tensor& rows, const Tensor& grad, double ep
 
 /// The positions of each row's first `k` elements in stable sorted order, with NaN the greatest.
 Tensor row_order(const Tensor& rows, std::int64_t k, bool descending);
+
+// These cut each row into segments, and give [rows, segments]. Their second argument is contiguous,
+// with one value for each row.
+inline constexpr std::int64_t kSegment = 16384;
+
+/// In f64, as `means` is.
+Tensor segment_squared_deviations(const Tensor& rows, const Tensor& means);
+/// The sum of exp(x - top) in f64, where no element is above `top`.
+Tensor segment_sums_of_exp(const Tensor& rows, const Tensor& tops);
+/// Where the value first stands, counting a row's start as `first`, or else the greatest i64. A NaN
+/// matches a NaN.
+Tensor segment_matches(const Tensor& rows, const Tensor& values, std::int64_t first);
 
 }  // namespace strain::detail

@@ -6,11 +6,11 @@
 
 #include "autograd/call.h"
 #include "base/arithmetic.h"
+#include "kernels/bands.h"
 #include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "kernels/matmul.h"
 #include "kernels/recurrence.h"
-#include "kernels/rows.h"
 #include "nn/layer.h"
 #include "strain/ops/copies.h"
 #include "strain/ops/create.h"

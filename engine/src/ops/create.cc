@@ -1,10 +1,12 @@
 #include "strain/ops/create.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <numeric>
+#include <functional>
 
 #include "autograd/call.h"
+#include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "tensor/storage.h"
 
@@ -21,16 +23,30 @@ Tensor constant(const char* name, const Dims& shape, Scalar value, DType dtype, 
   return moved(filled(shape, value, dtype, runs_kernels ? device : Device()), device);
 }
 
+/// A CPU tensor of the values that `next` gives in turn, which are converted a block at a time.
+template <class Next>
+Tensor generated(const Dims& shape, DType dtype, Next next) {
+  using Value = decltype(next());
+  Tensor out = allocate(shape, dtype, Device());
+  std::array<Value, 256> block;
+  for (std::int64_t done = 0; done < out.numel(); done += std::ssize(block)) {
+    const std::int64_t count = std::min(std::ssize(block), out.numel() - done);
+    std::generate_n(block.begin(), count, std::ref(next));
+    converter(kDTypeOf<Value>, dtype)(bytes_of(out) + done * size_of(dtype), size_of(dtype),
+                                      reinterpret_cast<const std::byte*>(block.data()),
+                                      sizeof(Value), count);
+  }
+  return out;
+}
+
 Tensor drawn(const char* name, const Dims& shape, Random& random, DType dtype, Device device,
              Site site, FunctionRef<double(Random&)> draw) {
   const Call call(name, site, {});
   if (!is_floating(dtype)) {
     refuse<DTypeError>("the dtype must be a float", {{"dtype", std::string(to_string(dtype))}});
   }
-  const Tensor values = allocate(shape, DType::kF64, Device());
   Random advanced = random;  // The caller's generator moves on only once nothing can fail.
-  std::generate_n(elements<double>(values), values.numel(), [&] { return draw(advanced); });
-  Tensor result = moved(cast(values, dtype), device);
+  Tensor result = moved(generated(shape, dtype, [&] { return draw(advanced); }), device);
   random = advanced;
   return result;
 }
@@ -59,9 +75,8 @@ Tensor ones_like(const Tensor& like, Site site) {
 
 Tensor arange(std::int64_t end, DType dtype, Device device, Site site) {
   const Call call("arange", site, {});
-  const Tensor values = allocate(end, DType::kI64, Device());
-  std::iota(elements<std::int64_t>(values), elements<std::int64_t>(values) + end, std::int64_t{0});
-  return moved(cast(values, dtype), device);
+  return moved(generated(end, dtype, [next = std::int64_t{0}]() mutable { return next++; }),
+               device);
 }
 
 Tensor rand(const Dims& shape, Random& random, DType dtype, Device device, Site site) {
@@ -91,8 +106,8 @@ Tensor from_bytes(std::span<const std::byte> bytes, DType dtype, const Dims& sha
   }
   Tensor result = allocate(shape, dtype, Device());
   std::copy(bytes.begin(), bytes.end(), bytes_of(result));
-  // Any byte but 0 is true, and only 1 may be read back as a C++ bool.
-  return dtype == DType::kBool ? copy_of(result, dtype) : result;
+  normalize_bools(result);
+  return result;
 }
 
 }  // namespace strain

@@ -4,6 +4,7 @@
 
 #include "autograd/call.h"
 #include "base/arithmetic.h"
+#include "kernels/bands.h"
 #include "kernels/copy.h"
 #include "kernels/matmul.h"
 #include "kernels/reduce.h"
@@ -90,6 +91,21 @@ Dims result_shape(Dims shape, const Window& window) {
   return shape;
 }
 
+/// The last `count` dims of a tensor.
+DimSet last_dims(const Tensor& tensor, std::size_t count) {
+  return ~DimSet{0} << (tensor.shape().size() - count);
+}
+
+/// `kernel` takes some planes in the form of `planes_of`.
+Tensor pooled(const Tensor& input, const Window& window,
+              FunctionRef<Tensor(const Tensor&)> kernel) {
+  return by_rows(
+      input, last_dims(input, 2), result_shape(input.shape(), window), input.dtype(),
+      [&](const Tensor& rows) {
+        return kernel(reshaped(rows, {rows.size(0), window.down.size, window.across.size}));
+      });
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
@@ -124,9 +140,12 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
   const std::int64_t taps = count_of(weight.shape(), ~only(0));
   const std::int64_t places = window.down.positions * window.across.positions;
   const Dims filter_matrices = {groups, filters / groups, taps};
-  const auto patches_of = [=](const Tensor& x) {
-    return reshaped(patches(planes_of(x), window), {batch, groups, taps, places});
+  const auto patches_of = [=](const Tensor& rows) {
+    const std::int64_t images = rows.size(0);
+    const Tensor planes = reshaped(rows, {images * channels, window.down.size, window.across.size});
+    return reshaped(patches(planes, window), {images, groups, taps, places});
   };
+  const DimSet image = last_dims(input, 3);
   if (call.records()) {
     call.record([=, x = call.save_for(1, input), w = call.save_for(0, weight),
                  shapes = std::array{input.shape(), weight.shape(), Dims(filters)}](
@@ -134,7 +153,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
       if (i == 2) return reshaped(sum_to(grad, {filters, 1, 1}, grad.dtype()), shapes[i]);
       const Tensor g = reshaped(grad, {batch, groups, filters / groups, places});
       if (i == 1) {
-        const Tensor each = multiply_matrices(g, transposed(patches_of(x.get())));
+        const Tensor each = multiply_matrices(g, transposed(patches_of(to_rows(x.get(), image))));
         return reshaped(sum_to(each, filter_matrices, each.dtype()), shapes[i]);
       }
       const Tensor columns = multiply_matrices(transposed(reshaped(w.get(), filter_matrices)), g);
@@ -142,10 +161,12 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
       return reshaped(patches_gradient(reshaped(columns, by_plane), window), shapes[i]);
     });
   }
-  const Tensor result =
-      reshaped(multiply_matrices(reshaped(weight, filter_matrices), patches_of(input)), shape);
-  if (bias) add_(result, reshaped(*bias, {filters, 1, 1}));
-  return call.finish(result, input.dtype());
+  const Tensor matrices = reshaped(weight, filter_matrices);
+  return call.finish(by_bands(input, image, shape, input.dtype(), [&](const Tensor& rows) {
+    Tensor result = multiply_matrices(matrices, patches_of(rows));
+    if (bias) add_(result, reshaped(*bias, {groups, filters / groups, 1}));
+    return result;
+  }));
 }
 
 Tensor max_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stride,
@@ -159,8 +180,7 @@ Tensor max_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stri
     });
   }
   return call.finish(
-      reshaped(window_max(planes_of(input), window), result_shape(input.shape(), window)),
-      input.dtype());
+      pooled(input, window, [&](const Tensor& planes) { return window_max(planes, window); }));
 }
 
 Tensor avg_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stride,
@@ -172,9 +192,9 @@ Tensor avg_pool2d(const Tensor& input, const Dims& kernel_size, const Dims& stri
       return reshaped(window_mean_gradient(planes_of(g), window, count_include_pad), shape);
     });
   }
-  return call.finish(reshaped(window_mean(planes_of(input), window, count_include_pad),
-                              result_shape(input.shape(), window)),
-                     input.dtype());
+  return call.finish(pooled(input, window, [&](const Tensor& planes) {
+    return window_mean(planes, window, count_include_pad);
+  }));
 }
 
 }  // namespace strain

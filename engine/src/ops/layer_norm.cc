@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "autograd/call.h"
+#include "kernels/bands.h"
+#include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "kernels/rows.h"
 #include "strain/ops/binary.h"
@@ -33,7 +35,8 @@ Tensor layer_norm(const Tensor& input, const Dims& normalized_shape,
 
   const DimSet dims = ~DimSet{0} << lead;
   const auto normalize = [=](const Tensor& x) {
-    return reshaped(row_normalized(to_rows(x, dims), eps), x.shape());
+    return by_rows(x, dims, x.shape(), compute_dtype(x.dtype()),
+                   [=](const Tensor& rows) { return row_normalized(rows, eps); });
   };
   if (call.records()) {
     call.record([=, x = call.save(input), has_weight = weight.has_value(),
@@ -43,10 +46,12 @@ Tensor layer_norm(const Tensor& input, const Dims& normalized_shape,
       return reshaped(row_normalized_gradient(to_rows(x.get(), dims), rows, eps), g.shape());
     });
   }
-  const Tensor result = normalize(input);
-  if (weight) mul_(result, *weight);
-  if (bias) add_(result, *bias);
-  return call.finish(result, input.dtype());
+  return call.finish(by_rows(input, dims, shape, input.dtype(), [&](const Tensor& rows) {
+    Tensor result = row_normalized(rows, eps);
+    if (weight) mul_(result, reshaped(*weight, rows.size(1)));
+    if (bias) add_(result, reshaped(*bias, rows.size(1)));
+    return result;
+  }));
 }
 
 }  // namespace strain

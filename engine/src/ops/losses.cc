@@ -1,8 +1,9 @@
 #include <fmt/core.h>
 
 #include "autograd/call.h"
+#include "kernels/along.h"
 #include "kernels/copy.h"
-#include "kernels/rows.h"
+#include "kernels/map.h"
 #include "strain/ops/binary.h"
 #include "strain/ops/create.h"
 #include "strain/ops/indexing.h"
@@ -31,7 +32,9 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, Reduction reduct
                        {{"label_smoothing", fmt::format("{}", label_smoothing)}});
   }
 
-  const Tensor log_p = row_log_softmax(to_rows(input, only(rank - 1)));
+  const Tensor log_p =
+      reshaped(log_softmax_along(input, only(rank - 1), compute_dtype(input.dtype())),
+               {target.numel(), input.shape().back()});
   const Tensor column = reshaped(target, {target.numel(), 1});
   const Tensor counts = ne(column, ignore_index);
   const Tensor classes = where(counts, column, 0);
@@ -69,7 +72,8 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction, 
     refuse<ShapeError>("the input and the target must have the same shape",
                        {about("input", input), about("target", target)});
   }
-  const Tensor error = widened(input) - widened(target);
+  const Tensor error = map(input, on_floats([](auto a, auto b) { return a - b; }),
+                           compute_dtype(input.dtype()), {input, target});
   if (call.records()) {
     const double scale =
         2.0 / static_cast<double>(reduction == Reduction::kMean ? input.numel() : 1);
@@ -77,7 +81,7 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction, 
       return e.get() * (g * (i == 0 ? scale : -scale));
     });
   }
-  const Tensor losses = error * error;
+  const Tensor losses = call.records() ? error * error : mul_(error, error);
   return call.finish(reduction == Reduction::kNone  ? losses
                      : reduction == Reduction::kSum ? sum(losses)
                                                     : mean(losses),

@@ -5,12 +5,15 @@
 #include <algorithm>
 
 #include "autograd/call.h"
+#include "kernels/along.h"
+#include "kernels/bands.h"
 #include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "kernels/reduce.h"
 #include "kernels/rows.h"
 #include "kernels/scatter.h"
 #include "strain/ops/binary.h"
+#include "strain/ops/copies.h"
 #include "strain/ops/unary.h"
 #include "strain/ops/views.h"
 #include "tensor/storage.h"
@@ -49,8 +52,10 @@ struct Along {
     return folded(tensor, Reducer::kSum, true, compute_dtype(tensor.dtype()));
   }
 
-  Tensor rows(const Tensor& tensor) const { return to_rows(tensor, dims); }
-  Tensor from(const Tensor& all_rows) const { return from_rows(all_rows, shape, dims); }
+  /// For a gradient, which the kernel gives element by element.
+  Tensor mapped(const Tensor& tensor, DType dtype, RowKernel kernel) const {
+    return by_rows(tensor, dims, shape, dtype, kernel);
+  }
 
   DimSet dims;
   Dims shape;
@@ -58,6 +63,11 @@ struct Along {
 
 DType total_dtype(const Tensor& input) {
   return is_floating(input.dtype()) ? input.dtype() : DType::kI64;
+}
+
+/// A gradient that reads the result needs it before it is rounded.
+DType saved_dtype(const Call& call, const Tensor& input) {
+  return call.records() ? compute_dtype(input.dtype()) : input.dtype();
 }
 
 void require_elements(const Tensor& input, const Along& along) {
@@ -86,16 +96,36 @@ Tensor arg_extreme(const char* name, bool largest, const Tensor& input,
   const Along along(input, dim ? Dims(*dim) : Dims());
   require_elements(input, along);
   return call.finish(
-      reshaped(row_arg_extreme(along.rows(input), largest), along.reduced_shape(keepdim)));
+      reshaped(arg_extreme_along(input, along.dims, largest), along.reduced_shape(keepdim)));
+}
+
+/// The positions along `dim` of the first `k` elements in stable sorted order.
+Tensor leading_positions(const Tensor& input, std::size_t dim, std::int64_t k, bool descending) {
+  constexpr std::int64_t kLongestOrdered = 1 << 16;
+  const std::int64_t length = input.shape()[dim];
+  if (length <= kLongestOrdered || k > length / 8 || k == 0 || input.numel() == 0) {
+    return by_bands(input, only(dim), input.shape().replaced(dim, k), DType::kI64,
+                    [&](const Tensor& rows) { return row_order(rows, k, descending); });
+  }
+  // Ordering a row takes a position for each element. A few leaders of a long one are among those
+  // of its halves.
+  const auto of_part = [&](std::int64_t start, std::int64_t count) {
+    const Tensor part = alias(input, narrowed(input.impl().layout, dim, start, count));
+    return leading_positions(part, dim, k, descending) + start;
+  };
+  const Tensor candidates = cat({of_part(0, length / 2), of_part(length / 2, length - length / 2)},
+                                static_cast<std::int64_t>(dim));
+  return gather_along(candidates, dim,
+                      leading_positions(gather_along(input, dim, candidates), dim, k, descending));
 }
 
 Sorted first_in_order(Call& call, const Tensor& input, std::size_t dim, std::int64_t k,
                       bool descending) {
-  const Tensor order = row_order(to_rows(input, only(dim)), k, descending);
   const Dims whole = input.dim() == 0 ? Dims(1) : input.shape();
   const Dims part = whole.replaced(dim, k);
-  const Tensor indices = packed(from_rows(order, part, only(dim)), DType::kI64);
-  const Tensor values = gather_along(view(input, whole), dim, indices);
+  const Tensor with_dim = input.dim() == 0 ? view(input, whole) : input;
+  const Tensor indices = packed(leading_positions(with_dim, dim, k, descending), DType::kI64);
+  const Tensor values = gather_along(with_dim, dim, indices);
   if (call.records()) {
     call.record(
         [=, shape = input.shape(), from = call.save(indices)](const Tensor& g, std::size_t) {
@@ -135,7 +165,7 @@ Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
   const Along along(input, dim);
   if (call.records()) {
     call.record([along, x = call.save(input)](const Tensor& g, std::size_t) {
-      return along.spread(g) * along.from(row_product_of_others(along.rows(x.get())));
+      return along.spread(g) * along.mapped(x.get(), DType::kF64, row_product_of_others);
     });
   }
   return call.finish(along.folded(input, Reducer::kProduct, keepdim, total_dtype(input)));
@@ -164,25 +194,24 @@ Tensor var(const Tensor& input, const Dims& dim, double correction, bool keepdim
   if (call.records()) {
     const double scale = 2 / std::max(static_cast<double>(along.count()) - correction, 0.0);
     call.record([=, x = call.save(input)](const Tensor& g, std::size_t) {
-      return along.spread(g * scale) * along.from(row_centered(along.rows(x.get())));
+      return along.spread(g * scale) * along.mapped(x.get(), g.dtype(), row_centered);
     });
   }
   return call.finish(
-      reshaped(row_variance(along.rows(input), correction), along.reduced_shape(keepdim)),
-      input.dtype());
+      reshaped(variance_along(input, along.dims, correction), along.reduced_shape(keepdim)));
 }
 
 Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim, Output output) {
   Call call("logsumexp", output, {&input});
-  const Tensor floats = is_floating(input.dtype()) ? input : cast(input, DType::kF32);
+  const DType dtype = is_floating(input.dtype()) ? input.dtype() : DType::kF32;
   const Along along(input, dim);
   if (call.records()) {
     call.record([along, x = call.save(input)](const Tensor& g, std::size_t) {
-      return along.spread(g) * along.from(row_softmax(along.rows(x.get())));
+      return along.spread(g) * softmax_along(x.get(), along.dims, g.dtype());
     });
   }
-  return call.finish(reshaped(row_logsumexp(along.rows(floats)), along.reduced_shape(keepdim)),
-                     floats.dtype());
+  return call.finish(
+      reshaped(logsumexp_along(input, along.dims, dtype), along.reduced_shape(keepdim)));
 }
 
 Tensor cumsum(const Tensor& input, std::int64_t dim, Output output) {
@@ -190,17 +219,17 @@ Tensor cumsum(const Tensor& input, std::int64_t dim, Output output) {
   const Along along(input, dim);
   if (call.records()) {
     call.record([along](const Tensor& g, std::size_t) {
-      return along.from(row_cumsum(along.rows(g), true));
+      return along.mapped(g, g.dtype(), [](const Tensor& rows) { return row_cumsum(rows, true); });
     });
   }
-  return call.finish(along.from(row_cumsum(along.rows(input), false)), total_dtype(input));
+  return call.finish(cumsum_along(input, along.dims, total_dtype(input)));
 }
 
 Tensor softmax(const Tensor& input, std::int64_t dim, Output output) {
   Call call("softmax", output, {&input});
   require_float(input);
   const Along along(input, dim);
-  const Tensor result = widened(along.from(row_softmax(along.rows(input))));
+  const Tensor result = softmax_along(input, along.dims, saved_dtype(call, input));
   if (call.records()) {
     call.record([along, y = call.save(result)](const Tensor& g, std::size_t) {
       return g.numel() == 0 ? g : y.get() * (g - along.total(g * y.get()));
@@ -213,7 +242,7 @@ Tensor log_softmax(const Tensor& input, std::int64_t dim, Output output) {
   Call call("log_softmax", output, {&input});
   require_float(input);
   const Along along(input, dim);
-  const Tensor result = widened(along.from(row_log_softmax(along.rows(input))));
+  const Tensor result = log_softmax_along(input, along.dims, saved_dtype(call, input));
   if (call.records()) {
     call.record([along, y = call.save(result)](const Tensor& g, std::size_t) {
       return g.numel() == 0 ? g : g - exp(y.get()) * along.total(g);
