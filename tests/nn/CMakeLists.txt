@@ -1,5 +1,5 @@
 strain_add_tests(nn_address SANITIZER address LIBRARIES strain_engine_address
-                 SOURCES layers_test.cc parameters_test.cc safetensors_test.cc)
+                 SOURCES layers_test.cc opaque_test.cc parameters_test.cc safetensors_test.cc)
 set_source_files_properties(safetensors_test.cc PROPERTIES
   COMPILE_DEFINITIONS "STRAIN_NN_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\"")
 

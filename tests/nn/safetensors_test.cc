@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include "strain/strain.h"
-#include "tests/nn/refusal.h"
+#include "tests/nn/safetensors_bytes.h"
 
 namespace strain {
 namespace {
@@ -26,35 +26,6 @@ std::string contents_of(const fs::path& path) {
   std::ostringstream text;
   text << std::ifstream(path, std::ios::binary).rdbuf();
   return text.str();
-}
-
-std::string encoded(const nn::Parameters& parameters, const nn::Metadata& metadata = {}) {
-  const std::vector<std::byte> bytes = nn::to_safetensors(parameters, metadata);
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-/// The copy has no spare capacity, so that ASan sees a read past its end.
-nn::Safetensors parse(const std::string& file) {
-  const std::vector<char> exact(file.begin(), file.end());
-  return nn::parse_safetensors(std::as_bytes(std::span(exact)));
-}
-
-std::string length_field(std::uint64_t length) {
-  return {reinterpret_cast<const char*>(&length), sizeof length};
-}
-
-std::string file_of(const std::string& header, std::size_t data_bytes = 0) {
-  return length_field(header.size()) + header + std::string(data_bytes, '\0');
-}
-
-std::string entry(const std::string& name, const std::string& shape, const std::string& offsets,
-                  const std::string& dtype = "\"F32\"") {
-  return '"' + name + R"(":{"dtype":)" + dtype + R"(,"shape":)" + shape + R"(,"data_offsets":)" +
-         offsets + "}";
-}
-
-std::string problem_with(const std::string& file) {
-  return refusal<FileError>([&] { parse(file); });
 }
 
 std::string problem_with_entries(const std::string& entries, std::size_t data_bytes) {
@@ -144,6 +115,14 @@ TEST(Safetensors, OtherWritersSpellingsAreRead) {
               {{"b", full({}, 9, DType::kI32)}, {"a", ones(1, DType::kBool)}, {"", zeros(0)}});
 }
 
+TEST(Safetensors, FurtherFieldsOfATensorArePassedOver) {
+  const std::string header =
+      R"({"w":{"by":{"dtype":[1,-2,{"shape":null}],"":[[]]},"dtype":"U8","n":1.5,"shape":[],)"
+      R"("s":"x","b":true,"data_offsets":[0,1],"deep":)" +
+      std::string(100'000, '[') + std::string(100'000, ']') + "}}";
+  expect_same(parse(file_of(header) + "\x07").tensors, {{"w", full({}, 7, DType::kU8)}});
+}
+
 TEST(Safetensors, EveryTruncationIsRefused) {
   const std::string file = encoded(every_dtype(), kMetadata);
   for (std::size_t size = 0; size < file.size(); ++size) {
@@ -176,22 +155,20 @@ TEST(Safetensors, BadFieldsAreRefusedByName) {
   const auto with_shape = [](const std::string& shape) {
     return problem_with_entries(entry("w", shape, "[0,4]"), 4);
   };
-  std::string ones65 = "[1";
-  for (int dim = 1; dim < 65; ++dim) ones65 += ",1";
   for (const char* shape : {"[-1]", "[1.0]", "[\"1\"]", "[[1]]", "1", "null", "[true]", "{}",
-                            "[9223372036854775808]", "[99999999999999999999999]"}) {
+                            "[18446744073709551616]", "[99999999999999999999999]"}) {
     EXPECT_THAT(with_shape(shape), Says("wrong form", "w, shape")) << shape;
   }
-  EXPECT_THAT(with_shape(ones65 + "]"), Says("more than 64"));
-  for (const char* offsets : {"[]", "[0]", "[0,4,8]", "[4,0]", "[-4,0]"}) {
+  for (const char* offsets :
+       {"[]", "[0]", "[0,4,8]", "[4,0]", "[-4,0]", "[0,9223372036854775808]"}) {
     EXPECT_THAT(problem_with_entries(entry("w", "[1]", offsets), 4), Says("w, data_offsets"));
   }
-  EXPECT_THAT(problem_with_entries(entry("w", "[1]", "[0,1]", "\"I8\""), 1),
-              Says("dtype is not supported", "I8"));
+  EXPECT_THAT(problem_with_entries(entry("w", "[1]", "[0,1]", "\"I9\""), 1),
+              Says("not one of the format's", "I9", "F8_E4M3"));
   EXPECT_THAT(problem_with_entries(entry("w", "[1]", "[0,4]", "[4]"), 4), Says("w, dtype"));
   EXPECT_THAT(problem_with_entries(R"("w":{"dtype":"U8","data_offsets":[0,1]})", 1),
               Says("lacks a field", "w, shape"));
-  EXPECT_THAT(problem_with_entries(R"("w":{"strides":[1]})", 0), Says("unknown field", "strides"));
+  EXPECT_THAT(problem_with_entries(R"("w":{"strides":[1]})", 0), Says("lacks a field", "strides"));
   EXPECT_THAT(problem_with_entries(R"("w":null)", 0), Says("wrong form", "an object"));
   EXPECT_THAT(problem_with_entries(R"("__metadata__":{"epoch":3})", 0), Says("epoch", "a string"));
 }
@@ -221,7 +198,7 @@ TEST(Safetensors, SizesAndOffsetsMustAddUp) {
   EXPECT_THAT(one("[1000000000000]", "[0,4000000000000]", 8), Says("past the end of the file"));
   // Each of these products is 0 or 4 when it wraps.
   for (const char* shape : {"[4294967296,4294967296]", "[4611686018427387904]",
-                            "[4611686018427387905]", "[0,4611686018427387904,4]"}) {
+                            "[4611686018427387905]", "[9223372036854775808,2]"}) {
     EXPECT_THAT(one(shape, "[0,0]", 0), Says("size overflows")) << shape;
   }
 }

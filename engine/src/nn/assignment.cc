@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "autograd/call.h"
+#include "base/printable.h"
 #include "kernels/copy.h"
-#include "nn/printable.h"
 #include "strain/ops/copies.h"
 #include "tensor/storage.h"
 
@@ -28,6 +28,9 @@ std::vector<Detail> mismatches(const nn::Parameters& destination, const nn::Para
     const std::string expected = printable(name) + ", " + describe(wanted);
     if (!found) {
       missing.push_back({"missing", expected});
+    } else if (found->opaque() != nullptr) {
+      unfit.push_back({"opaque", expected + ", was given " + describe(*found) +
+                                     ", which the engine cannot hold"});
     } else if (found->shape() != wanted.shape()) {
       unfit.push_back({"shape", expected + ", was given " + describe(*found)});
     } else if (found->dtype() != wanted.dtype() &&
@@ -83,8 +86,9 @@ void strain::nn::assign(const Parameters& destination, const Parameters& source,
   // A source can be another name's destination, as when two parameters are swapped.
   Parameters snapshot;
   for (const auto& [name, tensor] : source) {
-    const bool is_on_host = tensor.device().is_cpu();
-    snapshot.add(name, is_on_host ? copy_of(tensor, tensor.dtype()) : moved(tensor, Device()));
+    snapshot.add(name, tensor.opaque() != nullptr ? tensor
+                       : tensor.device().is_cpu() ? copy_of(tensor, tensor.dtype())
+                                                  : moved(tensor, Device()));
   }
   assign_by_name(destination, snapshot, {});
 }

@@ -7,9 +7,9 @@
 #include <unordered_set>
 
 #include "autograd/call.h"
+#include "base/printable.h"
 #include "kernels/copy.h"
 #include "nn/assignment.h"
-#include "nn/printable.h"
 #include "strain/ops/binary.h"
 #include "strain/ops/create.h"
 #include "strain/ops/read.h"

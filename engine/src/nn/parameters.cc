@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "nn/printable.h"
+#include "base/printable.h"
+#include "tensor/refuse.h"
 
 namespace strain::nn {
 
@@ -39,17 +40,17 @@ void Parameters::append(const std::vector<Parameter>& more, Site site) {
   }
 }
 
-void Parameters::add(const std::string& name, const Tensor& tensor, Site site) {
+void Parameters::add(const std::string& name, const Tensor& tensor, Site site) & {
   append({{name, tensor}}, site);
 }
 
-void Parameters::add(const std::string& name, const Parameters& nested, Site site) {
+void Parameters::add(const std::string& name, const Parameters& nested, Site site) & {
   std::vector<Parameter> renamed = nested.in_order_;
   for (Parameter& parameter : renamed) parameter.name.insert(0, name.empty() ? "" : name + ".");
   append(renamed, site);
 }
 
-std::optional<Tensor> Parameters::find(std::string_view name) const {
+const std::optional<Tensor> Parameters::find(std::string_view name) const {
   const auto found = positions_.find(name);
   if (found == positions_.end()) return std::nullopt;
   return in_order_[found->second].tensor;
@@ -58,6 +59,7 @@ std::optional<Tensor> Parameters::find(std::string_view name) const {
 Tensor Parameters::at(std::string_view name, Site site) const {
   const std::optional<Tensor> found = find(name);
   if (!found) refuse_unknown(name, *this, site);
+  if (found->opaque() != nullptr) detail::refuse_opaque(*found, {"Parameters", site});
   return *found;
 }
 

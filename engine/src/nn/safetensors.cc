@@ -9,6 +9,7 @@
 
 #include "autograd/call.h"
 #include "base/arithmetic.h"
+#include "base/printable.h"
 #include "kernels/copy.h"
 #include "nn/assignment.h"
 #include "nn/file.h"
@@ -68,6 +69,20 @@ std::string read_header(std::uint64_t size, Read read) {
   return json;
 }
 
+Tensor read_tensor(const HeaderEntry& entry, std::uint64_t offset, Read read) {
+  const std::optional<DType> dtype = entry.dtype->in_engine;
+  if (const std::optional<Dims> shape = shape_in_engine(entry); dtype && shape) {
+    Tensor tensor = allocate(*shape, *dtype, Device());
+    read(offset, all_bytes(tensor));
+    normalize_bools(tensor);
+    return tensor;
+  }
+  std::vector<std::byte> bytes(entry.end - entry.begin);
+  read(offset, bytes);
+  return Tensor(OpaqueTensor{entry.name, std::string(entry.dtype->name), entry.shape,
+                             std::move(bytes), dtype.has_value()});
+}
+
 /// `source` goes at the top of an error's details.
 Safetensors decode(std::uint64_t size, Read read, const Detail& source) try {
   const std::string json = read_header(size, read);
@@ -75,11 +90,8 @@ Safetensors decode(std::uint64_t size, Read read, const Detail& source) try {
   Header header = parse_header(json, size - start);
   Safetensors contents{{}, std::move(header.metadata)};
   for (const HeaderEntry& entry : header.entries) {
-    const Tensor tensor = allocate(entry.shape, entry.dtype, Device());
-    read(start + static_cast<std::uint64_t>(entry.begin), all_bytes(tensor));
-    // Any byte but 0 is true, and the copy makes it 1.
     contents.tensors.add(entry.name,
-                         entry.dtype == DType::kBool ? copy_of(tensor, entry.dtype) : tensor);
+                         read_tensor(entry, start + static_cast<std::uint64_t>(entry.begin), read));
   }
   return contents;
 } catch (const FormatProblem& problem) {
@@ -88,20 +100,37 @@ Safetensors decode(std::uint64_t size, Read read, const Detail& source) try {
   throw FileError(current_op().name(), problem.reason, details);
 }
 
+/// Its bytes start at 0.
+HeaderEntry entry_for(const std::string& name, const Tensor& tensor) {
+  const OpaqueTensor* const opaque = tensor.opaque();
+  if (opaque == nullptr) {
+    return {name,
+            &file_dtype_of(tensor.dtype()),
+            {tensor.shape().begin(), tensor.shape().end()},
+            0,
+            saturating_mul(tensor.numel(), size_of(tensor.dtype()))};
+  }
+  HeaderEntry entry{name, find_file_dtype(opaque->dtype), opaque->shape, 0,
+                    std::ssize(opaque->bytes)};
+  if (entry.dtype == nullptr || bits_of(entry) != saturating_mul(entry.end, 8)) {
+    refuse<ValueError>("an opaque tensor's dtype is not the format's, or does not fit its bytes",
+                       {{"tensor", printable(name) + ", " + describe(tensor)}});
+  }
+  return entry;
+}
+
 void encode(const Parameters& parameters, const Metadata& metadata, Write write) {
   Header header{{}, metadata};
-  for (const auto& [name, tensor] : parameters) {
-    header.entries.push_back({name, tensor.dtype(), tensor.shape()});
-  }
+  for (const auto& [name, tensor] : parameters) header.entries.push_back(entry_for(name, tensor));
   // With the widest elements first, every tensor is aligned and there is no need for gaps.
   std::vector<Tensor> in_file_order;
   std::int64_t offset = 0;
   for (const std::int64_t width : {8, 4, 2, 1}) {
     for (HeaderEntry& entry : header.entries) {
-      if (size_of(entry.dtype) != width) continue;
-      const Tensor& tensor = in_file_order.emplace_back(parameters.at(entry.name));
+      if (ceil_div(entry.dtype->bits, 8) != width) continue;
+      in_file_order.push_back(*parameters.find(entry.name));
       entry.begin = offset;
-      entry.end = offset = saturating_add(offset, saturating_mul(tensor.numel(), width));
+      entry.end = offset = saturating_add(offset, entry.end);
     }
   }
   const std::string json = format_header(header);
@@ -109,8 +138,12 @@ void encode(const Parameters& parameters, const Metadata& metadata, Write write)
   write(std::as_bytes(std::span(&length, 1)));
   write(std::as_bytes(std::span(json)));
   for (const Tensor& tensor : in_file_order) {
-    const Tensor host = contiguous_on_host(tensor, tensor.dtype(), current_op());
-    write(all_bytes(host));
+    if (const OpaqueTensor* opaque = tensor.opaque()) {
+      write(opaque->bytes);
+    } else {
+      const Tensor host = contiguous_on_host(tensor, tensor.dtype(), current_op());
+      write(all_bytes(host));
+    }
   }
 }
 

@@ -1,13 +1,14 @@
 #include "strain/tensor/external.h"
 
-#include <dlpack/dlpack.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/arithmetic.h"
+#include "strain/memory/driver.h"
 #include "strain/memory/stream.h"
+#include "strain/tensor/dlpack.h"
 #include "tensor/layout.h"
 #include "tensor/refuse.h"
 #include "tensor/storage.h"
@@ -31,13 +32,17 @@ constexpr std::array<DLDataType, 8> kDLTypes = {{{kDLBoolCode, 8, 1},
                                                  {kDLFloat, 32, 1},
                                                  {kDLFloat, 64, 1}}};
 
+constexpr DLPackVersion kVersion = {1, 0};
+
+/// `Managed` is DLManagedTensor or DLManagedTensorVersioned, here and below.
+template <class Managed>
 struct Export {
   Tensor tensor;
   Layout layout;
-  DLManagedTensor managed{};
-};
+  Managed managed{};
 
-void delete_export(DLManagedTensor* managed) { delete static_cast<Export*>(managed->manager_ctx); }
+  static void destroy(Managed* done) { delete static_cast<Export*>(done->manager_ctx); }
+};
 
 DType dtype_from(DLDataType type) {
   for (std::size_t i = 0; i < kDLTypes.size(); ++i) {
@@ -81,7 +86,64 @@ Tensor over(Buffer buffer, DType dtype, const Layout& layout) {
     refuse<LayoutError>("the memory is not aligned for the dtype",
                         {{"dtype", std::string(to_string(dtype))}});
   }
-  return make_tensor(std::move(buffer), dtype, layout);
+  Tensor tensor = make_tensor(std::move(buffer), dtype, layout);
+  tensor.impl().memory_kind = Memory::kOutside;
+  return tensor;
+}
+
+template <class Managed>
+Managed* exported(const Tensor& tensor) {
+  if (tensor.device().kind() == DeviceKind::kSimulated) {
+    refuse<DeviceError>("another library cannot use the simulated device",
+                        {{"input", describe(tensor)}, {"fix", "move the tensor to the CPU first"}});
+  }
+  synchronize(buffer_of(tensor));
+  const Layout& layout = tensor.impl().layout;
+  auto* const held = new Export<Managed>{alias(tensor, layout), layout};
+  DLTensor& to = held->managed.dl_tensor;
+  to.data = bytes_of(tensor);
+  to.device = {tensor.device().is_cpu() ? kDLCPU : kDLCUDA, tensor.device().index()};
+  to.ndim = static_cast<int>(tensor.dim());
+  to.dtype = kDLTypes[static_cast<std::size_t>(tensor.dtype())];
+  to.shape = held->layout.shape.data();
+  to.strides = held->layout.strides.data();
+  held->managed.manager_ctx = held;
+  held->managed.deleter = Export<Managed>::destroy;
+  return &held->managed;
+}
+
+template <class Managed>
+Tensor imported(Managed* managed) {
+  const auto release = [](Managed* done) {
+    if (done != nullptr && done->deleter != nullptr) done->deleter(done);
+  };
+  if (managed->deleter == Export<Managed>::destroy) {
+    // Coming home to its own storage keeps one version counter for the memory.
+    Tensor tensor = static_cast<Export<Managed>*>(managed->manager_ctx)->tensor;
+    if (!tensor.device().is_cpu()) driver_of(tensor.device())->wait_for_outside_work();
+    release(managed);
+    return tensor;
+  }
+
+  const DLTensor& from = managed->dl_tensor;
+  const DType dtype = dtype_from(from.dtype);
+  const Device device = device_from(from.device);
+  const Layout layout = layout_from(from);
+  if (checked_numel(layout.shape) == 0) {
+    Tensor tensor = over(Buffer::allocate(device, 0), dtype, layout);
+    release(managed);
+    return tensor;
+  }
+  if (from.data == nullptr) refuse<ValueError>("the data pointer is null");
+  // Ownership passes only when nothing more can throw.
+  const auto owned = std::make_shared<Managed*>(nullptr);
+  Tensor tensor =
+      over(Buffer::wrap(
+               device, static_cast<std::byte*>(from.data) + from.byte_offset,
+               end_of(layout) * size_of(dtype), [=](void*) { release(*owned); }, current_op().site),
+           dtype, layout);
+  *owned = managed;
+  return tensor;
 }
 
 }  // namespace
@@ -101,60 +163,47 @@ Tensor borrow(std::span<std::byte> memory, DType dtype, const Dims& shape, const
               dtype, {shape, strides, storage_offset});
 }
 
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor, Access access, Site site) {
+  const Origin origin{"to_dlpack_versioned", site};
+  const OpScope scope(&origin);
+  auto* const managed = exported<DLManagedTensorVersioned>(tensor);
+  managed->version = kVersion;
+  if (access == Access::kReadOnly || tensor.is_read_only()) {
+    managed->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+  }
+  return managed;
+}
+
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed, Site site) {
+  const Origin origin{"from_dlpack_versioned", site};
+  const OpScope scope(&origin);
+  if (managed == nullptr) refuse<ValueError>("the pointer is null");
+  if (const DLPackVersion given = managed->version; given.major != kVersion.major) {
+    refuse<ValueError>("the major version of DLPack is not 1",
+                       {{"version", fmt::format("{}.{}", given.major, given.minor)}});
+  }
+  const bool is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  Tensor tensor = imported(managed);
+  if (is_read_only) tensor.impl().memory_kind = Memory::kReadOnly;
+  return tensor;
+}
+
 DLManagedTensor* to_dlpack(const Tensor& tensor, Site site) {
   const Origin origin{"to_dlpack", site};
   const OpScope scope(&origin);
-  if (tensor.device().kind() == DeviceKind::kSimulated) {
-    refuse<DeviceError>("another library cannot use the simulated device",
-                        {{"input", describe(tensor)}, {"fix", "move the tensor to the CPU first"}});
+  if (tensor.is_read_only()) {
+    refuse<ValueError>(
+        "this form of DLPack cannot say that a tensor is read-only",
+        {{"input", describe(tensor)}, {"fix", "call to_dlpack_versioned, or export a clone"}});
   }
-  synchronize(buffer_of(tensor));
-  const Layout& layout = tensor.impl().layout;
-  auto* const held = new Export{alias(tensor, layout), layout};
-  DLTensor& to = held->managed.dl_tensor;
-  to.data = bytes_of(tensor);
-  to.device = {tensor.device().is_cpu() ? kDLCPU : kDLCUDA, tensor.device().index()};
-  to.ndim = static_cast<int>(tensor.dim());
-  to.dtype = kDLTypes[static_cast<std::size_t>(tensor.dtype())];
-  to.shape = held->layout.shape.data();
-  to.strides = held->layout.strides.data();
-  held->managed.manager_ctx = held;
-  held->managed.deleter = delete_export;
-  return &held->managed;
+  return exported<DLManagedTensor>(tensor);
 }
 
 Tensor from_dlpack(DLManagedTensor* managed, Site site) {
   const Origin origin{"from_dlpack", site};
   const OpScope scope(&origin);
   if (managed == nullptr) refuse<ValueError>("the pointer is null");
-  const auto release = [](DLManagedTensor* done) {
-    if (done != nullptr && done->deleter != nullptr) done->deleter(done);
-  };
-  if (managed->deleter == delete_export) {
-    // Coming home to its own storage keeps one version counter for the memory.
-    Tensor tensor = static_cast<Export*>(managed->manager_ctx)->tensor;
-    release(managed);
-    return tensor;
-  }
-
-  const DLTensor& from = managed->dl_tensor;
-  const DType dtype = dtype_from(from.dtype);
-  const Device device = device_from(from.device);
-  const Layout layout = layout_from(from);
-  if (checked_numel(layout.shape) == 0) {
-    Tensor tensor = allocate(layout.shape, dtype, device);
-    release(managed);
-    return tensor;
-  }
-  if (from.data == nullptr) refuse<ValueError>("the data pointer is null");
-  // Ownership passes only when nothing more can throw.
-  const auto owned = std::make_shared<DLManagedTensor*>(nullptr);
-  Tensor tensor = over(Buffer::wrap(
-                           device, static_cast<std::byte*>(from.data) + from.byte_offset,
-                           end_of(layout) * size_of(dtype), [=](void*) { release(*owned); }, site),
-                       dtype, layout);
-  *owned = managed;
-  return tensor;
+  return imported(managed);
 }
 
 }  // namespace strain

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/printable.h"
+
 namespace strain::detail {
 namespace {
 
@@ -25,6 +27,23 @@ std::vector<Detail> with_site(std::initializer_list<Detail> details) {
   std::vector<Detail> all = {{"at", to_string(current_op().site)}};
   all.insert(all.end(), details);
   return all;
+}
+
+void require_writable(const Tensor& tensor) {
+  if (!tensor.is_read_only()) return;
+  refuse<ValueError>("the destination is read-only",
+                     {{"destination", describe(tensor)}, {"fix", "write to a clone"}});
+}
+
+void refuse_opaque(const Tensor& tensor, const Origin& use) {
+  std::vector<Detail> details;
+  if (use.site.line() != 0) details.push_back({"at", to_string(use.site)});
+  details.push_back({"tensor", printable(tensor.opaque()->name) + ", " + describe(tensor)});
+  details.push_back({"fix", "convert it before it is saved, or decode the bytes of opaque()"});
+  if (tensor.opaque()->has_engine_dtype) {
+    throw ShapeError(use.name(), "the engine cannot hold a tensor of this shape", details);
+  }
+  throw DTypeError(use.name(), "the engine cannot hold a tensor of this dtype", details);
 }
 
 Detail about(const char* label, const Tensor& tensor) {

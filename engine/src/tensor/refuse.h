@@ -42,6 +42,12 @@ template <class E>
   throw E(current_op().name(), reason, with_site(details));
 }
 
+/// Throws ValueError for a tensor that is read-only.
+void require_writable(const Tensor& tensor);
+
+/// Throws the DTypeError or ShapeError with which `use` refuses an opaque tensor.
+[[noreturn]] void refuse_opaque(const Tensor& tensor, const Origin& use);
+
 /// Whether its rank depends on which sizes happened to be 1.
 inline bool was_squeezed(const Tensor& tensor) {
   const char* const op = tensor.rank_origin().op;

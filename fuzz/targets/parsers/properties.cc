@@ -1,6 +1,7 @@
 #include "fuzz/targets/parsers/properties.h"
 
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 
@@ -72,14 +73,35 @@ void check_token(std::string_view text) {
           "what is printed reads back otherwise");
 }
 
+/// The bytes after the header of a well-formed file.
+std::size_t data_size(std::span<const std::byte> file) {
+  std::uint64_t header = 0;
+  std::memcpy(&header, file.data(), sizeof header);
+  return file.size() - sizeof header - header;
+}
+
+/// A tensor can be used, or else it is opaque and refuses to be.
+void check_usable(const nn::Parameters& tensors) {
+  for (const nn::Parameter& each : tensors) {
+    const bool is_usable =
+        accepted<Error>([&] { return tensors.at(each.name).numel(); }).has_value();
+    require(is_usable == (each.tensor.opaque() == nullptr),
+            "a tensor is neither usable nor opaque");
+  }
+}
+
 void check_safetensors(std::string_view bytes) {
   const auto contents =
       accepted<FileError>([&] { return nn::parse_safetensors(std::as_bytes(std::span(bytes))); });
   if (!contents) return;
+  check_usable(contents->tensors);
   const std::vector<std::byte> written = nn::to_safetensors(contents->tensors, contents->metadata);
   const nn::Safetensors again = nn::parse_safetensors(written);
-  require(nn::to_safetensors(again.tensors, again.metadata) == written,
+  require(nn::to_safetensors(again.tensors, again.metadata) == written &&
+              to_string(again.tensors) == to_string(contents->tensors),
           "what is written reads back otherwise");
+  require(data_size(written) == data_size(std::as_bytes(std::span(bytes))),
+          "some of a file's elements are lost");
 }
 
 /// The first line is the header and the rest is the data, so the header's length is always right.
@@ -206,6 +228,9 @@ const std::vector<Parser>& parsers() {
        {R"({"__metadata__":{"k":"\u00e9"},"a":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]},)"
         R"("b":{"dtype":"BOOL","shape":[],"data_offsets":[8,9]}})"
         "\n123456789",
+        R"({"q":{"dtype":"F6_E2M3","shape":[2,2],"data_offsets":[2,5],"by":{"n":[1,null]}},)"
+        R"("i":{"dtype":"I8","shape":[2],"data_offsets":[0,2]}})"
+        "\n12345",
         R"({"__metadata__":null,"e":{"dtype":"BF16","shape":[0,4611686018427387],)"
         R"("data_offsets":[0,0]}})"}},
       {"message", check_message, message_samples()},

@@ -1,5 +1,3 @@
-#include <dlpack/dlpack.h>
-
 #include <array>
 #include <sstream>
 
@@ -79,7 +77,7 @@ TEST(Creation, LeavesTheGeneratorAloneWhenItFails) {
   Random random(7);
   int count = 0;
   const AllocationGate gate([&](Device, std::size_t) { return ++count < 2; });
-  EXPECT_THROW(randn(4, random), OutOfMemory);
+  EXPECT_THROW(randn(4, random, kF32, Device::simulated()), OutOfMemory);
   EXPECT_EQ(random.next(), Random(7).next());
 }
 
@@ -170,89 +168,6 @@ TEST(OutsideMemory, MayHoldAnyByteForTrue) {
   const Tensor flags = borrow(std::as_writable_bytes(std::span(memory)), kBool, 3, 1);
   EXPECT_EQ(show(sum(flags)), "i64 [] 2");
   EXPECT_EQ(to_vector<bool>(flags), (std::vector{false, true, true}));
-}
-
-TEST(DLPack, ExportDescribesTheLayoutAndKeepsTheMemory) {
-  DLManagedTensor* const managed = to_dlpack(slice(transpose(counting({2, 3}), 0, 1), 0, 1));
-  const DLTensor& exported = managed->dl_tensor;
-  EXPECT_EQ(exported.device.device_type, kDLCPU);
-  EXPECT_EQ(exported.dtype.code, kDLFloat);
-  EXPECT_EQ(exported.dtype.bits, 32);
-  EXPECT_EQ(std::vector(exported.shape, exported.shape + exported.ndim), (std::vector{2L, 2L}));
-  EXPECT_EQ(std::vector(exported.strides, exported.strides + 2), (std::vector{1L, 3L}));
-  EXPECT_EQ(static_cast<const float*>(exported.data)[3], 4);
-  managed->deleter(managed);
-  EXPECT_REFUSED(DeviceError, to_dlpack(zeros(1, kF32, Device::simulated())), "to the CPU first");
-}
-
-TEST(DLPack, ARoundTripSharesTheVersionCounter) {
-  const Tensor x = counting(2);
-  fill_(from_dlpack(to_dlpack(x)), 7);
-  EXPECT_EQ(show(x), "f32 [2] 7 7");
-  EXPECT_EQ(x.version(), 1U);
-}
-
-TEST(DLPack, EveryDTypeCrossesInBothDirections) {
-  for (const DType dtype : {kBool, kU8, kI32, kI64, kF16, kBF16, kF32, kF64}) {
-    const Tensor x = counting({2, 2}, dtype);
-    DLManagedTensor* const exported = to_dlpack(x);
-    DLManagedTensor foreign{exported->dl_tensor, nullptr, nullptr};
-    EXPECT_EQ(bits(from_dlpack(&foreign)), bits(x));
-    exported->deleter(exported);
-  }
-}
-
-/// A tensor as another library would offer it.
-struct Offer {
-  std::array<std::int32_t, 7> memory = {9, 0, 1, 2, 3, 4, 5};
-  std::array<std::int64_t, 2> shape = {2, 3};
-  std::array<std::int64_t, 2> strides = {1, 2};
-  int deleted = 0;
-  DLManagedTensor managed{
-      {memory.data(), {kDLCPU, 0}, 2, {kDLInt, 32, 1}, shape.data(), strides.data(), 4},
-      this,
-      [](DLManagedTensor* self) { ++static_cast<Offer*>(self->manager_ctx)->deleted; }};
-};
-
-TEST(DLPack, ImportCallsTheDeleterOnceAfterTheLastView) {
-  Offer offer;
-  std::optional<Tensor> row = select(from_dlpack(&offer.managed), 0, 1);
-  EXPECT_EQ(show(*row), "i32 [3] 1 3 5");
-  EXPECT_EQ(offer.deleted, 0);
-  row.reset();
-  EXPECT_EQ(offer.deleted, 1);
-}
-
-TEST(DLPack, ImportTakesAbsentAndMeaninglessStrides) {
-  Offer offer;
-  offer.shape = {1, 3};
-  offer.strides = {-5, 2};
-  EXPECT_EQ(show(from_dlpack(&offer.managed)), "i32 [1,3] 0 2 4");
-  offer.managed.dl_tensor.strides = nullptr;
-  EXPECT_EQ(show(from_dlpack(&offer.managed)), "i32 [1,3] 0 1 2");
-  offer.shape = {0, 3};
-  offer.managed.dl_tensor.data = nullptr;
-  EXPECT_EQ(show(from_dlpack(&offer.managed)), "i32 [0,3]");
-  EXPECT_EQ(offer.deleted, 3);
-}
-
-TEST(DLPack, ARefusedImportStaysTheCallers) {
-  const auto refusal = [](void (*damage)(DLTensor&)) {
-    Offer offer;
-    damage(offer.managed.dl_tensor);
-    const std::string message = thrown<Error>([&] { from_dlpack(&offer.managed); });
-    return offer.deleted == 0 ? message : "(the deleter was called)";
-  };
-  EXPECT_THAT(refusal([](DLTensor& t) { t.dtype.bits = 16; }), HasSubstr("no such dtype"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.dtype.lanes = 4; }), HasSubstr("no such dtype"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.device.device_type = kDLMetal; }), HasSubstr("only CPU"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.ndim = -1; }), HasSubstr("not valid"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.shape[0] = -2; }), HasSubstr("negative"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.strides[0] = -1; }), HasSubstr("negative"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.strides[0] = kMax64; }), HasSubstr("past the end"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.byte_offset = 1; }), HasSubstr("not aligned"));
-  EXPECT_THAT(refusal([](DLTensor& t) { t.data = nullptr; }), HasSubstr("null"));
-  EXPECT_REFUSED(ValueError, from_dlpack(nullptr), "null");
 }
 
 TEST(Devices, CopiesConvertAndCrossBetweenAnyTwo) {

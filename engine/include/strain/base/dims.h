@@ -34,7 +34,7 @@ class Dims {
 
   // With no move operations, a moved-from list keeps its contents.
   Dims(const Dims& other) { assign(other); }
-  Dims& operator=(const Dims& other) {
+  Dims& operator=(const Dims& other) & {
     if (this != &other) assign(other);
     return *this;
   }

@@ -50,6 +50,8 @@ class Driver {
   virtual std::unique_ptr<DriverStream> create_stream() = 0;
   /// Whether host functions can run as kernels, which means that its addresses are the host's.
   virtual bool runs_kernels() const noexcept = 0;
+  /// Waits for the work that other libraries have queued on the device, if any can.
+  virtual void wait_for_outside_work() {}
 };
 
 /// A simulated device with `capacity` bytes. Each stream is a thread. Like CUDA, it answers

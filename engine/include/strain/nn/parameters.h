@@ -44,29 +44,38 @@ class Parameters {
 
   Parameters() = default;
   Parameters(std::initializer_list<Member> members, Site site = Site::current());
+  Parameters(const Parameters&) = default;
+  Parameters(Parameters&&) = default;
+
+  /// Assignment and `add` change the list and no tensor, so they do not compile on a temporary such
+  /// as `model.parameters()`. To change a model's values, call `assign`.
+  Parameters& operator=(const Parameters&) & = default;
+  Parameters& operator=(Parameters&&) & = default;
+  void operator=(const Parameters& use_assign_instead) && = delete;
 
   /// Appends one tensor, or all of a module's or a list's under the prefix "name.". An absent
   /// tensor adds nothing. Throws ParameterError, and adds nothing, if a name is already taken.
-  void add(const std::string& name, const Tensor& tensor, Site site = Site::current());
+  void add(const std::string& name, const Tensor& tensor, Site site = Site::current()) &;
   void add(const std::string& name, const std::optional<Tensor>& tensor,
-           Site site = Site::current()) {
+           Site site = Site::current()) & {
     if (tensor) add(name, *tensor, site);
   }
-  void add(const std::string& name, const Parameters& nested, Site site = Site::current());
+  void add(const std::string& name, const Parameters& nested, Site site = Site::current()) &;
   template <Module M>
-  void add(const std::string& name, const M& module, Site site = Site::current()) {
+  void add(const std::string& name, const M& module, Site site = Site::current()) & {
     add(name, module.parameters(), site);
   }
   template <class T>
-  void add(const std::string& name, const std::vector<T>& list, Site site = Site::current()) {
+  void add(const std::string& name, const std::vector<T>& list, Site site = Site::current()) & {
     Parameters numbered;
     for (std::size_t i = 0; i < list.size(); ++i) numbered.add(std::to_string(i), list[i], site);
     add(name, numbered, site);
   }
 
-  std::optional<Tensor> find(std::string_view name) const;
+  /// The result is const so that `find(name) = t`, which would change nothing, does not compile.
+  const std::optional<Tensor> find(std::string_view name) const;
 
-  /// As `find`, but throws ParameterError if there is no such name.
+  /// As `find`, but throws ParameterError if there is no such name, and refuses an opaque tensor.
   Tensor at(std::string_view name, Site site = Site::current()) const;
 
   /// Those whose names start with "prefix.", without it. Throws ParameterError if there are none.

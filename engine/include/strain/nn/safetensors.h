@@ -17,7 +17,8 @@ namespace strain::nn {
 /// Free-form text stored beside the tensors.
 using Metadata = std::map<std::string, std::string>;
 
-/// What a file holds: new contiguous CPU tensors, in the order of its header.
+/// What a file holds: new contiguous CPU tensors, in the order of its header. One that the engine
+/// cannot hold is there as an opaque tensor, which is saved as it was read and refuses other uses.
 struct Safetensors {
   Parameters tensors;
   Metadata metadata;

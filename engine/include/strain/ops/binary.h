@@ -85,10 +85,18 @@ inline Tensor operator-(Operand a, Operand b) { return sub(a, b, a.site()); }
 inline Tensor operator*(Operand a, Operand b) { return mul(a, b, a.site()); }
 inline Tensor operator/(Operand a, Operand b) { return div(a, b, a.site()); }
 Tensor operator-(Operand a);
-inline Tensor operator+=(Destination a, Operand b) { return add_(a, b, a.site()); }
-inline Tensor operator-=(Destination a, Operand b) { return sub_(a, b, a.site()); }
-inline Tensor operator*=(Destination a, Operand b) { return mul_(a, b, a.site()); }
-inline Tensor operator/=(Destination a, Operand b) { return div_(a, b, a.site()); }
+inline Tensor operator+=(Destination a, Operand b) {
+  return add_(a.assigned_by("operator+="), b, a.site());
+}
+inline Tensor operator-=(Destination a, Operand b) {
+  return sub_(a.assigned_by("operator-="), b, a.site());
+}
+inline Tensor operator*=(Destination a, Operand b) {
+  return mul_(a.assigned_by("operator*="), b, a.site());
+}
+inline Tensor operator/=(Destination a, Operand b) {
+  return div_(a.assigned_by("operator/="), b, a.site());
+}
 
 }  // namespace strain
 

@@ -33,21 +33,39 @@ class Operand {
 /// way, except that writing straight into one does not compile: a copy would lose the write.
 struct MaybeCopy : Tensor {
   explicit MaybeCopy(Tensor tensor) : Tensor(std::move(tensor)) {}
+  MaybeCopy(const MaybeCopy&) = default;
+  MaybeCopy(MaybeCopy&&) noexcept = default;
+
   using Tensor::operator=;
+  MaybeCopy& operator=(const MaybeCopy&) & = default;
+  MaybeCopy& operator=(MaybeCopy&&) & noexcept = default;
 };
 
 /// A tensor that an op writes into.
 class Destination {
  public:
   Destination(const Tensor& tensor, Site site = Site::current()) : tensor_(&tensor), site_(site) {}
-  Destination(MaybeCopy&& use_view_instead, Site site = Site::current()) = delete;
+  Destination(const Tensor&& tensor, Site site = Site::current())
+      : tensor_(&tensor), site_(site), is_temporary_(true) {}
+  Destination(const MaybeCopy&& use_view_instead, Site site = Site::current()) = delete;
 
   const Tensor& tensor() const { return *tensor_; }
   Site site() const { return site_; }
 
+  /// For the left side of the compound assignment `op`. Throws ValueError for a temporary that
+  /// shares its elements with nothing, as in `index_select(x, 0, rows) += 1`: the write would be
+  /// lost.
+  Destination assigned_by(const char* op) const {
+    if (is_temporary_) require_shared(op);
+    return *this;
+  }
+
  private:
+  void require_shared(const char* op) const;
+
   const Tensor* tensor_;
   Site site_;
+  bool is_temporary_ = false;
 };
 
 /// An op's last parameter: its call site, and where its result goes. Left out, or given a Site, the

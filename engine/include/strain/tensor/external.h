@@ -9,7 +9,9 @@
 #include "strain/memory/buffer.h"
 #include "strain/tensor/tensor.h"
 
+// "strain/tensor/dlpack.h" defines these.
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 namespace strain {
 
@@ -24,12 +26,23 @@ Tensor from_buffer(Buffer buffer, DType dtype, const Dims& shape, const Dims& st
 Tensor borrow(std::span<std::byte> memory, DType dtype, const Dims& shape, const Dims& strides,
               std::int64_t storage_offset = 0, Site site = Site::current());
 
+enum class Access : std::uint8_t { kWritable, kReadOnly };
+
 /// Shares a CPU or CUDA tensor's memory with another library, after any work queued on it. The
 /// receiver must call the result's deleter once. Autograd does not see what the receiver writes.
-DLManagedTensor* to_dlpack(const Tensor& tensor, Site site = Site::current());
+/// The result is flagged read-only if `access` asks for that, or if the tensor is read-only.
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor,
+                                              Access access = Access::kWritable,
+                                              Site site = Site::current());
 
-/// Takes over `managed`, and calls its deleter when the last view is gone. If this throws, the
-/// caller still owns it.
+/// Takes over `managed`, and calls its deleter when the last view is gone. If this throws, as it
+/// does for a major version other than 1, the caller still owns it. For CUDA memory it first waits
+/// for all work on that GPU, since DLPack does not say which stream is producing the elements.
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed, Site site = Site::current());
+
+/// The same in the form from before DLPack 1.0. That has no flags, so `to_dlpack` throws ValueError
+/// for a read-only tensor.
+DLManagedTensor* to_dlpack(const Tensor& tensor, Site site = Site::current());
 Tensor from_dlpack(DLManagedTensor* managed, Site site = Site::current());
 
 }  // namespace strain

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "strain/base/dims.h"
 #include "strain/base/dtype.h"
@@ -25,6 +27,17 @@ struct Origin {
 
 /// "transpose at metrics.cc:20".
 std::string to_string(const Origin& origin);
+
+/// A tensor from a file that the engine cannot hold, such as one of I8 or of 65 dims.
+struct OpaqueTensor {
+  /// These are as the file gives them.
+  std::string name;
+  std::string dtype;
+  std::vector<std::uint64_t> shape;
+  std::vector<std::byte> bytes;
+  /// Whether the engine has the dtype, so that the shape is what it cannot hold.
+  bool has_engine_dtype = false;
+};
 
 namespace detail {
 
@@ -48,6 +61,9 @@ struct History {
   bool untracked = false;        // A view made while gradients were off.
 };
 
+/// Whose memory a tensor is over. A view takes it from its input.
+enum class Memory : std::uint8_t { kOwn, kOutside, kReadOnly };
+
 struct TensorImpl {
   /// Over `placed`, which has `count` elements.
   TensorImpl(std::shared_ptr<Storage> memory, const Layout& placed, std::int64_t count, DType type,
@@ -62,6 +78,7 @@ struct TensorImpl {
   DType dtype;
   bool is_contiguous;
   bool is_allocated;  // It came from the second constructor.
+  Memory memory_kind = Memory::kOwn;
   Device device;
   Origin rank_origin;
   Origin layout_origin;
@@ -79,6 +96,17 @@ struct TensorImpl {
 class Tensor {
  public:
   explicit Tensor(std::shared_ptr<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  /// A handle that can be copied, described and saved. Any other use throws, and names the tensor.
+  explicit Tensor(OpaqueTensor contents);
+
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+
+  /// Assignment points the handle at another tensor, and writes no element. So it does not compile
+  /// on a temporary: for `select(x, 0, 0) = t`, write `copy_(select(x, 0, 0), t)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  void operator=(const Tensor& use_copy_instead) && = delete;
 
   DType dtype() const { return impl().dtype; }
   Device device() const { return impl().device; }
@@ -96,7 +124,13 @@ class Tensor {
   /// Whether the elements lie in row-major order with no gaps.
   bool is_contiguous() const { return impl().is_contiguous; }
 
-  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  /// Whether it is over memory that DLPack marked read-only. Every write to it throws ValueError.
+  bool is_read_only() const { return impl().memory_kind == detail::Memory::kReadOnly; }
+
+  /// Null unless the engine cannot hold this tensor. It is valid while the handle lives.
+  const OpaqueTensor* opaque() const;
+
+  bool is_same(const Tensor& other) const { return handle() == other.handle(); }
   bool shares_storage(const Tensor& other) const { return impl().storage == other.impl().storage; }
 
   /// How many times the storage has been written in place, through this tensor or any view.
@@ -131,12 +165,12 @@ class Tensor {
   /// The engine's own access to the representation, outside the compatibility promise.
   detail::TensorImpl& impl() const { return *handle(); }
   const std::shared_ptr<detail::TensorImpl>& handle() const {
-    if (!impl_) refuse_moved_from();
+    if (!impl_) refuse_use();
     return impl_;
   }
 
  private:
-  [[noreturn]] static void refuse_moved_from();
+  [[noreturn]] void refuse_use() const;
   std::size_t length() const { return static_cast<std::size_t>(numel()); }
   void* borrow(DType as, const Origin& origin) const;
   void* borrow_to_write(DType as, const Origin& origin) const;
@@ -144,7 +178,8 @@ class Tensor {
   std::shared_ptr<detail::TensorImpl> impl_;
 };
 
-/// "f32 [2,3]", followed by the strides and the device where they are not the usual ones.
+/// "f32 [2,3]", followed by the strides and the device where they are not the usual ones. It takes
+/// an opaque tensor too.
 std::string describe(const Tensor& tensor);
 
 }  // namespace strain
