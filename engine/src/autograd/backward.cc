@@ -53,6 +53,7 @@ Tensor conform(const Tensor& grad, const Node& node) {
 
 /// Whether nothing else can see the gradient's memory, so that it need not be copied to be kept.
 bool is_unshared(const Tensor& grad) {
+  if (grad.impl().memory_kind != Memory::kOwn) return false;
   const Buffer& buffer = buffer_of(grad);
   return grad.device().is_cpu() && grad.handle().use_count() == 1 &&
          grad.impl().storage.use_count() == 1 && buffer.use_count() == 1 && !buffer.is_borrowed();

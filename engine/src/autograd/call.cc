@@ -44,6 +44,7 @@ Call::Call(const char* op, const Output& output, const std::vector<Tensor>& inpu
 }
 
 void Call::begin(bool on_one_device) {
+  if (destination_ != nullptr) require_writable(*destination_);
   const Tensor* first = destination_;
   for (std::size_t i = 0, count = input_count(); i < count; ++i) {
     const Tensor* const tensor = input(i);

@@ -83,6 +83,8 @@ Buffer DeviceContext::owner_of(const std::byte* data, std::size_t size) {
 Allocation* DeviceContext::refer_to(std::byte* data, std::size_t size,
                                     std::function<void(void*)> deleter, const char* op,
                                     const Site& site) {
+  // Whoever produced the memory may still be writing it, on a stream that the engine never sees.
+  driver->wait_for_outside_work();
   auto reference = std::make_unique<Reference>();
   reference->parent = owner_of(data, size);
   if (size != 0 && reference->parent == Buffer() &&

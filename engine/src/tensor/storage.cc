@@ -60,8 +60,10 @@ Tensor allocate(const Dims& shape, DType dtype, Device device) {
 
 Tensor alias(const Tensor& tensor, const Layout& layout) {
   const TensorImpl& of = tensor.impl();
-  return Tensor(std::make_shared<TensorImpl>(of.storage, layout, checked_numel(layout.shape),
-                                             of.dtype, of.device, current_op()));
+  Tensor other(std::make_shared<TensorImpl>(of.storage, layout, checked_numel(layout.shape),
+                                            of.dtype, of.device, current_op()));
+  other.impl().memory_kind = of.memory_kind;
+  return other;
 }
 
 std::int64_t capacity_of(const Tensor& tensor) {
