@@ -196,7 +196,7 @@ Tensor set_requires_grad(const Tensor& tensor, bool required, Site site) {
   return tensor;
 }
 
-std::optional<Tensor> grad(const Tensor& leaf, Site site) {
+const std::optional<Tensor> grad(const Tensor& leaf, Site site) {
   const Origin origin{"grad", site};
   const OpScope scope(&origin);
   const NodePtr node = leaf_node(leaf);

@@ -237,7 +237,8 @@ Tensor select(const Tensor& input, std::int64_t dim, std::int64_t index, Site si
   });
 }
 
-std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim, Site site) {
+const std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim,
+                                Site site) {
   Call call("chunk", site, {&input});
   const std::size_t d = existing_dim(input, dim);
   const std::int64_t size = input.shape()[d];

@@ -28,7 +28,8 @@ void backward(const Tensor& output, const std::optional<Tensor>& cotangent = std
 /// A leaf's gradient so far: contiguous, and of the leaf's shape, dtype and device. It is absent
 /// until a backward pass reaches the leaf. A later pass replaces it and leaves this tensor as it
 /// is. Throws AutogradError for a tensor that is not a leaf.
-std::optional<Tensor> grad(const Tensor& leaf, Site site = Site::current());
+/// The result is const so that `grad(w) = t`, which would change nothing, does not compile.
+const std::optional<Tensor> grad(const Tensor& leaf, Site site = Site::current());
 
 /// Makes a leaf's gradient absent again. It is safe beside a running backward pass.
 void zero_grad(const Tensor& leaf, Site site = Site::current());

@@ -57,7 +57,7 @@ class Buffer {
     if (shared_) shared_->handles.fetch_add(1, std::memory_order_relaxed);
   }
   Buffer(Buffer&& other) noexcept : shared_(std::exchange(other.shared_, nullptr)) {}
-  Buffer& operator=(Buffer other) noexcept {
+  Buffer& operator=(Buffer other) & noexcept {
     std::swap(shared_, other.shared_);
     return *this;
   }

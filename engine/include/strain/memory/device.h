@@ -12,6 +12,9 @@ class Device {
  public:
   /// The CPU.
   constexpr Device() noexcept = default;
+  constexpr Device(const Device&) noexcept = default;
+  /// Not on a temporary: `x.device() = other` would move nothing.
+  constexpr Device& operator=(const Device&) & noexcept = default;
 
   static constexpr Device cpu() noexcept { return {}; }
   /// A device with memory and asynchronous streams of its own, whose kernels run on host threads.

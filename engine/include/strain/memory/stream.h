@@ -26,6 +26,10 @@ class Dispatcher;
 class Event {
  public:
   Event() noexcept = default;
+  Event(const Event&) = default;
+  Event(Event&&) noexcept = default;
+  Event& operator=(const Event&) & = default;
+  Event& operator=(Event&&) & noexcept = default;
 
   /// Whether all work before the event has ended.
   bool ready() const;
@@ -46,6 +50,11 @@ class Stream {
  public:
   /// A new stream. Throws DeviceError for the CPU, or a device that cannot be used.
   explicit Stream(Device device);
+  Stream(const Stream&) = default;
+  Stream(Stream&&) noexcept = default;
+  /// Not on a temporary: `current_stream(device) = other` would change nothing. Use a StreamScope.
+  Stream& operator=(const Stream&) & = default;
+  Stream& operator=(Stream&&) & noexcept = default;
 
   Device device() const noexcept;
 

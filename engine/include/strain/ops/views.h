@@ -32,9 +32,10 @@ Tensor narrow(const Tensor& input, std::int64_t dim, std::int64_t start, std::in
 Tensor select(const Tensor& input, std::int64_t dim, std::int64_t index,
               Site site = Site::current());
 
-/// Pieces of equal size but for the last. There can be fewer than `chunks`.
-std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim = 0,
-                          Site site = Site::current());
+/// Pieces of equal size but for the last. There can be fewer than `chunks`. The result is const so
+/// that `chunk(x, 2)[0] = t`, which would write nothing, does not compile.
+const std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim = 0,
+                                Site site = Site::current());
 
 /// A size of -1 keeps that dim as it is.
 Tensor expand(const Tensor& input, const Dims& shape, Site site = Site::current());
