@@ -34,8 +34,12 @@ if(STRAIN_CUDA_INCLUDE_DIRS)
   add_library(mock_cudart SHARED memory/mock_cudart.cc)
   target_include_directories(mock_cudart SYSTEM PRIVATE ${STRAIN_CUDA_INCLUDE_DIRS})
   strain_sanitize(mock_cudart address)
-  set_target_properties(mock_cudart PROPERTIES
-                        OUTPUT_NAME cudart SOVERSION ${CUDAToolkit_VERSION_MAJOR})
+  string(REGEX REPLACE "^11$" "11.0" soversion ${CUDAToolkit_VERSION_MAJOR})
+  set_target_properties(mock_cudart PROPERTIES OUTPUT_NAME cudart SOVERSION ${soversion})
+  # The same file stands in for the driver's library.
+  add_custom_command(TARGET mock_cudart POST_BUILD
+                     COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:mock_cudart>
+                             $<TARGET_FILE_DIR:mock_cudart>/libcuda.so.1)
   add_test(NAME engine_mock_cuda COMMAND engine_address --gtest_filter=*Cuda*)
   set_tests_properties(engine_mock_cuda PROPERTIES LABELS unit FAIL_REGULAR_EXPRESSION SKIPPED
                        ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cudart>)

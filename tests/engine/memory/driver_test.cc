@@ -1,7 +1,9 @@
 #include "strain/memory/driver.h"
 
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 
+#include "engine/src/memory/cuda_driver.h"
 #include "strain/sync/thread.h"
 #include "tests/engine/memory/bytes.h"
 
@@ -128,6 +130,57 @@ TEST(Cuda, AMissingGpuIsAnErrorThatSaysWhy) {
   ASSERT_NE(why, "");
   EXPECT_THAT(thrown<DeviceError>([&] { Buffer::allocate(missing, 1); }),
               AllOf(HasSubstr("the device is not available"), HasSubstr(why)));
+}
+
+TEST(Cuda, TheRuntimeIsLoadedByTheNameThatItsReleaseGaveIt) {
+  EXPECT_EQ(detail::cuda_runtime_file(11080), "libcudart.so.11.0");
+  EXPECT_EQ(detail::cuda_runtime_file(12090), "libcudart.so.12");
+  EXPECT_EQ(detail::cuda_runtime_file(13000), "libcudart.so.13");
+}
+
+TEST(Cuda, WrappedMemoryIsReadAfterTheWorkThatAnotherLibraryQueuedOnIt) {
+  const Device device = Device::cuda();
+  if (const std::string why = why_unavailable(device); !why.empty()) GTEST_SKIP() << why;
+  const Buffer wrapped = upload(device, "old");
+  const auto producer = driver_of(device)->create_stream();
+  producer->copy(wrapped.data(), "new", 3, CopyKind::kHostToDevice);
+  EXPECT_EQ(download(Buffer::borrow(device, wrapped.data(), 3)), "new");
+}
+
+/// A function of libcuda, which the engine has loaded. Its types are spelled without CUDA's headers.
+template <class... Arguments>
+[[clang::no_sanitize("function")]] void call_libcuda(const char* name, Arguments... arguments) {
+  void* const function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+  if (reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) != 0) std::abort();
+}
+
+TEST(CudaDeathTest, UsingOneGpuMakesNoContextOnAnotherAndLeavesTheThreadAsItWas) {
+  if (device_count(DeviceKind::kCuda) < 2) GTEST_SKIP() << "this needs two GPUs";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto use_the_second = [] {
+    const Device device = Device::cuda(1);
+    {
+      const Buffer buffer = upload(device, "abc");
+      const Stream side(device);
+      side.wait(default_stream(device).record());
+      side.record().ready();
+      side.synchronize();
+      std::fputs(download(Buffer::borrow(device, buffer.data(), 3)).c_str(), stderr);
+      driver_of(device)->create_stream()->synchronize();
+      driver_of(device)->may_hold(buffer.data(), 3);
+    }
+    empty_cache(device);
+    unsigned flags = 0;
+    int is_active[2] = {};
+    void* context = nullptr;
+    for (const int gpu : {0, 1})
+      call_libcuda("cuDevicePrimaryCtxGetState", gpu, &flags, is_active + gpu);
+    call_libcuda("cuCtxGetCurrent", &context);
+    std::fprintf(stderr, ", contexts %d and %d, current %d", is_active[0], is_active[1],
+                 context != nullptr ? 1 : 0);
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(use_the_second(), ::testing::ExitedWithCode(0), "abc, contexts 0 and 1, current 0");
 }
 
 }  // namespace
