@@ -30,6 +30,10 @@ function(strain_add_engine target root)
   # vector crosses a real call, and a loop that a sanitizer has filled with checks stays scalar.
   target_compile_options(${target} PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math -Wno-psabi
                          $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  # A project with no build type would get kernels that are not optimised. Its own -O still wins.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+    target_compile_options(${target} BEFORE PRIVATE $<$<CONFIG:>:-O3>)
+  endif()
   target_link_libraries(${target}
     PUBLIC Threads::Threads
     PRIVATE fmt::fmt ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
