@@ -15,7 +15,7 @@ foreach(version IN LISTS versions)
                INCLUDES include/torch/csrc/api/include OPTIONS -DAT_PER_OPERATOR_HEADERS -O1)
 
   strain_add_outside(libtorch@${version} ${settings} SOURCES
-                     capability.cc contracts.cc device.cc eager.cc libtorch.cc overloads.cc)
+                     capability.cc contracts.cc device.cc eager.cc lacks.cc libtorch.cc overloads.cc)
   # CUDA's kernels register themselves as their library loads: no symbol of it is named.
   target_link_options(${adapter} INTERFACE LINKER:--no-as-needed)
 

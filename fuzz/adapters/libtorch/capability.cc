@@ -1,6 +1,7 @@
 #include "fuzz/adapters/libtorch/capability.h"
 
 #include <ATen/Version.h>
+#include <strings.h>
 #include <torch/version.h>
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -84,9 +85,12 @@ void choose_capability(std::string_view name) {
 }
 
 bool onednn_has_bf16() {
-  const char* const setting = std::getenv("ONEDNN_MAX_CPU_ISA");
-  const std::string_view widest = setting != nullptr ? setting : "";
-  return widest != "SSE41" && widest != "AVX2" && (cpu_has("avx512") || cpu_converts_bf16());
+  const char* setting = std::getenv("ONEDNN_MAX_CPU_ISA");
+  if (setting == nullptr) setting = std::getenv("DNNL_MAX_CPU_ISA");
+  for (const char* narrow : {"SSE41", "AVX", "AVX2", "AVX2_VNNI"}) {
+    if (setting != nullptr && strcasecmp(setting, narrow) == 0) return false;
+  }
+  return cpu_has("avx512") || cpu_converts_bf16();
 }
 
 bool sends_bf16_in_vain() {

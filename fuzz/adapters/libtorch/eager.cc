@@ -19,6 +19,7 @@ struct Held {
   at::Tensor tensor;
   /// Null without a device.
   std::shared_ptr<Mirror> mirror;
+  std::shared_ptr<DTypeSet> recorded;
 };
 
 struct SilentWarnings final : c10::WarningHandler {
@@ -72,6 +73,7 @@ void Eager::set_threads(int count) {
 // A tensor from as_strided would be a view, which autograd treats otherwise than a base.
 Handle Eager::wrap(const Buffer& buffer) {
   const Layout& layout = buffer.layout;
+  attempted_ = only(layout.dtype);
   const caffe2::TypeMeta type = c10::scalarTypeToTypeMeta(to_torch(layout.dtype));
   const std::size_t bytes = buffer.elements * type.itemsize();
   std::shared_ptr<Mirror> mirror = device_ ? device_->upload(buffer.storage, bytes) : nullptr;
@@ -84,15 +86,24 @@ Handle Eager::wrap(const Buffer& buffer) {
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(layout.shape, layout.strides);
   tensor.unsafeGetTensorImpl()->set_storage_offset(layout.offset);
   if (buffer.requires_grad) tensor.set_requires_grad(true);
-  return Held{std::move(tensor), std::move(mirror)};
+  return Held{std::move(tensor), std::move(mirror), recorded_dtypes()};
 }
 
 std::vector<Handle> Eager::apply(const Call& call) {
+  attempted_ = computed_dtypes(call);
+  bool is_recorded = false;
+  std::vector<const Handle*> tensors = call.operands;
+  if (call.out != nullptr) tensors.push_back(call.out);
+  for (const Handle* handle : tensors) {
+    attempted_ |= only(from_torch(tensor_of(*handle).scalar_type()));
+    is_recorded = is_recorded || tensor_of(*handle).requires_grad();
+  }
+  if (is_recorded) *recorded_dtypes() |= attempted_;
   return run([&] { return dispatch(call, tensor_of); });
 }
 
 Description Eager::describe(const Handle& handle) {
-  const auto& [tensor, mirror] = std::any_cast<const Held&>(handle);
+  const auto& [tensor, mirror, recorded] = std::any_cast<const Held&>(handle);
   const void* host = tensor.storage().data();
   // An op may have given its destination another storage, which has no mirror.
   if (mirror) host = mirror->storage.is_alias_of(tensor.storage()) ? mirror->host : nullptr;
@@ -109,16 +120,14 @@ Failure Eager::classify(const std::exception& error) const {
   };
   if (says("INTERNAL ASSERT FAILED") || says("CUDA error"))
     return {Failure::Kind::internal, message};
-  // A kernel that lacks a dtype says: "name" not ... for 'Half'.
-  if (says("implemented for '")) return {Failure::Kind::unsupported, message};
-  // That comes of `--cpu`, and would happen on no processor by itself.
-  if (says("could not create a primitive descriptor") && sends_bf16_in_vain())
+  if (is_lack_of_kernel(message, attempted_, sends_bf16_in_vain()))
     return {Failure::Kind::unsupported, message};
   // Python shows any std::exception as a RuntimeError, just as it does libtorch's own.
   return {Failure::Kind::refusal, message};
 }
 
 void Eager::backward(const Handle& root, const Handle* cotangent, bool retain_graph) {
+  attempted_ = *recorded_dtypes() | only(from_torch(tensor_of(root).scalar_type()));
   run([&] {
     tensor_of(root).backward(cotangent == nullptr ? at::Tensor() : tensor_of(*cotangent),
                              retain_graph);
@@ -136,12 +145,29 @@ const at::Tensor& Eager::tensor_of(const Handle& handle) {
   return std::any_cast<const Held&>(handle).tensor;
 }
 
+void Eager::attempt_whole(DTypeSet dtypes) {
+  attempted_ = dtypes;
+  *recorded_dtypes() |= dtypes;
+}
+
+DTypeSet Eager::computed_dtypes(const Call& call) {
+  DTypeSet dtypes = only(call.compute);
+  for (const Meant& result : call.results) dtypes |= only(result.dtype);
+  return dtypes;
+}
+
+std::shared_ptr<DTypeSet> Eager::recorded_dtypes() {
+  std::shared_ptr<DTypeSet> dtypes = recorded_.lock();
+  if (!dtypes) recorded_ = dtypes = std::make_shared<DTypeSet>();
+  return dtypes;
+}
+
 std::vector<Handle> Eager::run(const std::function<std::vector<at::Tensor>()>& work) {
   std::vector<Handle> handles;
   try {
     for (at::Tensor& tensor : work()) {
       std::shared_ptr<Mirror> mirror = device_ ? device_->mirror_of(tensor.storage()) : nullptr;
-      handles.emplace_back(Held{std::move(tensor), std::move(mirror)});
+      handles.emplace_back(Held{std::move(tensor), std::move(mirror), recorded_dtypes()});
     }
   } catch (...) {
     if (device_) device_->refresh();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "fuzz/adapters/libtorch/lacks.h"
 #include "strain/fuzz/adapter.h"
 
 namespace at {
@@ -39,7 +40,19 @@ class Eager : public Adapter {
   /// even if it throws.
   std::vector<Handle> run(const std::function<std::vector<at::Tensor>()>& work);
 
+  /// Says that all the lines of a program are about to run as one, with these dtypes among them.
+  void attempt_whole(DTypeSet dtypes);
+  /// The dtypes in which the call computes and gives its results.
+  static DTypeSet computed_dtypes(const Call& call);
+
  private:
+  /// The dtypes of the program's lines that `backward` may revisit. Its handles share the set, so
+  /// the next program starts a new one.
+  std::shared_ptr<DTypeSet> recorded_dtypes();
+
+  std::weak_ptr<DTypeSet> recorded_;
+  /// The dtypes of the latest work, which `classify` is asked about.
+  DTypeSet attempted_;
   /// Null where kernels work on the harness's own buffers.
   std::unique_ptr<Device> device_;
   /// What `configure` chose, as the version shows it.

@@ -2,6 +2,7 @@
 // optimised it. Line by line, it is libtorch.
 
 #include <torch/csrc/jit/api/compilation_unit.h>
+#include <torch/version.h>
 
 #include <algorithm>
 #include <map>
@@ -25,9 +26,22 @@ struct Run {
 struct Script {
   Source source;
   std::map<std::size_t, Buffer> inputs;
+  DTypeSet dtypes;
+  bool needs_missing_signature = false;
   Run rehearsal;
   Run judged;
 };
+
+/// Before version 2, the language lacks two of Python's signatures: a bool as a number, and
+/// `floor_divide` by a number with `out=`.
+bool needs_missing_signature(const Call& call) {
+  if (TORCH_VERSION_MAJOR >= 2) return false;
+  for (const char* key : {"other", "exponent", "value", "alpha", "beta", "min", "max"}) {
+    if (call.arguments.has(key) && std::holds_alternative<bool>(call.arguments.scalar(key)))
+      return true;
+  }
+  return call.op == "floor_divide" && call.form == Form::out && call.operands.size() == 1;
+}
 
 /// What a handle of a whole run holds.
 struct Variable {
@@ -61,12 +75,15 @@ class TorchScript final : public Eager {
     if (!deferred_) return Eager::wrap(buffer);
     const std::size_t number = deferred_->source.add_input();
     deferred_->inputs.emplace(number, buffer);
+    deferred_->dtypes |= only(buffer.layout.dtype);
     deferred_->judged.tensors.emplace(number, Eager::wrap(buffer));
     return Variable{deferred_, number};
   }
 
   std::vector<Handle> apply(const Call& call) override {
     if (!deferred_) return apply_now(call);
+    deferred_->dtypes |= computed_dtypes(call);
+    if (needs_missing_signature(call)) deferred_->needs_missing_signature = true;
     const std::size_t count = call.form == Form::plain ? call.results.size() : 0;
     std::vector<Handle> results;
     for (const std::size_t number :
@@ -82,7 +99,8 @@ class TorchScript final : public Eager {
       const std::size_t number = number_of(*handle);
       if (script->inputs.count(number) == 0) outputs.push_back(number);
     }
-    const torch::jit::CompilationUnit unit(script->source.returning(outputs));
+    attempt_whole(script->dtypes);
+    const torch::jit::CompilationUnit unit = compiled(*script, outputs);
     auto& function = torch::jit::toGraphFunction(unit.get_function(Source::kFunction));
 
     // The parts that autodiff takes over are graphs of their own, which the second run profiles.
@@ -119,16 +137,23 @@ class TorchScript final : public Eager {
       failure.message.erase(0, label + kLabel.size());
     // The compiler starts with an empty line.
     failure.message.erase(0, failure.message.find_first_not_of('\n'));
-    // Older releases lack some of Python's signatures: a bool is no number, for one.
-    for (const char* words :
-         {"Arguments for call are not valid", "but instead found type 'bool'"}) {
-      if (failure.message.find(words) != std::string::npos)
-        failure.kind = Failure::Kind::unsupported;
-    }
     return failure;
   }
 
  private:
+  static torch::jit::CompilationUnit compiled(const Script& script,
+                                              const std::vector<std::size_t>& outputs) try {
+    return torch::jit::CompilationUnit(script.source.returning(outputs));
+  } catch (const std::exception& error) {
+    const std::string_view message = error.what();
+    for (const char* words :
+         {"Arguments for call are not valid", "but instead found type 'bool'"}) {
+      if (script.needs_missing_signature && message.find(words) != message.npos)
+        throw Unsupported("this TorchScript lacks a signature that Python has");
+    }
+    throw;
+  }
+
   /// The lines after the first `backward` are outside the function, but may use its tensors.
   std::vector<Handle> apply_now(Call call) {
     for (const Handle*& operand : call.operands) operand = &computed(*operand);

@@ -60,20 +60,32 @@ Tensor source(const mx::array& array, bool requires_grad) {
   return {array, std::make_shared<Origin>(Origin{array, requires_grad}), 0, requires_grad};
 }
 
+unsigned limits_of(const Call& call) {
+  unsigned limits = 0;
+  if (!call.operands.empty() && call.operand<Tensor>(0).array.size() == 0)
+    limits |= call.op == "logsumexp" ? kEmptyLogsumexp : kEmptyTake;
+  if (call.op == "conv2d" && call.compute == DType::f64) limits |= kConvolutionInF64;
+  if (call.op == "scatter_reduce" && call.arguments.word("reduce") == "prod")
+    limits |= kGradientOfScatterProd;
+  return limits;
+}
+
 std::vector<Tensor> record(const Call& call) {
   const auto origin = std::make_shared<Origin>(Origin{.call = call});
   origin->call->operands.clear();
   Arrays operands;
   bool requires_grad = false;
+  unsigned limits = limits_of(call);
   for (std::size_t k = 0; k < call.operands.size(); ++k) {
     const auto& operand = call.operand<Tensor>(k);
     operands.push_back(operand.array);
+    limits |= operand.limits;
     origin->operands.push_back({operand.origin, operand.index});
     requires_grad = requires_grad || (operand.requires_grad && call.op != "detach");
   }
   std::vector<Tensor> results;
   for (const mx::array& array : (*find_mapping(call.op))(Step(call, operands))) {
-    results.push_back({array, origin, results.size(), requires_grad && is_floating(array)});
+    results.push_back({array, origin, results.size(), requires_grad && is_floating(array), limits});
   }
   return results;
 }

@@ -12,6 +12,17 @@ namespace strain::fuzz::mlx {
 
 struct Origin;
 
+/// What MLX says that it lacks, one bit for each.
+enum Limit : unsigned {
+  kEmptyLogsumexp = 1,
+  kEmptyTake = 2,
+  kConvolutionInF64 = 4,
+  kGradientOfScatterProd = 8
+};
+
+/// The limits that the call or its gradient could meet.
+unsigned limits_of(const Call& call);
+
 /// What a Handle holds.
 struct Tensor {
   mx::array array;
@@ -19,6 +30,8 @@ struct Tensor {
   /// Which of its line's results it is.
   std::size_t index = 0;
   bool requires_grad = false;
+  /// Those of all the lines that made it.
+  unsigned limits = 0;
 };
 
 /// A tensor that no line computes. `array` lives as long as anything that is made from it, so MLX

@@ -12,10 +12,12 @@ namespace strain::fuzz {
 namespace mlx {
 namespace {
 
-/// MLX's words for a gradient, a dtype or an empty operand that it does not take.
-constexpr std::array<std::string_view, 4> kStatedLimits = {
-    "ot implemented for", "unsupported data type", "Received empty array",
-    "from an array with zero elements"};
+/// MLX's words for each Limit.
+constexpr std::array<std::pair<Limit, std::string_view>, 4> kStatedLimits = {
+    {{kEmptyLogsumexp, "[logsumexp] Received empty array"},
+     {kEmptyTake, "take from an array with zero elements"},
+     {kConvolutionInF64, "[Convolution::eval] got unsupported data type"},
+     {kGradientOfScatterProd, "VJP not implemented for scatter_prod"}}};
 
 const Tensor& tensor_of(const Handle& handle) { return std::any_cast<const Tensor&>(handle); }
 
@@ -93,6 +95,7 @@ class MlxAdapter final : public Adapter {
   std::vector<Handle> apply(const Call& call) override {
     std::vector<Handle> results;
     Arrays arrays;
+    limits_ = limits_of(call);
     for (const Tensor& result : record(call)) {
       results.emplace_back(result);
       arrays.push_back(result.array);
@@ -114,8 +117,9 @@ class MlxAdapter final : public Adapter {
 
   Failure classify(const std::exception& error) const override {
     const std::string message = error.what();
-    for (const std::string_view words : kStatedLimits) {
-      if (message.find(words) != std::string::npos) return {Failure::Kind::unsupported, message};
+    for (const auto& [limit, words] : kStatedLimits) {
+      if ((limits_ & limit) != 0 && message.find(words) != std::string::npos)
+        return {Failure::Kind::unsupported, message};
     }
     // Python shows any std::exception as an ordinary error.
     return {Failure::Kind::refusal, message};
@@ -123,6 +127,7 @@ class MlxAdapter final : public Adapter {
 
   void backward(const Handle& handle, const Handle* cotangent, bool /*retain_graph*/) override {
     const Tensor& root = tensor_of(handle);
+    limits_ = root.limits;
     need(root.requires_grad, "mx::vjp has nothing to differentiate");
     need(cotangent != nullptr || root.array.size() == 1, "mx::vjp needs a cotangent");
     accumulate_gradients(
@@ -138,6 +143,7 @@ class MlxAdapter final : public Adapter {
 
   void evaluate(const std::vector<Handle*>& outputs) override {
     deferring_ = false;
+    limits_ = 0;
     Arrays arrays;
     for (const Handle* output : outputs) arrays.push_back(tensor_of(*output).array);
     mx::eval(std::move(arrays));
@@ -145,6 +151,8 @@ class MlxAdapter final : public Adapter {
 
  private:
   bool deferring_ = false;
+  /// Those that the latest work could meet.
+  unsigned limits_ = 0;
 };
 
 }  // namespace

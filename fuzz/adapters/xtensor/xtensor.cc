@@ -6,6 +6,8 @@
 #include <xtensor/xtensor_config.hpp>
 #endif
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <string>
 
@@ -75,6 +77,9 @@ class XtensorAdapter final : public Adapter {
 
   std::vector<Handle> apply(const Call& call) override {
     if (call.results.empty()) throw Unsupported("the engine does not check its arguments");
+    constexpr std::array<std::string_view, 4> kOrdering = {"sort", "topk", "argmax", "argmin"};
+    orders_sparse_view_ = std::ranges::count(kOrdering, call.op) > 0 &&
+                          call.operand<Tensor>(0).order == Order::dynamic;
     const Tensors results = ops_.at(call.op).run(call);
     const Tensor* destination = destination_of(call);
     if (destination != nullptr && !results.empty()) assign(*destination, results[0]);
@@ -89,12 +94,15 @@ class XtensorAdapter final : public Adapter {
 
   Failure classify(const std::exception& error) const override {
     // The ops of xsort.hpp say this of a view that is neither row-major nor column-major.
-    const bool lacks = std::string_view(error.what()).starts_with("Layout not supported");
+    const bool lacks =
+        orders_sparse_view_ && std::string_view(error.what()) == "Layout not supported.";
     return {lacks ? Failure::Kind::unsupported : Failure::Kind::refusal, error.what()};
   }
 
  private:
   std::map<std::string_view, Op> ops_;
+  /// Of the latest call.
+  bool orders_sparse_view_ = false;
 };
 
 }  // namespace
