@@ -1,4 +1,4 @@
-// The vector kernels, under each instruction set that the processor has.
+// The vector kernels, under each instruction set up to the one that the process starts with.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -15,7 +15,8 @@ namespace {
 class Kernels : public testing::TestWithParam<InstructionSet> {
  protected:
   void SetUp() override {
-    if (!is_supported(GetParam())) GTEST_SKIP() << "this processor lacks " << to_string(GetParam());
+    if (GetParam() > before_)
+      GTEST_SKIP() << "the processor or STRAIN_CPU allows " << to_string(before_);
     set_instruction_set(GetParam());
   }
   void TearDown() override { set_instruction_set(before_); }
