@@ -17,11 +17,16 @@
 namespace strain::detail {
 namespace {
 
-/// Up to this length a row stays in the cache between the passes of a softmax or a scan.
-constexpr std::int64_t kLongestCachedRow = 1 << 17;
-
 bool has_rows_over(std::int64_t length, const Tensor& input, DimSet dims) {
   return input.numel() > 0 && count_of(input.shape(), dims) > length;
+}
+
+/// Whether a softmax or a scan should take its rows in segments. A row along the last dim stays in
+/// the cache between passes up to a greater length. Other rows share cache lines with their
+/// neighbours, so a band must have room for several.
+bool has_long_rows(const Tensor& input, DimSet dims) {
+  const bool is_last = input.dim() == 0 || contains(dims, input.shape().size() - 1);
+  return has_rows_over(is_last ? 8 * kSegment : kSegment, input, dims);
 }
 
 Dims one_for_each_row(const Tensor& input, DimSet dims) {
@@ -130,7 +135,7 @@ Tensor arg_extreme_along(const Tensor& input, DimSet dims, bool largest) {
 }
 
 Tensor softmax_along(const Tensor& input, DimSet dims, DType dtype) {
-  if (!has_rows_over(kLongestCachedRow, input, dims)) {
+  if (!has_long_rows(input, dims)) {
     return by_rows(input, dims, input.shape(), dtype, row_softmax);
   }
   const Exponentials of(input, dims);
@@ -139,7 +144,7 @@ Tensor softmax_along(const Tensor& input, DimSet dims, DType dtype) {
 }
 
 Tensor log_softmax_along(const Tensor& input, DimSet dims, DType dtype) {
-  if (!has_rows_over(kLongestCachedRow, input, dims)) {
+  if (!has_long_rows(input, dims)) {
     return by_rows(input, dims, input.shape(), dtype, row_log_softmax);
   }
   const Exponentials of(input, dims);
@@ -150,7 +155,7 @@ Tensor log_softmax_along(const Tensor& input, DimSet dims, DType dtype) {
 Tensor cumsum_along(const Tensor& input, DimSet dims, DType dtype) {
   // For a compute dtype the two ways give the same bits, so the choice may follow the band's size.
   const Grid from(input, dims);
-  if (!has_rows_over(kLongestCachedRow, input, dims) ||
+  if (!has_long_rows(input, dims) ||
       (input.dtype() == compute_dtype(dtype) && from.is_best_taken_whole())) {
     return by_rows(input, dims, input.shape(), dtype,
                    [](const Tensor& rows) { return row_cumsum(rows, false); });
