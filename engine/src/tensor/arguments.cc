@@ -1,13 +1,19 @@
 #include "strain/tensor/arguments.h"
 
+#include <algorithm>
+#include <array>
+#include <string_view>
+
 #include "tensor/refuse.h"
 
 namespace strain {
 
 void Destination::require_shared(const char* op) const {
-  const detail::TensorImpl& impl = tensor_->impl();
-  if (tensor_->handle().use_count() > 1 || impl.storage.use_count() > 1 ||
-      impl.memory_kind != detail::Memory::kOwn) {
+  // A temporary from any other op is plainly a new tensor, as in `y = (clone(x) += 1)`.
+  constexpr std::array<std::string_view, 6> kTakenForViews = {"index_select", "gather",     "flip",
+                                                              "roll",         "contiguous", "to"};
+  if (std::ranges::count(kTakenForViews, tensor_->layout_origin().op) == 0 ||
+      tensor_->handle().use_count() > 1 || tensor_->impl().storage.use_count() > 1) {
     return;
   }
   const Origin origin{op, site_};

@@ -64,7 +64,12 @@ TEST(CompoundAssignment, ToATemporaryCopyIsRefused) {
   EXPECT_REFUSED(ValueError, contiguous(transpose(x, 0, 1)) -= 1, "from contiguous at " + here());
   EXPECT_REFUSED(ValueError, to(x, kF64) *= 2, "the write would be lost");
   EXPECT_REFUSED(ValueError, flip(x, 0) /= 2, "the write would be lost");
-  EXPECT_EQ(show(add_(x * 2, 1)), "f32 [2,2] 1 3 5 7");
+  EXPECT_REFUSED(ValueError, gather(x, 0, i64({1}, {1, 1})) += 1, "the write would be lost");
+  EXPECT_REFUSED(ValueError, roll(x, 1) += 1, "the write would be lost");
+}
+
+TEST(CompoundAssignment, ToAPlainlyNewTensorGivesIt) {
+  EXPECT_EQ(show((clone(counting(2)) += 1) *= 2), "f32 [2] 2 4");
 }
 
 }  // namespace

@@ -52,9 +52,8 @@ class Destination {
   const Tensor& tensor() const { return *tensor_; }
   Site site() const { return site_; }
 
-  /// For the left side of the compound assignment `op`. Throws ValueError for a temporary that
-  /// shares its elements with nothing, as in `index_select(x, 0, rows) += 1`: the write would be
-  /// lost.
+  /// For the left side of the compound assignment `op`. Throws ValueError for a temporary copy that
+  /// reads like a view, as in `index_select(x, 0, rows) += 1`: the write would be lost.
   Destination assigned_by(const char* op) const {
     if (is_temporary_) require_shared(op);
     return *this;
