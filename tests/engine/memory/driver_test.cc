@@ -147,7 +147,8 @@ TEST(Cuda, WrappedMemoryIsReadAfterTheWorkThatAnotherLibraryQueuedOnIt) {
   EXPECT_EQ(download(Buffer::borrow(device, wrapped.data(), 3)), "new");
 }
 
-/// A function of libcuda, which the engine has loaded. Its types are spelled without CUDA's headers.
+/// A function of libcuda, which the engine has loaded. Its types are spelled without CUDA's
+/// headers.
 template <class... Arguments>
 [[clang::no_sanitize("function")]] void call_libcuda(const char* name, Arguments... arguments) {
   void* const function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
