@@ -21,6 +21,8 @@ strain_add_tests(engine_plain SANITIZER none SOURCES ${plain} LIBRARIES strain_e
 set(setters mallopt malloc_trim signal sigaction setlocale setenv putenv unsetenv chdir umask setrlimit
             srand prctl "std::set_terminate" "std::set_new_handler" "std::locale::global"
             "std::ios_base::sync_with_stdio")
+# The guard of a function's static is a lock that a forked child can inherit held.
+list(APPEND setters __cxa_guard_acquire)
 list(JOIN setters "|" setters)
 add_test(NAME engine_calls_nothing_that_changes_the_process
          COMMAND ${CMAKE_NM} --undefined-only --demangle $<TARGET_FILE:strain_engine>)

@@ -5,11 +5,12 @@
 #include "kernels/gemm.h"
 
 #include <array>
-#include <memory>
+#include <new>
 
 #include "base/arithmetic.h"
 #include "kernels/fold.h"
 #include "kernels/launch.h"
+#include "memory/host_memory.h"
 #include "strain/kernels/grain.h"
 #include "strain/pool/thread_pool.h"
 
@@ -26,16 +27,18 @@ class Scratch {
  public:
   explicit Scratch(std::int64_t count) {
     const std::int64_t lines = ceil_div(count, sizeof(Line) / sizeof(T));
-    if (lines > std::ssize(near_)) far_ = std::make_unique_for_overwrite<Line[]>(lines);
+    if (lines <= std::ssize(near_)) return;
+    far_ = allocate_host_memory(lines * sizeof(Line), alignof(Line));
+    if (!far_) throw std::bad_alloc();
   }
-  T* data() { return reinterpret_cast<T*>(far_ ? far_.get() : near_.data()); }
+  T* data() { return far_ ? reinterpret_cast<T*>(far_.get()) : reinterpret_cast<T*>(near_.data()); }
 
  private:
   struct alignas(64) Line {
     std::array<T, 64 / sizeof(T)> elements;
   };
   std::array<Line, 64> near_;
-  std::unique_ptr<Line[]> far_;
+  HostMemory far_;
 };
 
 template <class T, int Bytes>

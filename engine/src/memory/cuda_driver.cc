@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "strain/sync/state.h"
 #include "strain/sync/thread.h"
 
 namespace strain::detail {
@@ -83,10 +84,7 @@ struct Runtime {
   }
 };
 
-const Runtime& cuda() {
-  static const Runtime& runtime = *new Runtime;
-  return runtime;
-}
+const Runtime& cuda() { return process_state<Runtime>(); }
 
 void check(const char* op, cudaError_t error) {
   if (error == cudaSuccess) return;

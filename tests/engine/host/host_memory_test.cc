@@ -41,6 +41,13 @@ TEST(HostMemory, NoTensorMovesTheThresholdsOfMalloc) {
   }
 }
 
+TEST(HostMemory, NorDoesTheWorkspaceOfAProduct) {
+  EXPECT_TRUE(passes_in_child([] {
+    matmul(ones({256, 256}), ones({256, 256}));
+    EXPECT_TRUE(malloc_maps(240 << 10));
+  }));
+}
+
 TEST(HostMemory, WhatTheHostFreesLeavesTheProcess) {
   EXPECT_TRUE(passes_in_child([] {
     zeros(1 << 14);
