@@ -70,22 +70,32 @@ Tensor gather_along(const Tensor& input, std::size_t dim, const Tensor& index) {
   return out;
 }
 
+DType scatter_dtype(DType dtype, Combine combine) {
+  const bool is_exact = combine == Combine::kReplace || dtype == DType::kU8 || dtype == DType::kI32;
+  return is_exact ? dtype : compute_dtype(dtype);
+}
+
 void scatter_along(const Tensor& target, std::size_t dim, const Tensor& index, const Tensor& source,
                    Combine combine) {
-  with_compute_type(target.dtype(), [&]<class T>(T) {
+  constexpr auto kLast = [](auto /*old*/, auto next) { return next; };
+  const auto as = [&]<class T, class Wraps = Wrapping<T>>(T, Wraps = {}) {
     switch (combine) {
       case Combine::kReplace:
-        return scatter_with<T>(target, dim, index, source, [](T /*old*/, T next) { return next; });
+        return scatter_with<T>(target, dim, index, source, kLast);
       case Combine::kSum:
-        return scatter_with<Wrapping<T>>(target, dim, index, source, kPlus);
+        return scatter_with<Wraps>(target, dim, index, source, kPlus);
       case Combine::kProduct:
-        return scatter_with<Wrapping<T>>(target, dim, index, source, kTimes);
+        return scatter_with<Wraps>(target, dim, index, source, kTimes);
       case Combine::kMax:
         return scatter_with<T>(target, dim, index, source, kLarger);
       case Combine::kMin:
         return scatter_with<T>(target, dim, index, source, kSmaller);
     }
-  });
+  };
+  const DType dtype = target.dtype();
+  if (size_of(dtype) == 1) return as(std::uint8_t{}, std::uint8_t{});
+  if (size_of(dtype) == 2) return scatter_with<std::uint16_t>(target, dim, index, source, kLast);
+  dtype == DType::kI32 ? as(std::int32_t{}, std::uint32_t{}) : with_compute_type(dtype, as);
 }
 
 void accumulate(const Tensor& target, const Tensor& source) {

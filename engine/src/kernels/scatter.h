@@ -14,8 +14,11 @@ Tensor gather_along(const Tensor& input, std::size_t dim, const Tensor& index);
 
 enum class Combine { kReplace, kSum, kProduct, kMax, kMin };
 
+/// The dtype in which elements of `dtype` are combined. It is their own wherever that is exact.
+DType scatter_dtype(DType dtype, Combine combine);
+
 /// Combines each element of `source`, which is broadcast to the index's shape, into the element of
-/// `target` that its index names, in index order. Both have the same compute dtype.
+/// `target` that its index names, in index order. Both have the same `scatter_dtype`.
 void scatter_along(const Tensor& target, std::size_t dim, const Tensor& index, const Tensor& source,
                    Combine combine);
 

@@ -79,8 +79,9 @@ Tensor triangle_of(const Tensor& input, std::int64_t diagonal, bool upper) {
   const auto positions = [&](std::int64_t dim) {
     return arange(input.size(dim), DType::kI64, input.device());
   };
-  const Tensor offsets = positions(-1) - unsqueeze(positions(-2), 1);
-  return where(upper ? ge(offsets, diagonal) : le(offsets, diagonal), input, false);
+  const Tensor edges =
+      unsqueeze(positions(-2), 1) + std::clamp(diagonal, -input.size(-2), input.size(-1));
+  return where(upper ? ge(positions(-1), edges) : le(positions(-1), edges), input, false);
 }
 
 Tensor triangle(const char* name, const Tensor& input, std::int64_t diagonal, bool upper,

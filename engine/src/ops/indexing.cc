@@ -29,9 +29,9 @@ Tensor with_a_dim(const Tensor& tensor) { return tensor.dim() == 0 ? view(tensor
 struct Route {
   Tensor gather(const Tensor& whole) const { return gather_along(whole, dim, index); }
 
-  /// A copy of `whole`, in the compute dtype of `part`, with `part` combined into it.
+  /// A copy of `whole`, in the `scatter_dtype` of `part`, with `part` combined into it.
   Tensor scatter(const Tensor& whole, const Tensor& part, Combine combine) const {
-    Tensor result = copy_of(whole, compute_dtype(part.dtype()));
+    Tensor result = copy_of(whole, scatter_dtype(part.dtype(), combine));
     scatter_along(result, dim, index, part.dtype() == result.dtype() ? part : widened(part),
                   combine);
     return result;
@@ -181,9 +181,10 @@ Tensor reduce_into(const char* name, const Tensor& input, std::int64_t dim, cons
       : reduce == ScatterReduce::kAmax ? std::pair(Combine::kMax, -kInfinity)
       : reduce == ScatterReduce::kAmin ? std::pair(Combine::kMin, kInfinity)
                                        : std::pair(Combine::kSum, 0.0);
-  const Tensor start = include_self
-                           ? with_a_dim(input)
-                           : route.scatter(widened(with_a_dim(input)), identity, Combine::kReplace);
+  const Tensor start =
+      include_self ? with_a_dim(input)
+                   : route.scatter(cast(with_a_dim(input), scatter_dtype(input.dtype(), combine)),
+                                   identity, Combine::kReplace);
   Tensor result = route.scatter(start, part, combine);
   if (reduce == ScatterReduce::kMean) {
     const Tensor count = counts(result, route, include_self);
@@ -248,7 +249,7 @@ Tensor index_add(const Tensor& input, std::int64_t dim, const Tensor& index, con
                      return i == 0 ? g : saved.gather(g) * alpha;
                    });
   }
-  const DType dtype = compute_dtype(input.dtype());
+  const DType dtype = scatter_dtype(input.dtype(), Combine::kSum);
   const Source factor(alpha, is_floating(dtype) ? dtype : input.dtype());
   const Tensor terms = map(source, wrapping(kTimes), dtype, {source, factor});
   return finish_scatter(call, input, route.scatter(with_a_dim(input), terms, Combine::kSum));

@@ -86,6 +86,11 @@ TEST(WorkingSpace, OfOtherOpsHoldsNoCopyOfTheInput) {
   const Tensor images = ones({128, 1, 64, 64}, kF16);
   Random random(1);
   EXPECT_EQ(large_working_bytes([&] { return remainder(bytes, bytes); }), 0U);
+  const Tensor first = i64({0});
+  EXPECT_EQ(large_working_bytes([&] { return scatter_add(bytes, 0, first, bytes); }), 0U);
+  EXPECT_EQ(large_working_bytes([&] { return index_add(bytes, 0, first, ones(1, kU8)); }), 0U);
+  EXPECT_EQ(large_working_bytes([&] { return scatter(view(images, -1), 0, first, 2); }), 0U);
+  EXPECT_EQ(large_working_bytes([&] { return tril(view(bytes, {512, -1})); }), 0U);
   EXPECT_EQ(large_working_bytes([&] { return layer_norm(images, {64, 64}); }), 0U);
   EXPECT_EQ(large_working_bytes([&] { return max_pool2d(images, 2); }), 0U);
   EXPECT_EQ(large_working_bytes([&] { return avg_pool2d(images, 2); }), 0U);
