@@ -4,6 +4,8 @@
 // and one sweep applies the chain rule to them all, carrying error bounds along. Views and in-place
 // writes need nothing more, since a node belongs to a storage position.
 
+#include <deque>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -13,12 +15,19 @@ namespace strain::fuzz {
 
 class Tape {
  public:
+  /// What an edge takes, and what a sweep takes for each node that has a gradient on its way.
+  static constexpr std::int64_t kEdgeBytes = 32;
+  static constexpr std::int64_t kSweptNodeBytes = 64;
+
   /// With `in_f32`, no gradient is held in a half.
   explicit Tape(bool in_f32 = false) : in_f32_(in_f32) {}
   bool is_in_f32() const { return in_f32_; }
 
   /// Starts the record of one line, whose gradients the engine may round to any of `dtypes`.
-  void begin_line(std::span<const DType> dtypes);
+  /// `sources` are the lines that last wrote its operands and its destination. A leaf has none.
+  void begin_line(std::span<const DType> dtypes, std::vector<std::int32_t> sources);
+  /// The number of the line that was last begun.
+  std::int32_t last_line() const { return static_cast<std::int32_t>(lines_.size()) - 1; }
   /// Notes that the line reads `node`.
   void read(std::int32_t node) { reads_.push_back(node); }
 
@@ -38,28 +47,42 @@ class Tape {
   /// The coarsest rounding among the line's dtypes.
   Real roundoff() const { return lines_.back().format.roundoff; }
 
-  /// The gradient of every node, given `seeds`: values at the nodes that they name.
-  Numbers sweep(const Numbers& seeds) const;
+  /// Takes a line without sources, and the gradient of each of its nodes in order.
+  using OnLeaf = std::function<void(std::int32_t line, const Numbers& gradients)>;
+  /// Applies the chain rule from `seeds`, which are values at nodes of the line `root` or of its
+  /// sources. Its cost is that of those lines, however long the tape is. The other leaves have a
+  /// gradient of zero, and are left out.
+  void sweep(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf);
 
  private:
+  class Inflows;
   struct Edge {
-    Number slope;  // Its node is the edge's source.
+    Real slope;
+    double radius;
+    std::int32_t from;
     std::int32_t to;
   };
+  static_assert(sizeof(Edge) == kEdgeBytes);
   struct Line {
     Format format;
     std::size_t first_edge;
     std::size_t first_read;
     std::int32_t first_node;
+    std::vector<std::int32_t> sources;
     bool singular = false;
     bool has_factors = false;
   };
 
+  void sweep_line(std::int32_t number, Inflows& inflows, const OnLeaf& on_leaf) const;
+
   bool in_f32_;
-  std::vector<Edge> edges_;
-  std::vector<std::int32_t> reads_;
+  // A vector would hold up to three times as much while it grows.
+  std::deque<Edge> edges_;
+  std::deque<std::int32_t> reads_;
   std::vector<Line> lines_;
   std::int32_t nodes_ = 0;
+  /// How many lines there were at the last sweep.
+  std::int32_t swept_ = 0;
 };
 
 }  // namespace strain::fuzz

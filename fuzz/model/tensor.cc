@@ -10,6 +10,14 @@ std::size_t reach(const Positions& positions) {
   return positions.empty() ? 0 : *std::max_element(positions.begin(), positions.end()) + 1U;
 }
 
+/// Whether sorting the positions is cheaper than a mark for each place that they may have.
+bool are_few(std::size_t count, std::size_t places) { return count < places / 4096; }
+
+Positions sorted(Positions positions) {
+  std::ranges::sort(positions);
+  return positions;
+}
+
 }  // namespace
 
 Positions strided_positions(const Shape& shape, const Ints& strides, std::int64_t offset) {
@@ -46,7 +54,12 @@ bool repeats(const Positions& positions) {
   const bool ascending = std::adjacent_find(positions.begin(), positions.end(),
                                             std::greater_equal()) == positions.end();
   if (ascending) return false;
-  std::vector<bool> seen(reach(positions));
+  const std::size_t places = reach(positions);
+  if (are_few(positions.size(), places)) {
+    const Positions in_order = sorted(positions);
+    return std::ranges::adjacent_find(in_order) != in_order.end();
+  }
+  std::vector<bool> seen(places);
   for (const std::int32_t position : positions) {
     if (seen[position]) return true;
     seen[position] = true;
@@ -61,7 +74,13 @@ bool is_dense(const Positions& positions) {
 }
 
 std::int64_t count_shared(const Positions& wanted, const Positions& held) {
-  std::vector<bool> is_held(std::max(reach(wanted), reach(held)));
+  const std::size_t places = std::max(reach(wanted), reach(held));
+  if (are_few(wanted.size() + held.size(), places)) {
+    return std::ranges::count_if(wanted, [in_order = sorted(held)](std::int32_t position) {
+      return std::ranges::binary_search(in_order, position);
+    });
+  }
+  std::vector<bool> is_held(places);
   for (const std::int32_t position : held) is_held[position] = true;
   return std::count_if(wanted.begin(), wanted.end(),
                        [&](std::int32_t position) { return is_held[position]; });

@@ -51,6 +51,8 @@ struct Lineage {
   bool irregular = false;
   /// While an engine runs: the tape's node for each storage position, or none at all.
   std::vector<std::int32_t> nodes;
+  /// And the tape's line that last gave it any, or -1.
+  std::int32_t last_line = -1;
 };
 
 struct Tensor {

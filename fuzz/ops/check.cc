@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/program/limits.h"
 #include "fuzz/program/name.h"
 #include "fuzz/program/parser.h"
 #include "fuzz/program/text.h"
@@ -157,7 +160,70 @@ class Names {
   std::set<std::string_view> dropped_;
 };
 
-void check_shapes(const Instruction& instruction, Scope& scope) {
+/// Counts the steps of the `backward` lines. Each runs through all the lines that made its root, so
+/// many of them over one graph cost far more than their own operands say.
+class BackwardWork {
+ public:
+  /// Before the scope takes the line in. Throws OverLimit.
+  void begin(const Line& line, const Plan& plan) {
+    if (!plan.has_result()) return;
+    if (line.op.role == Role::backward) return run_from(line[0]);
+    if (!is_differentiable(line, plan) || plan.aliasing != Aliasing::fresh) return;
+    Node& node = nodes_.emplace_back(Node{work_of(line, plan)});
+    for (const Tensor* operand : line.operands) node.sources.push_back(writer_of(*operand));
+    const Tensor* written = line.destination;
+    if (written != nullptr) writers_[written->lineage] = nodes_.size() - 1;
+    if (written == nullptr && !line.instruction.results.empty())
+      made_ = line.instruction.results[0];
+  }
+
+  /// After that.
+  void end(const Scope& scope) {
+    if (const Tensor* made = scope.find(std::exchange(made_, {})))
+      writers_[made->lineage] = nodes_.size() - 1;
+  }
+
+ private:
+  struct Node {
+    std::int64_t work = 0;
+    std::vector<std::size_t> sources = {};
+    /// The number of the last `backward` that reached it.
+    int reached_by = 0;
+  };
+
+  std::size_t writer_of(const Tensor& tensor) const {
+    const auto found = writers_.find(tensor.lineage);
+    return found == writers_.end() ? 0 : found->second;
+  }
+
+  void run_from(const Tensor& root) {
+    ++backwards_;
+    for (std::vector<std::size_t> waiting = {writer_of(root)}; !waiting.empty();) {
+      Node& node = nodes_[waiting.back()];
+      waiting.pop_back();
+      if (std::exchange(node.reached_by, backwards_) == backwards_) continue;
+      work_ += node.work + kWorkOfALine;
+      waiting.insert(waiting.end(), node.sources.begin(), node.sources.end());
+    }
+    // One pass is within the limit on the lines themselves.
+    if (backwards_ > 1 && work_ > kMaxWork) {
+      throw OverLimit{
+          fmt::format("the backward lines are over the limit of {} element steps", kMaxWork)};
+    }
+  }
+
+  static constexpr std::int64_t kWorkOfALine = 64;
+
+  /// The first stands for the tensors that no line has computed.
+  std::vector<Node> nodes_ = {{}};
+  std::map<std::shared_ptr<Lineage>, std::size_t> writers_;
+  std::string_view made_;
+  int backwards_ = 0;
+  std::int64_t work_ = 0;
+};
+
+void check_shapes(const Instruction& instruction, Scope& scope, BackwardWork& backward_work,
+                  MemoryNeed* need) {
   const std::optional<Line> line = scope.resolve(instruction);
   if (!line) return scope.forget_results(instruction);
   try {
@@ -167,7 +233,10 @@ void check_shapes(const Instruction& instruction, Scope& scope) {
       fail(instruction, instruction.op_column(), std::string(plan.reason));
     }
     if (plan.has_result()) check_result_count(instruction, plan.results.size());
+    if (need != nullptr) need->add(scope, *line, plan);
+    backward_work.begin(*line, plan);
     scope.simulate(*line, plan);
+    backward_work.end(scope);
   } catch (const OverLimit& limit) {
     fail(instruction, instruction.op_column(), limit.cause);
   }
@@ -184,15 +253,16 @@ void check_signature(const Instruction& instruction) {
   check_result_count(instruction, op->max_results);
 }
 
-Program load_program(std::string_view text) {
+Program load_program(std::string_view text, MemoryNeed* need) {
   Program program = parse_program(text);
   Names names;
   const EngineInfo any_engine{};
   Scope scope(any_engine);
+  BackwardWork backward_work;
   for (const Instruction& instruction : program) {
     check_signature(instruction);
     names.check(instruction);
-    check_shapes(instruction, scope);
+    check_shapes(instruction, scope, backward_work, need);
   }
   return program;
 }

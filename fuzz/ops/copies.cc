@@ -71,6 +71,8 @@ void roll_rule(const Line& line, Plan& plan) {
   for (const std::int64_t dim : dims) wrap_dim(dim, line[0].rank());
   for (const std::int64_t shift : line.args.ints("shifts")) allow_refusal_if_huge(shift, plan);
   like_input(line, plan);
+  // A dim may be named any number of times, and each is a pass over the elements.
+  if (std::ssize(dims) > line[0].rank()) plan.work = line[0].count() * std::ssize(dims);
 }
 
 void roll_formula(Evaluation& e) {

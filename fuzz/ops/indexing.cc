@@ -64,6 +64,7 @@ void write_addressed(Evaluation& e, bool for_whole_dim, const Combine& combine) 
   const bool has_source = e.in.size() == 3;
   const Number value = has_source ? Number() : constant(e, "value");
   std::vector<std::pair<std::int64_t, Number>> sends;
+  sends.reserve(e.line[for_whole_dim ? 2 : 1].count());
   each_addressed(e, e.line[for_whole_dim ? 2 : 1].shape, for_whole_dim,
                  [&](std::int64_t addressed, const Ints& index) {
                    sends.emplace_back(

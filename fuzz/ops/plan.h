@@ -67,6 +67,8 @@ struct Plan {
   Aliasing aliasing = Aliasing::fresh;
   /// Scalar steps beyond reading the operands and writing the results.
   std::int64_t work = 0;
+  /// The formula's steps for each element, where they are more than is usual in the op's family.
+  std::int64_t formula_steps = 0;
 
   // What the formula asks of the data, so that the generator can provide it.
   /// The second operand's values must be in [0, index_bound).

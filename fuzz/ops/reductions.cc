@@ -72,6 +72,15 @@ Op with_dtype(Op op) {
   return op;
 }
 
+/// See Plan::formula_steps.
+Op with_steps(std::int64_t steps, Op op) {
+  op.rule = [steps, rule = op.rule](const Line& line, Plan& plan) {
+    rule(line, plan);
+    plan.formula_steps = steps;
+  };
+  return op;
+}
+
 Op prod() {
   Op op = reduction("prod", kAnyDType, summed, [](const Evaluation& e, Numbers& items) {
     return e.math.wide().product(items);
@@ -163,12 +172,12 @@ std::vector<Op> reduction_ops() {
       with_dtype(prod()),
       extremum("amax", true),
       extremum("amin", false),
-      var(),
-      logsumexp(),
+      with_steps(5, var()),
+      with_steps(3, logsumexp()),
       scan("cumsum", kNumbers, kEveryForm, summed,
            [](const Math& m, Numbers& items) { items = m.wide().running_sums(items); }),
-      scan("softmax", kFloats, kWithOut, same, softmax_in_place),
-      scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place),
+      with_steps(4, scan("softmax", kFloats, kWithOut, same, softmax_in_place)),
+      with_steps(4, scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place)),
   };
 }
 

@@ -64,6 +64,10 @@ Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
 Op gelu() {
   Op op = unary("gelu", kFloats, false, {});
   op.parameters = {{"approximate", Type::word, false, "none", {"none", "tanh"}}};
+  op.rule = [](const Line& line, Plan& plan) {
+    like_input(line, plan);
+    plan.formula_steps = line.args.word("approximate") == "tanh" ? 9 : 5;
+  };
   op.formula = [](Evaluation& e) {
     const bool by_tanh = e.line.args.word("approximate") == "tanh";
     each(e, [&](const Math& m, const Number& x) { return gelu_of(m, x, by_tanh); });

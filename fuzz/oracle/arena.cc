@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kMargin = 64;
 constexpr std::size_t kLargestSpare = 4 << 20;
+constexpr std::size_t kMostSpare = 128 << 20;
 
 using Margin = std::array<std::byte, kMargin>;
 
@@ -65,7 +66,11 @@ std::byte* Arena::allocate(std::int64_t elements, DType dtype) {
   const std::size_t wanted = kMargin + static_cast<std::size_t>(elements) * format_of(dtype).bytes;
   const std::size_t bytes = std::max(std::bit_ceil(wanted), page_size());
   std::vector<std::byte*>& spare = spare_[bytes];
-  if (spare.empty()) spare.push_back(map_between_guards(bytes));
+  if (spare.empty()) {
+    spare.push_back(map_between_guards(bytes));
+  } else {
+    spare_bytes_ -= bytes;
+  }
   used_.push_back({spare.back(), bytes});
   spare.pop_back();
 
@@ -87,10 +92,11 @@ bool Arena::margin_is_intact(const std::byte* buffer, DType dtype) {
 
 void Arena::reset() {
   for (const Slot& slot : used_) {
-    if (slot.bytes > kLargestSpare) {
+    if (slot.bytes > kLargestSpare || spare_bytes_ + slot.bytes > kMostSpare) {
       unmap(slot.start, slot.bytes);
     } else {
       spare_[slot.bytes].push_back(slot.start);
+      spare_bytes_ += slot.bytes;
     }
   }
   used_.clear();

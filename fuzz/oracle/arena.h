@@ -11,7 +11,7 @@ namespace strain::fuzz {
 
 /// The memory of the tensors that programs declare. Each buffer ends at a page that cannot be read
 /// or written, and starts after a margin of sentinels, so that stray accesses show in an engine
-/// that was built with no sanitizer. Pages are kept from one program to the next.
+/// that was built with no sanitizer. Some pages are kept from one program to the next.
 class Arena {
  public:
   Arena() = default;
@@ -33,6 +33,7 @@ class Arena {
 
   std::vector<Slot> used_;
   std::map<std::size_t, std::vector<std::byte*>> spare_;
+  std::size_t spare_bytes_ = 0;
 };
 
 }  // namespace strain::fuzz

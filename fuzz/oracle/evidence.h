@@ -6,6 +6,7 @@
 #include "fuzz/ops/op.h"
 #include "fuzz/oracle/compare.h"
 #include "fuzz/oracle/memory.h"
+#include "fuzz/oracle/stray_writes.h"
 
 namespace strain::fuzz {
 

@@ -8,16 +8,21 @@
 namespace strain::fuzz {
 
 void Gradients::add_leaf(const Tensor& leaf) {
-  tape_.begin_line(std::array{leaf.dtype});
-  assign(leaf, Numbers(leaf.positions.size()));
-  leaves_[leaf.lineage] = {leaf.dtype, leaf.positions, Numbers(leaf.positions.size())};
+  tape_.begin_line(std::array{leaf.dtype}, {});
+  Leaf& added = leaves_[tape_.last_line()] = {leaf.dtype, leaf.lineage, Numbers(leaf.count())};
+  assign(leaf, added.gradient);
 }
 
 Tape& Gradients::begin_line(const Line& line, const Plan& plan,
                             const std::vector<Numbers>& inputs) {
   std::vector<DType> dtypes = {plan.compute};
-  for (const Tensor* operand : line.operands) dtypes.push_back(operand->dtype);
-  tape_.begin_line(dtypes);
+  std::vector<std::int32_t> sources;
+  for (const Tensor* operand : line.operands) {
+    dtypes.push_back(operand->dtype);
+    sources.push_back(operand->lineage->last_line);
+  }
+  if (line.form == Form::out) sources.push_back(line.destination->lineage->last_line);
+  tape_.begin_line(dtypes, std::move(sources));
   if (plan.backward_is_partial) tape_.mark_singular();
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     if (line[k].requires_grad() && line[k].lineage->irregular) tape_.mark_singular();
@@ -32,6 +37,7 @@ Tape& Gradients::begin_line(const Line& line, const Plan& plan,
 void Gradients::assign(const Tensor& tensor, const Numbers& results) {
   std::vector<std::int32_t>& nodes = tensor.lineage->nodes;
   nodes.resize(tensor.storage->elements, kNoNode);
+  tensor.lineage->last_line = tape_.last_line();
   // Each element gets a node of its own, since an engine stores and rounds a gradient for each.
   for (std::size_t at = 0; at < results.size(); ++at) {
     const std::int32_t node = nodes[tensor.positions[at]] = tape_.new_node();
@@ -47,13 +53,13 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
     const bool is_known = weights[at].is_exact() && !root.lineage->irregular;
     seeds[at] = {weights[at].value, is_known ? 0 : HUGE_VAL, seeds[at].node};
   }
-  const Numbers gradients = tape_.sweep(seeds);
-  for (auto& [lineage, leaf] : leaves_) {
+  tape_.sweep(seeds, root.lineage->last_line, [&](std::int32_t line, const Numbers& gradients) {
+    Leaf& leaf = leaves_.at(line);
     const Math math(leaf.dtype, kAnyContract, nullptr);
-    for (std::size_t at = 0; at < leaf.positions.size(); ++at) {
-      const Number& more = gradients[lineage->nodes[leaf.positions[at]]];
+    for (std::size_t at = 0; at < gradients.size(); ++at) {
+      const Number& more = gradients[at];
       Number& total = leaf.gradient[at];
-      if (lineage->irregular) {
+      if (leaf.lineage->irregular) {
         total = Number::unknown();
       } else if (!tape_.is_in_f32()) {
         total = math.add(total, more);
@@ -62,7 +68,7 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
         total = total.size() == 0 ? more : math.add(math.round(total), math.round(more));
       }
     }
-  }
+  });
 }
 
 }  // namespace strain::fuzz

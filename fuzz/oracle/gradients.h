@@ -25,17 +25,20 @@ class Gradients {
   /// Adds to the leaves' gradients. `cotangent` is null for a root of one element.
   void backward(const Tensor& root, const Tensor* cotangent);
   /// In row-major order. It is zero where no backward has reached.
-  const Numbers& of(const Tensor& leaf) const { return leaves_.at(leaf.lineage).gradient; }
+  const Numbers& of(const Tensor& leaf) const {
+    return leaves_.at(leaf.lineage->last_line).gradient;
+  }
 
  private:
   struct Leaf {
     DType dtype;
-    Positions positions;
+    std::shared_ptr<const Lineage> lineage;
     Numbers gradient;
   };
 
   Tape tape_;
-  std::map<std::shared_ptr<Lineage>, Leaf> leaves_;
+  /// By their lines on the tape.
+  std::map<std::int32_t, Leaf> leaves_;
 };
 
 }  // namespace strain::fuzz

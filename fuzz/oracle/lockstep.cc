@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "fuzz/ops/memory_need.h"
 #include "fuzz/oracle/engine.h"
 #include "fuzz/oracle/evaluate.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/results.h"
+#include "fuzz/oracle/stray_writes.h"
 
 namespace strain::fuzz {
 namespace {
@@ -28,17 +30,19 @@ unsigned value_classes(const Line& line, const std::vector<Numbers>& inputs) {
 class Lockstep {
  public:
   Lockstep(Adapter& adapter, const EngineInfo& info, Arena& arena, Observer& observer,
-           Transcript* transcript)
+           Transcript* transcript, int& first_unchecked)
       : info_(info),
         arena_(arena),
         observer_(observer),
         transcript_(transcript),
+        first_unchecked_(first_unchecked),
         engine_(adapter, observer),
         scope_(info),
+        need_(info),
         gradients_(info.contract) {}
 
-  void run(const Program& program) {
-    engine_.attempt([&](Adapter& adapter) { adapter.set_threads(info_.threads); });
+  void run(std::span<const Instruction> program) {
+    reset_threads();
     for (const Instruction& instruction : program) {
       const Verdict verdict =
           lost_ ? Verdict{Outcome::skipped, "the model lost track at an earlier line"}
@@ -48,16 +52,32 @@ class Lockstep {
       engine_.bind(instruction);
       observer_.leave(instruction, verdict.outcome, verdict.why);
     }
+    if (unchecked_ && !lost_) {
+      const Engine::Inside inside(engine_);
+      report(find_stray_write(scope_.tensors()), *unchecked_);
+    }
     if (transcript_ != nullptr) transcript_->finish(scope_, lost_);
   }
 
  private:
+  void reset_threads() {
+    const std::optional<Failure> failure =
+        engine_.attempt([&](Adapter& adapter) { adapter.set_threads(info_.threads); });
+    if (!failure || failure->kind == Failure::Kind::unsupported) return;
+    Finding finding{.kind = "", .title = "", .op = "set_num_threads"};
+    add_evidence(finding, *failure, "the thread count that every program starts with");
+    throw std::move(finding);
+  }
+
   Verdict step(const Instruction& instruction) {
+    if (unchecked_) check_named(instruction);
     const std::optional<Line> line = scope_.resolve(instruction);
     if (!line) return {Outcome::skipped, "an operand was never made"};
     Plan plan = plan_for(*line);
     if (plan.legality == Legality::off_limits) return {Outcome::skipped, std::string(plan.reason)};
     if (!engine_.supports(*line, plan)) return {Outcome::unsupported};
+    need_.add(scope_, *line, plan);
+    observer_.expect_memory(instruction, need_.bytes());
     const Role role = line->op.role;
     if (role == Role::compute) return compute(*line, plan);
     if (!observer_.enter({*line, plan, 0})) return {Outcome::skipped};
@@ -83,7 +103,10 @@ class Lockstep {
   }
 
   void commit(const Line& line, const Plan& plan, std::vector<Tensor> results) {
-    for (const Tensor& result : results) observer_.see(result);
+    for (const Tensor& result : results) {
+      observer_.see(result);
+      if (result.count() > 0) storages_.add(result.storage);
+    }
     if (line.destination != nullptr) observer_.see(*line.destination);
     if (transcript_ != nullptr) transcript_->add(line, plan);
     scope_.commit(line, plan, std::move(results));
@@ -155,9 +178,11 @@ class Lockstep {
     }
     std::vector<Tensor> results;
     results.reserve(given.size());
-    const auto adopt = scope_.gives_values(line) ? adopt_value : adopt_result;
     for (std::size_t k = 0; k < given.size(); ++k) {
-      results.push_back(adopt(scope_, line, plan, k, engine_.describe(given[k])));
+      const Description result = engine_.describe(given[k]);
+      results.push_back(scope_.gives_values(line)
+                            ? adopt_value(storages_, line, plan, k, result)
+                            : adopt_result(scope_, storages_, line, plan, k, result));
     }
     return results;
   }
@@ -179,10 +204,26 @@ class Lockstep {
   }
 
   void check_memory(const Line& line, const Plan& plan, std::string_view what) {
+    if (!allowance_.has_room_after(work_of(line, plan))) {
+      if (first_unchecked_ == 0) first_unchecked_ = line.instruction.line;
+      unchecked_ = finding_at(line, plan, "stray-write", what);
+      return check_named(line.instruction);
+    }
     const Engine::Inside inside(engine_);
-    const std::optional<StrayWrite> stray = find_stray_write(scope_.tensors());
+    unchecked_.reset();
+    if (const std::optional<StrayWrite> stray = find_stray_write(scope_.tensors(), &allowance_))
+      report(stray, finding_at(line, plan, "stray-write", what));
+    first_unchecked_ = 0;
+  }
+
+  void check_named(const Instruction& instruction) {
+    const Engine::Inside inside(engine_);
+    report(find_stray_write_near(instruction, scope_.tensors()), *unchecked_);
+  }
+
+  static void report(const std::optional<StrayWrite>& stray, const Finding& at_line) {
     if (!stray) return;
-    Finding finding = finding_at(line, plan, "stray-write", what);
+    Finding finding = at_line;
     add_evidence(finding, *stray);
     throw std::move(finding);
   }
@@ -208,7 +249,21 @@ class Lockstep {
     }
     adopt_unknown_effects(line, false);
     if (!lost_) check_memory(line, plan, "writes outside its destination");
+    if (observer_.wants_unjudged()) show_unjudged(line);
     return {Outcome::undecided, std::string(plan.reason)};
+  }
+
+  void show_unjudged(const Line& line) {
+    // A view that the model does not know may lie outside its storage.
+    if (line.op.role != Role::compute || line.op.family == Family::views) return;
+    for (const Handle& result : engine_.results()) {
+      std::optional<Tensor> copy;
+      // An adapter need not describe a dtype that programs lack. The line then shows no results.
+      const auto failure = engine_.attempt(
+          [&](Adapter& adapter) { copy = copy_unjudged(adapter.describe(result)); });
+      if (failure || !copy) return;
+      observer_.see_unjudged(*copy);
+    }
   }
 
   /// After a line that may have done anything to its destination, and to the graph around it.
@@ -216,12 +271,11 @@ class Lockstep {
     if (line.op.role == Role::backward) lost_ = true;
     if (line.destination == nullptr) return;
     const Instruction& instruction = line.instruction;
-    const Handle& handle =
-        engine_[line.form == Form::out ? instruction.out : instruction.operands[0]];
+    const std::string& name = line.form == Form::out ? instruction.out : instruction.operands[0];
     lost_ = line.any_requires_grad() || line.destination->storage->recorded ||
-            !is_unmoved(*line.destination, engine_.describe(handle));
+            !is_unmoved(*line.destination, engine_.describe(engine_[name]));
     if (lost_) return;
-    if (transcript_ != nullptr && (!is_lack || find_stray_write(scope_.tensors())))
+    if (transcript_ != nullptr && (!is_lack || find_stray_write(name, *line.destination)))
       transcript_->give_up();
     take_destination(line);
   }
@@ -254,8 +308,14 @@ class Lockstep {
   Arena& arena_;
   Observer& observer_;
   Transcript* transcript_;
+  int& first_unchecked_;
   Engine engine_;
   Scope scope_;
+  MemoryNeed need_;
+  StorageIndex storages_;
+  CheckAllowance allowance_;
+  /// The finding for the latest line, if the storages have not all been checked since that ran.
+  std::optional<Finding> unchecked_;
   Gradients gradients_;
   /// The elements of the latest computing line's operands.
   std::vector<Numbers> inputs_;
@@ -269,14 +329,35 @@ class Lockstep {
 
 std::optional<Finding> run_in_lockstep(const Program& program, Adapter& adapter,
                                        const EngineInfo& info, Arena& arena, Observer& observer,
-                                       Transcript* transcript) {
-  arena.reset();
-  try {
-    Lockstep(adapter, info, arena, observer, transcript).run(program);
-  } catch (Finding& finding) {
-    return std::move(finding);
+                                       Observer& prober, Transcript* transcript) {
+  int first_unchecked = 0;
+  const auto run = [&](std::size_t lines, Observer& follower,
+                       Transcript* record) -> std::optional<Finding> {
+    arena.reset();
+    try {
+      Lockstep(adapter, info, arena, follower, record, first_unchecked)
+          .run(std::span(program).first(lines));
+    } catch (Finding& finding) {
+      return std::move(finding);
+    }
+    return std::nullopt;
+  };
+  std::optional<Finding> finding = run(program.size(), observer, transcript);
+  if (!finding || first_unchecked == 0) return finding;
+
+  // The cause may be a stray write in any line since the last check of all storages. A run ends
+  // with such a check, so the shortest failing prefix ends with that line.
+  const auto lines_before = [&](int number) -> std::size_t {
+    return std::ranges::find(program, number, &Instruction::line) - program.begin();
+  };
+  std::size_t passing = lines_before(first_unchecked);
+  std::size_t failing = std::min(lines_before(finding->line) + 1, program.size());
+  for (std::size_t lines = failing - 1; lines > passing; lines = (passing + failing) / 2) {
+    std::optional<Finding> sooner = run(lines, prober, nullptr);
+    (sooner ? failing : passing) = lines;
+    if (sooner) finding = std::move(sooner);
   }
-  return std::nullopt;
+  return finding;
 }
 
 }  // namespace strain::fuzz

@@ -82,22 +82,23 @@ void accept_writes(const Tensor& tensor) {
   }
 }
 
-std::optional<StrayWrite> find_stray_write(const Scope::Tensors& tensors) {
-  for (const auto& [name, tensor] : tensors) {
-    const Storage& storage = *tensor.storage;
-    // An empty view need not keep the engine's storage alive.
-    if (tensor.count() == 0 && !storage.size_is_known) continue;
-    const std::vector<std::byte>& shadow = storage.shadow;
-    if (!shadow.empty() && std::memcmp(shadow.data(), storage.live, shadow.size()) != 0) {
-      const auto changed = std::mismatch(shadow.begin(), shadow.end(), storage.live).first;
-      return StrayWrite{name, &tensor, (changed - shadow.begin()) / format_of(tensor.dtype).bytes};
-    }
-    // The storages of known size are those that a `tensor` line took from the arena.
-    if (storage.size_is_known && !Arena::margin_is_intact(storage.live, tensor.dtype)) {
-      return StrayWrite{name, &tensor, -1};
-    }
-  }
-  return std::nullopt;
+void StorageIndex::add(const std::shared_ptr<Storage>& storage) {
+  const std::byte* const start = storage->live;
+  if (storage->shadow.empty() || start == storage->shadow.data()) return;
+  // Whatever lay there before has been freed.
+  storages_.erase(storages_.lower_bound(start),
+                  storages_.lower_bound(start + storage->shadow.size()));
+  storages_.emplace(start, storage);
+}
+
+std::shared_ptr<Storage> StorageIndex::at(const void* address) const {
+  const auto after = storages_.upper_bound(static_cast<const std::byte*>(address));
+  if (after == storages_.begin()) return nullptr;
+  std::shared_ptr<Storage> storage = std::prev(after)->second.lock();
+  if (storage == nullptr) return nullptr;
+  const auto from_start =
+      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(storage->live);
+  return from_start < storage->shadow.size() ? storage : nullptr;
 }
 
 }  // namespace strain::fuzz

@@ -3,8 +3,8 @@
 // The model keeps a shadow of every storage: what it held after the last line. Inputs are read from
 // the shadow, and a line may change nothing but its destination's elements.
 
-#include <optional>
-#include <string_view>
+#include <map>
+#include <memory>
 
 #include "fuzz/model/number.h"
 #include "fuzz/ops/scope.h"
@@ -31,15 +31,17 @@ Numbers read_shadow(const Tensor& tensor);
 /// Takes what the engine has written to the tensor's elements into the shadow.
 void accept_writes(const Tensor& tensor);
 
-/// An element that changed though no line was meant to write it.
-struct StrayWrite {
-  /// A tensor over that storage.
-  std::string_view name;
-  const Tensor* tensor;
-  /// In the storage, or -1 for the margin before it.
-  std::int64_t position;
-};
+/// The storages of a run by where they lie in the engine's memory, so that no line has to look at
+/// every tensor. It keeps none of them alive.
+class StorageIndex {
+ public:
+  /// For a storage that has been attached.
+  void add(const std::shared_ptr<Storage>& storage);
+  /// The storage that holds `address`, or null.
+  std::shared_ptr<Storage> at(const void* address) const;
 
-std::optional<StrayWrite> find_stray_write(const Scope::Tensors& tensors);
+ private:
+  std::map<const std::byte*, std::weak_ptr<Storage>> storages_;
+};
 
 }  // namespace strain::fuzz

@@ -58,6 +58,9 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
+  /// Before each line: what the run may hold at its peak, up to that line's end. Throws
+  /// ProgramError if that is too much.
+  virtual void expect_memory(const Instruction& /*instruction*/, std::int64_t /*bytes*/) {}
   /// False skips the line.
   virtual bool enter(const Step& /*step*/) { return true; }
   /// Brackets each stretch in which the engine's code runs, or its memory is read.
@@ -67,6 +70,11 @@ class Observer {
                      std::string_view /*why*/) {}
   /// Before `leave`, for each tensor that the line made or wrote. Its shadow is up to date.
   virtual void see(const Tensor& /*result*/) {}
+  /// Whether it wants `see_unjudged`, which reads memory that nothing else does.
+  virtual bool wants_unjudged() const { return false; }
+  /// The same as `see`, for a line on which engines differ by design. The program goes on without
+  /// that result.
+  virtual void see_unjudged(const Tensor& /*result*/) {}
   /// The lines have passed one by one, and the engine is about to run them whole. False skips that.
   virtual bool enter_whole(const Finding& /*at_last_line*/, int /*way*/) { return true; }
 };

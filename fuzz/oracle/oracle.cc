@@ -15,8 +15,12 @@
 namespace strain::fuzz {
 namespace {
 
-// Each probe runs the program again, so a very long one is left as it is.
-constexpr std::size_t kLongestProbed = 200;
+// Each probe runs the program again up to one line, so together they take quadratic time. A finding
+// that is left without its cause gets one when it has been reduced.
+bool is_too_long_to_probe(const Program& program, const Finding& finding) {
+  constexpr std::size_t kLongestProbed = 200;
+  return program.size() > kLongestProbed && program[kLongestProbed].line <= finding.line;
+}
 
 bool is_of_whole_run(const Finding& finding) { return finding.title.ends_with(kInAWholeRun); }
 
@@ -34,10 +38,14 @@ bool may_be_rounding(const Finding& finding) {
          (has_nature(finding, kWrongValue) || has_nature(finding, kInaccurateValue));
 }
 
-/// Passes a run on to another observer, and keeps what became of its last line.
-struct LastOutcome final : Observer {
-  explicit LastOutcome(Observer& next) : inner(next) {}
+/// Passes runs on to another observer, and keeps their cost and what became of the last line.
+struct Tally final : Observer {
+  explicit Tally(Observer& next) : inner(next) {}
+  void expect_memory(const Instruction& instruction, std::int64_t bytes) override {
+    inner.expect_memory(instruction, bytes);
+  }
   bool enter(const Step& step) override {
+    work += work_of(step.line, step.plan);
     const bool runs = inner.enter(step);
     has_skipped = has_skipped || !runs;
     return runs;
@@ -48,9 +56,20 @@ struct LastOutcome final : Observer {
   void in_engine(bool inside) override { inner.in_engine(inside); }
   void leave(const Instruction& /*instruction*/, Outcome last, std::string_view /*why*/) override {
     outcome = last;
+    longest_run = std::max(longest_run, work - work_before_run);
   }
 
+  void begin_run() { work_before_run = work; }
+  /// Probes of large tensors end after the work of a few runs.
+  bool is_spent() const { return work > kWorkOfProbes + kLongRuns * longest_run; }
+
+  static constexpr std::int64_t kWorkOfProbes = 1 << 24;
+  static constexpr std::int64_t kLongRuns = 8;
+
   Observer& inner;
+  std::int64_t work = 0;
+  std::int64_t work_before_run = 0;
+  std::int64_t longest_run = 0;
   Outcome outcome = Outcome::skipped;
   /// The other observer has kept some line from the engine.
   bool has_skipped = false;
@@ -87,28 +106,31 @@ std::array<Ints, 4> cotangent_strides(const Shape& shape) {
 }
 
 std::optional<Finding> Oracle::judge(const Program& program, Observer& observer, Observer& prober) {
-  std::optional<Finding> finding = run(program, observer);
+  std::optional<Finding> finding = run(program, observer, prober);
   if (finding && is_of_whole_run(*finding)) blame_shortest_start(program, *finding, prober);
   if (finding && is_about_gradients(*finding)) blame_gradient(program, *finding, prober);
   if (finding && may_be_rounding(*finding)) blame_accumulator(program, *finding, prober);
   return finding;
 }
 
-std::optional<Finding> Oracle::run(const Program& program, Observer& observer) {
-  if (!info_.runs_whole) return run_in_lockstep(program, adapter_, info_, arena_, observer);
+std::optional<Finding> Oracle::run(const Program& program, Observer& observer, Observer& prober) {
+  if (!info_.runs_whole) return run_in_lockstep(program, adapter_, info_, arena_, observer, prober);
   Transcript transcript;
   std::optional<Finding> finding =
-      run_in_lockstep(program, adapter_, info_, arena_, observer, &transcript);
+      run_in_lockstep(program, adapter_, info_, arena_, observer, prober, &transcript);
   return finding ? finding : run_whole(transcript, adapter_, info_, arena_, observer);
 }
 
 // A whole run cannot tell which line went wrong, but the shortest start that fails ends with it.
 void Oracle::blame_shortest_start(const Program& program, Finding& finding, Observer& prober) {
+  if (is_too_long_to_probe(program, finding)) return;
   Program start;
+  Tally probes(prober);
   for (const Instruction& instruction : program) {
-    if (instruction.line >= finding.line || start.size() > kLongestProbed) return;
+    if (instruction.line >= finding.line || probes.is_spent()) return;
     start.push_back(instruction);
-    if (std::optional<Finding> sooner = run(start, prober)) {
+    probes.begin_run();
+    if (std::optional<Finding> sooner = run(start, probes, prober)) {
       finding = *std::move(sooner);
       return;
     }
@@ -124,8 +146,8 @@ void Oracle::blame_accumulator(const Program& program, Finding& finding, Observe
   lenient.op_contracts.insert_or_assign(std::string(op.name), contract);
   const auto is_later = [&](const Instruction& line) { return line.line > finding.line; };
   const Program prefix(program.begin(), std::find_if(program.begin(), program.end(), is_later));
-  LastOutcome last(prober);
-  if (run_in_lockstep(prefix, adapter_, lenient, arena_, last)) return;
+  Tally last(prober);
+  if (run_in_lockstep(prefix, adapter_, lenient, arena_, last, prober)) return;
   // No bound holds for a long sum in a half, so any error would pass for this one.
   if (last.outcome != Outcome::passed && !has_nature(finding, kInaccurateValue)) return;
   finding.kind = "lost-precision";
@@ -137,12 +159,13 @@ void Oracle::blame_accumulator(const Program& program, Finding& finding, Observe
 }
 
 void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& prober) {
+  if (is_too_long_to_probe(program, finding)) return;
   Scope scope(info_);
-  LastOutcome probes(prober);
+  Tally probes(prober);
   Program prefix;
   try {
     for (const Instruction& instruction : program) {
-      if (instruction.line >= finding.line || prefix.size() > kLongestProbed) return;
+      if (instruction.line >= finding.line || probes.is_spent()) return;
       const std::optional<Line> line = scope.resolve(instruction);
       if (!line || is_of_gradients(line->op.role)) continue;
       prefix.push_back(instruction);
@@ -155,8 +178,9 @@ void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& 
       if (!is_suspect) continue;
 
       const auto fails_with = [&](const Ints& strides) {
+        probes.begin_run();
         const std::optional<Finding> again =
-            run(with_probe(prefix, scope, names[0], strides), probes);
+            run(with_probe(prefix, scope, names[0], strides), probes, prober);
         return again && again->kind == finding.kind && is_about_gradients(*again);
       };
       if (std::ranges::none_of(cotangent_strides(scope.find(names[0])->shape), fails_with))

@@ -26,7 +26,7 @@ class Oracle {
   std::optional<Finding> judge(const Program& program, Observer& observer, Observer& prober);
 
  private:
-  std::optional<Finding> run(const Program& program, Observer& observer);
+  std::optional<Finding> run(const Program& program, Observer& observer, Observer& prober);
   void blame_shortest_start(const Program& program, Finding& finding, Observer& prober);
   void blame_accumulator(const Program& program, Finding& finding, Observer& prober);
   void blame_gradient(const Program& program, Finding& finding, Observer& prober);

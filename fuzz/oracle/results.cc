@@ -68,16 +68,6 @@ Wording wording_at(const Line& line, const Plan& plan) {
   };
 }
 
-/// A declared tensor that a value shares must not be written from here on.
-void freeze_shared(const Scope& scope, const Description& given) {
-  for (const auto& [name, tensor] : scope.tensors()) {
-    Storage& storage = *tensor.storage;
-    const auto from_start = reinterpret_cast<std::uintptr_t>(given.storage) -
-                            reinterpret_cast<std::uintptr_t>(storage.live);
-    if (from_start < storage.shadow.size()) storage.frozen = true;
-  }
-}
-
 }  // namespace
 
 std::string describe(const Layout& layout) {
@@ -90,8 +80,8 @@ bool is_unmoved(const Tensor& tensor, const Description& given) {
          shows(given, *tensor.storage, tensor.positions);
 }
 
-Tensor adopt_result(const Scope& scope, const Line& line, const Plan& plan, std::size_t index,
-                    const Description& given) {
+Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line& line,
+                    const Plan& plan, std::size_t index, const Description& given) {
   const Result& result = plan.results[index];
   const Checker checker{given.layout, result, wording_at(line, plan)};
   checker.check_form(false);
@@ -111,9 +101,11 @@ Tensor adopt_result(const Scope& scope, const Line& line, const Plan& plan, std:
   const auto shares = [&](const auto& named) {
     return named.second.count() > 0 && named.second.storage->live == given.storage;
   };
-  checker.check(
-      tensor.count() == 0 || std::none_of(scope.tensors().begin(), scope.tensors().end(), shares),
-      "wrong-alias", "the result shares its storage with another tensor", ", in new storage");
+  // An empty view may be all that is left of that storage, and need not keep its memory.
+  checker.check(tensor.count() == 0 || storages.at(given.storage) == nullptr ||
+                    std::ranges::none_of(scope.tensors(), shares),
+                "wrong-alias", "the result shares its storage with another tensor",
+                ", in new storage");
   attach(tensor, given.storage);
   return tensor;
 }
@@ -125,8 +117,25 @@ Tensor copy_of(const Description& given, const Result& meant, const Wording& wor
   return copy;
 }
 
-Tensor adopt_value(const Scope& scope, const Line& line, const Plan& plan, std::size_t index,
-                   const Description& given) {
+std::optional<Tensor> copy_unjudged(const Description& given) {
+  const Layout& layout = given.layout;
+  const auto is_size = [](std::int64_t size) { return size >= 0 && size <= kMaxElements; };
+  if (std::ssize(layout.shape) > kMaxRank || !std::ranges::all_of(layout.shape, is_size) ||
+      wide_count(layout.shape) > kMaxElements || !is_sane(layout, true) ||
+      (given.storage == nullptr && count(layout.shape) > 0)) {
+    return std::nullopt;
+  }
+  // The strides of a contiguous copy could overflow beside a size of zero.
+  const Ints strides =
+      count(layout.shape) == 0 ? Ints(layout.shape.size()) : contiguous_strides(layout.shape);
+  Tensor copy = new_tensor(layout.dtype, layout.shape, strides, 0);
+  attach_copy(copy, given.storage, positions_of(layout));
+  copy.strides = layout.strides;
+  return copy;
+}
+
+Tensor adopt_value(const StorageIndex& storages, const Line& line, const Plan& plan,
+                   std::size_t index, const Description& given) {
   const Result& result = plan.results[index];
   const Checker checker{given.layout, result, wording_at(line, plan)};
   checker.check_form(true);
@@ -134,7 +143,8 @@ Tensor adopt_value(const Scope& scope, const Line& line, const Plan& plan, std::
   Tensor tensor = Scope::fresh_result(
       line, plan, {result.dtype, result.shape, contiguous_strides(result.shape)});
   attach_copy(tensor, given.storage, positions_of(given.layout));
-  freeze_shared(scope, given);
+  // A declared tensor that a value shares must not be written from here on.
+  if (const std::shared_ptr<Storage> shared = storages.at(given.storage)) shared->frozen = true;
   if (plan.aliasing == Aliasing::view) {
     Tensor view = Scope::view_result(line, plan, index);
     const Comparison comparison =

@@ -5,6 +5,7 @@
 
 #include "fuzz/finding/finding.h"
 #include "fuzz/ops/scope.h"
+#include "fuzz/oracle/memory.h"
 
 namespace strain::fuzz {
 
@@ -13,8 +14,8 @@ using Wording = std::function<Finding(std::string_view kind, std::string_view wh
 
 /// The model's tensor for the line's result `index`, with the layout that the engine chose. Where
 /// the plan leaves the choice between a view and a copy, it is whichever the engine made.
-Tensor adopt_result(const Scope& scope, const Line& line, const Plan& plan, std::size_t index,
-                    const Description& given);
+Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line& line,
+                    const Plan& plan, std::size_t index, const Description& given);
 
 /// A contiguous copy of the engine's tensor, which may have any strides. Throws a Finding unless it
 /// is of the dtype and shape that are `meant`.
@@ -22,8 +23,12 @@ Tensor copy_of(const Description& given, const Result& meant, const Wording& wor
 
 /// The same as `adopt_result`, on an engine without views. The elements of what the plan calls a
 /// view are checked here.
-Tensor adopt_value(const Scope& scope, const Line& line, const Plan& plan, std::size_t index,
-                   const Description& given);
+Tensor adopt_value(const StorageIndex& storages, const Line& line, const Plan& plan,
+                   std::size_t index, const Description& given);
+
+/// A copy of a result that the model has no plan for, with the engine's strides. Empty if it is
+/// past the limits or makes no sense.
+std::optional<Tensor> copy_unjudged(const Description& given);
 
 /// Whether the engine's tensor still shows the same elements as the model's.
 bool is_unmoved(const Tensor& tensor, const Description& given);

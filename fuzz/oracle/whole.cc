@@ -106,14 +106,18 @@ class Whole {
   void create(const Line& line, const Plan& plan) {
     Tensor tensor = declare(line, plan, arena_);
     failure_ = engine_.wrap(line, tensor);
-    for (const std::string& name : line.instruction.results)
+    for (const std::string& name : line.instruction.results) {
       declared_.insert_or_assign(name, tensor);
+      declared_names_[tensor.storage] = name;
+    }
     scope_.commit(line, plan, {std::move(tensor)});
   }
 
   void forget_storage(const Tensor& written) {
-    std::erase_if(declared_,
-                  [&](const auto& named) { return named.second.storage == written.storage; });
+    const auto name = declared_names_.extract(written.storage);
+    const auto named = name ? declared_.find(name.mapped()) : declared_.end();
+    if (named != declared_.end() && named->second.storage == written.storage)
+      declared_.erase(named);
   }
 
   void judge_failure() const {
@@ -172,6 +176,7 @@ class Whole {
   Scope scope_;
   /// The declared tensors that no line writes.
   Scope::Tensors declared_;
+  std::map<std::weak_ptr<Storage>, std::string, std::owner_less<>> declared_names_;
   std::set<std::string> no_gradient_;
   std::optional<Failure> failure_;
   std::optional<Scope> forecast_;

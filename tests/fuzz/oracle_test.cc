@@ -9,6 +9,7 @@
 
 #include "fuzz/program/file.h"
 #include "fuzz/program/printer.h"
+#include "fuzz/program/text.h"
 #include "tests/fuzz/judging.h"
 
 namespace strain::fuzz {
@@ -161,6 +162,65 @@ TEST(Oracle, SeesWritesToGapsMarginsAndOperands) {
   }
   EXPECT_EQ(caught(lines, after("neg", [](const Native& x, const Native&) { return fill_(x, 0); })),
             "stray-write | neg: writes outside its destination");
+}
+
+std::string repeated(std::string_view lines, std::size_t times) {
+  return joined(std::vector(times, lines), "");
+}
+
+TEST(Oracle, BlamesTheLineOfAStrayWriteWhereItCannotCheckAllMemoryAfterEachLine) {
+  float* victim = nullptr;
+  const Tampered::Apply fault = [&](Adapter& native, const Call& call) {
+    if (call.op == "detach") victim = floats_of(call.operand<Native>(0));
+    if (call.op == "abs") victim[7] = 5;
+    return native.apply(call);
+  };
+  const std::string filler = repeated("neg a\n", 301);
+  const std::string start =
+      "big = tensor shape=[2] strides=[1000000] value=1\nv = tensor shape=[8] value=1\ndetach v\n"
+      "a = tensor shape=[1] value=1\n" +
+      filler + "abs a\n";
+  for (const std::string& end : {filler, std::string("neg v\n"), "drop v\n" + filler,
+                                 "fill_ v value=1\n" + filler, "v = neg a\n" + filler}) {
+    const Finding finding = finding_in(program_of(start + end), fault);
+    EXPECT_EQ(finding.title, "abs: writes outside its destination") << end.substr(0, 20);
+    EXPECT_EQ(finding.line, 307);
+  }
+}
+
+TEST(Oracle, JudgesEachOfManyBackwardsThroughOneLeaf) {
+  const std::string lines = "w = tensor shape=[2] values=[1,2] requires_grad=true\n" +
+                            repeated("y = mul w w\ns = sum y\nbackward s retain_graph=true\n", 50) +
+                            "y = sin w\ns = sum y\nbackward s\ng = grad w";
+  EXPECT_EQ(outcomes_of(lines), std::string(155, 'p'));
+  const auto steeper =
+      after("sin", [](const Native& x, const Native& y) { return y + (x - detach(x)); });
+  EXPECT_EQ(caught(lines, steeper), "wrong-gradient | gradient of sin: wrong value");
+}
+
+TEST(Oracle, ReportsAFailureToSetTheThreadsThatAProgramStartsWith) {
+  Tampered adapter;
+  adapter.declared.threads = -1;
+  Observer observer;
+  const auto finding = Oracle(adapter).judge(program_of(matrix()), observer, observer);
+  EXPECT_EQ(finding.value().op, "set_num_threads");
+}
+
+TEST(Tape, SweepsOnlyTheLinesThatMadeTheRoot) {
+  Tape tape;
+  const std::array dtypes = {DType::f32};
+  std::int32_t last = kNoNode;
+  for (int graph = 0; graph < 100; ++graph) {
+    tape.begin_line(dtypes, {});
+    const std::int32_t leaf = tape.new_node();
+    tape.begin_line(dtypes, {tape.last_line()});
+    tape.connect(leaf, last = tape.new_node(), {3});
+  }
+  std::vector<Real> reached;
+  tape.sweep({{2, 0, last}}, tape.last_line(), [&](std::int32_t, const Numbers& gradients) {
+    reached.push_back(gradients[0].value);
+  });
+  EXPECT_EQ(reached, std::vector<Real>{6});
 }
 
 TEST(Oracle, PutsOperandsAgainstAGuardPage) {

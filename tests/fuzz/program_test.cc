@@ -6,6 +6,7 @@
 
 #include "fuzz/model/fill.h"
 #include "fuzz/ops/check.h"
+#include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/dtype.h"
 #include "fuzz/program/file.h"
@@ -181,6 +182,28 @@ TEST(Program, IsRefusedPastEachLimit) {
             "p:4:1: the program is over the limit of 268435456 element steps");
   EXPECT_EQ(error_in(start + std::string(kMaxFileBytes, '#')),
             "p:1:1: the file is over the limit of 16 MiB");
+
+  const std::string graph =
+      "strain 1\nw = tensor shape=[100000] value=1 requires_grad=true\ny = neg w\ns = sum y\n";
+  EXPECT_EQ(error_in(graph + repeated("backward s retain_graph=true\n", 1000)),
+            "p:899:1: the backward lines are over the limit of 268435456 element steps");
+  // Each of these runs through its own two lines alone.
+  EXPECT_EQ(error_in("strain 1\nw = tensor shape=[100] value=1 requires_grad=true\n" +
+                     repeated("y = neg w\ns = sum y\nbackward s\n", 3000)),
+            "no error");
+}
+
+TEST(Program, NeedsMemoryForWhatItHoldsAtOnce) {
+  const auto need_of = [](std::string_view start, std::size_t lines) {
+    MemoryNeed need{EngineInfo()};
+    load_program("strain 1\nx = tensor shape=[100000] value=1" + std::string(start) +
+                     joined(std::vector<std::string_view>(lines, "\nx = neg x"), ""),
+                 &need);
+    return need.bytes();
+  };
+  EXPECT_EQ(need_of("", 100), need_of("", 2));
+  // The tape keeps every line.
+  EXPECT_GT(need_of(" requires_grad=true", 100), 5 * need_of(" requires_grad=true", 10));
 }
 
 /// The cells of the op's row in the manual, after its name.

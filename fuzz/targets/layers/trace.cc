@@ -13,7 +13,7 @@ Tensor gradient_or_zeros(const Tensor& leaf) {
 }  // namespace
 
 Trace::Trace(Stage& stage, DType dtype) : stage_(stage), dtype_(dtype) {
-  tape_.begin_line(std::array{dtype_});
+  tape_.begin_line(std::array{dtype_}, {});
 }
 
 Array Trace::watch(const std::string& name, const Tensor& leaf) {
@@ -30,7 +30,7 @@ Array Trace::watch(const std::string& name, const Tensor& leaf) {
 }
 
 Math Trace::start() {
-  tape_.begin_line(std::array{dtype_});
+  tape_.begin_line(std::array{dtype_}, {tape_.last_line()});
   for (const Leaf& leaf : leaves_) {
     for (const Number& value : leaf.value.values) {
       if (value.is_tracked()) tape_.read(value.node);
@@ -47,7 +47,10 @@ void Trace::backward(const std::string& what, const Tensor& root, const Array& f
   for (std::size_t at = 0; at < formula.values.size(); ++at) {
     cotangent.values[at].node = formula.values[at].node;
   }
-  const Numbers gradients = tape_.sweep(cotangent.values);
+  // The first line has every leaf's nodes.
+  Numbers gradients;
+  tape_.sweep(cotangent.values, tape_.last_line(),
+              [&](std::int32_t /*line*/, const Numbers& of_leaves) { gradients = of_leaves; });
   for (const Leaf& leaf : leaves_) {
     const Math math(leaf.value.dtype, kContract, nullptr);
     Array expected = leaf.earlier_gradient;
