@@ -20,7 +20,8 @@ endfunction()
 
 # Fuzz targets link the harness with no sanitizer and no coverage, so that the time and the guidance
 # go to the engine. The harness's own tests link it under ASan.
-set(harness program model ops finding oracle generator reduce worker/messages.cc)
+set(harness program model ops finding oracle generator reduce worker/memory.cc
+            worker/messages.cc)
 strain_add_library(strain_harness ${harness})
 strain_add_library(strain_harness_address ${harness})
 strain_sanitize(strain_harness_address address)

@@ -1,5 +1,10 @@
 #include "fuzz/worker/messages.h"
 
+#include <algorithm>
+
+// The command is built without optimisation, and the linker would take its copies of the library's
+// templates for these too. A replay decodes two messages for each line.
+#define NLOHMANN_JSON_NAMESPACE_NO_VERSION 1
 #include <nlohmann/json.hpp>
 
 namespace strain::fuzz {
@@ -15,7 +20,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, title, op, dtype, line, source
                                    way)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, finding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorNote, dtype, shape, strides, values, hash)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LineNote, line, source, outcome, why, results)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LineNote, line, source, outcome, why, results,
+                                                unjudged)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sample, index, subject, traits, program)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ended, by_signal, code)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rejection, line, column, cause)
@@ -32,9 +38,11 @@ json tagged(const Done& /*done*/) { return {{"done", true}}; }
 
 // An input may be any bytes, and a JSON string cannot.
 json tagged(const Finding& finding) {
+  const std::vector<unsigned char> bytes(finding.input.begin(), finding.input.end());
+  const bool is_ascii = std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
   return {{"finding", finding},
           {"witness", finding.witness ? json(*finding.witness) : json()},
-          {"input", std::vector<unsigned char>(finding.input.begin(), finding.input.end())}};
+          {"input", is_ascii ? json(finding.input) : json(bytes)}};
 }
 
 }  // namespace
@@ -54,9 +62,13 @@ Message decode(std::string_view line) {
   if (value.contains("ended")) return value["ended"].get<Ended>();
   if (value.contains("done")) return Done();
   auto finding = value.at("finding").get<Finding>();
-  const auto bytes = value.at("input").get<std::vector<unsigned char>>();
   if (!value.at("witness").is_null()) finding.witness = value["witness"].get<Witness>();
-  finding.input.assign(bytes.begin(), bytes.end());
+  if (value.at("input").is_string()) {
+    finding.input = value["input"].get<std::string>();
+  } else {
+    const auto bytes = value["input"].get<std::vector<unsigned char>>();
+    finding.input.assign(bytes.begin(), bytes.end());
+  }
   return finding;
 }
 

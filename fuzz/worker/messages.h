@@ -32,7 +32,7 @@ struct Suspect {
 
 /// A tensor that a line made or wrote, as the engine held it.
 struct TensorNote {
-  /// How many elements are spelled out.
+  /// How many elements are spelled out, at most.
   static constexpr std::size_t kMostValues = 4096;
 
   std::string dtype;
@@ -51,6 +51,8 @@ struct LineNote {
   std::string outcome;
   std::string why;
   std::vector<TensorNote> results = {};
+  /// What a line gave on which engines differ by design. The program goes on without those.
+  std::vector<TensorNote> unjudged = {};
 };
 
 /// The input is not one that the target can run.

@@ -124,6 +124,12 @@ struct Status {
   /// Under `--serve`, the process that runs the inputs.
   Counter child;
 
+  /// In MiB: the supervisor's `--memory` or zero, what the worker held before its first input, and
+  /// what the running input needs besides on a correct engine.
+  Counter memory_limit;
+  Counter idle_memory;
+  Counter needed_memory;
+
   /// The input as far as it has run. A replay skips nothing, and might meet an old bug first.
   std::string_view input_as_run() {
     if (line > 0) input.blank(line + 1, true);

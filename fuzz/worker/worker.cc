@@ -20,6 +20,7 @@
 #include "fuzz/program/file.h"
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
+#include "fuzz/worker/memory.h"
 #include "fuzz/worker/target.h"
 
 extern "C" {
@@ -113,6 +114,7 @@ class Worker {
     if (serves) fork_for_each_life(host_.status);
     host_.status.outside_engine.set(0);
     target_ = make_target(host_);
+    host_.status.idle_memory.set(resident_mib(getpid()));
     if (serves) serve();
     for (const std::string_view argument : arguments) {
       if (argument == "--describe") describe();

@@ -10,6 +10,7 @@
 #include "fuzz/oracle/whole.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/reduce/traits.h"
+#include "fuzz/worker/memory.h"
 #include "fuzz/worker/notes.h"
 #include "fuzz/worker/own_heap.h"
 
@@ -25,6 +26,10 @@ bool Watch::has_known_trigger(const Step& step) const {
   return std::ranges::any_of(triggers, [&](const Counter& trigger) {
     return trigger.get() != 0 && (trigger.get() & ~traits) == 0;
   });
+}
+
+void Watch::expect_memory(const Instruction& instruction, std::int64_t bytes) {
+  claim_memory(status_, bytes, instruction.line);
 }
 
 bool Watch::enter(const Step& step) {
@@ -117,14 +122,26 @@ bool Narrator::enter_whole(const Finding& at_last_line, int way) {
   return Watch::enter_whole(at_last_line, way);
 }
 
-void Narrator::see(const Tensor& result) {
-  if (host_.wants_tensors) results_.push_back(note_of(result));
+// The supervisor keeps every note, so a long program's later ones are brief.
+TensorNote Narrator::note(const Tensor& tensor) {
+  constexpr std::size_t kValuesInFull = 1 << 19;
+  constexpr std::size_t kBrief = 32;
+  TensorNote note =
+      note_of(tensor, values_sent_ < kValuesInFull ? TensorNote::kMostValues : kBrief);
+  values_sent_ += note.values.size();
+  return note;
 }
+
+void Narrator::see(const Tensor& result) {
+  if (host_.wants_tensors) results_.push_back(note(result));
+}
+
+void Narrator::see_unjudged(const Tensor& result) { unjudged_.push_back(note(result)); }
 
 void Narrator::leave(const Instruction& instruction, Outcome outcome, std::string_view why) {
   host_.send(LineNote{instruction.line, print_instruction(instruction),
-                      std::string(name_of(outcome)), std::string(why),
-                      std::exchange(results_, {})});
+                      std::string(name_of(outcome)), std::string(why), std::exchange(results_, {}),
+                      std::exchange(unjudged_, {})});
 }
 
 }  // namespace strain::fuzz

@@ -13,6 +13,7 @@ class Watch : public Observer {
  public:
   explicit Watch(Status& status) : status_(status) {}
 
+  void expect_memory(const Instruction& instruction, std::int64_t bytes) override;
   bool enter(const Step& step) override;
   bool enter_whole(const Finding& at_last_line, int way) override;
   void in_engine(bool inside) override;
@@ -51,13 +52,19 @@ class Narrator final : public Watch {
   explicit Narrator(Host& host) : Watch(host.status), host_(host) {}
   bool enter_whole(const Finding& at_last_line, int way) override;
   void see(const Tensor& result) override;
+  bool wants_unjudged() const override { return host_.wants_tensors; }
+  void see_unjudged(const Tensor& result) override;
   void leave(const Instruction& instruction, Outcome outcome, std::string_view why) override;
 
  private:
   void on_features(const Step& step, const Features& features, bool avoided) override;
 
+  TensorNote note(const Tensor& tensor);
+
   Host& host_;
   std::vector<TensorNote> results_;
+  std::vector<TensorNote> unjudged_;
+  std::size_t values_sent_ = 0;
 };
 
 }  // namespace strain::fuzz

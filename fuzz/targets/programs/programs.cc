@@ -6,6 +6,7 @@
 
 #include "fuzz/generator/mutator.h"
 #include "fuzz/ops/check.h"
+#include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/oracle.h"
 #include "fuzz/program/parser.h"
@@ -14,6 +15,7 @@
 #include "fuzz/reduce/survey.h"
 #include "fuzz/targets/programs/observers.h"
 #include "fuzz/targets/programs/samples.h"
+#include "fuzz/worker/memory.h"
 #include "fuzz/worker/own_heap.h"
 
 namespace strain::fuzz {
@@ -59,6 +61,7 @@ class Programs final : public Target {
   std::optional<Finding> run(std::string_view input) override {
     const OwnHeap own_heap;
     Guide guide(host_.status);
+    host_.status.needed_memory.set(0);
     // The lines are counted by their newlines, to leave out those that are skipped.
     if (!input.starts_with("strain 1\n")) host_.status.input.set(plain_text(input));
     latest_ = read_quickly(input);
@@ -69,7 +72,13 @@ class Programs final : public Target {
   std::optional<Finding> replay(std::string_view input) override {
     host_.status.outside_engine.set(1);
     Narrator narrator(host_);
-    return judge(load_program(input), narrator);
+    // Until the need is known, all that the worker holds is Strain's own.
+    host_.status.needed_memory.set(host_.status.memory_limit.get());
+    MemoryNeed need(oracle_.info());
+    const Program program = load_program(input, &need);
+    host_.status.needed_memory.set(0);
+    claim_memory(host_.status, need.bytes(), need.line());
+    return judge(program, narrator);
   }
 
   std::uint64_t variety(const Finding& finding) const override {
