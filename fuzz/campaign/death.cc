@@ -45,6 +45,7 @@ std::string signal_name(int number) {
 }
 
 Death explain_death(const Ending& ending, const Limits& limits, bool in_engine, Finding suspect) {
+  if (ending.cause == Ending::Cause::short_of_memory) throw std::runtime_error(ending.log);
   const CrashReport report = read_crash_report(ending.log);
   const Wording wording = wording_of(ending, limits, report);
   suspect.kind = wording.kind;

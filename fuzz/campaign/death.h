@@ -17,7 +17,8 @@ struct Death {
   bool is_the_engines = false;
 };
 
-/// `suspect` has the input, and whatever is known of the line that was running.
+/// `suspect` has the input, and whatever is known of the line that was running. Throws
+/// std::runtime_error if the worker was short of memory, which is no finding of any kind.
 Death explain_death(const Ending& ending, const Limits& limits, bool in_engine, Finding suspect);
 
 }  // namespace strain::fuzz

@@ -13,19 +13,16 @@
 #include <array>
 #include <chrono>
 #include <csignal>
-#include <fstream>
 #include <optional>
+
+#include "fuzz/campaign/watchdog.h"
 
 namespace strain::fuzz {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kTick = std::chrono::milliseconds(100);
-constexpr double kTickSeconds = std::chrono::duration<double>(kTick).count();
-constexpr int kTicksToLeave = 10;
 constexpr std::size_t kLogBytes = 256 << 10;
-constexpr double kLeastSecondsOutsideEngine = 10;
 
 struct Pipe {
   Pipe() {
@@ -109,65 +106,11 @@ class Child {
     return ending_;
   }
 
-  /// libFuzzer takes this signal as a request to exit after the current input.
-  void ask_to_leave() const { kill(id_, SIGUSR1); }
-
-  /// Of the process `other`, unless that is zero.
-  long resident_mib(std::uint64_t other) const {
-    long size = 0;
-    long resident = 0;
-    std::ifstream("/proc/" + std::to_string(other != 0 ? other : id_) + "/statm") >> size >>
-        resident;
-    return (resident * sysconf(_SC_PAGESIZE)) >> 20;
-  }
+  pid_t id() const { return id_; }
 
  private:
   pid_t id_;
   std::optional<Ending> ending_;
-};
-
-/// Decides when a worker must be killed. It counts ticks and not the clock, so that a suspended
-/// machine or supervisor is not taken for a hang.
-class Watchdog {
- public:
-  Watchdog(const Launch& launch, const SharedStatus& status)
-      : launch_(launch),
-        status_(status),
-        first_beat_(status->heartbeat.get()),
-        beat_(first_beat_) {}
-
-  std::optional<Ending> tick(const Child& child, bool is_reporting) {
-    if (is_stopping() || launch_.should_stop()) {
-      if (stopping_ticks_++ == 0) child.ask_to_leave();
-      return stopping_ticks_ > kTicksToLeave ? std::optional(Ending{Ending::Cause::stopped})
-                                             : std::nullopt;
-    }
-    const std::uint64_t beat = status_->heartbeat.get();
-    silence_ = beat == std::exchange(beat_, beat) ? silence_ + kTickSeconds : 0;
-    const bool is_running = beat != first_beat_ && status_->running.get() != 0;
-    const bool in_model = is_running && status_->outside_engine.get() != 0;
-    const bool in_engine = is_running && !in_model && !is_reporting;
-    // The model's memory is bounded by the format's limits. It may run ahead of `work` by one line.
-    const auto work = static_cast<long>(status_->work.get());
-    if (!in_model &&
-        child.resident_mib(status_->child.get()) > launch_.limits.memory_mib + work / 1024) {
-      return Ending{Ending::Cause::out_of_memory};
-    }
-    const double limit = launch_.limits.seconds + 1e-6 * static_cast<double>(work);
-    const double longer = std::max(launch_.limits.patience * limit, kLeastSecondsOutsideEngine);
-    if (silence_ > (in_engine ? limit : longer)) return Ending{Ending::Cause::hung};
-    return std::nullopt;
-  }
-
-  bool is_stopping() const { return stopping_ticks_ > 0; }
-
- private:
-  const Launch& launch_;
-  const SharedStatus& status_;
-  std::uint64_t first_beat_;
-  std::uint64_t beat_;
-  double silence_ = 0;
-  int stopping_ticks_ = 0;
 };
 
 /// A worker, and the ends of its pipes.
@@ -205,11 +148,17 @@ class Worker {
       if (ending || is_over || Clock::now() < next_tick) continue;
       next_tick = Clock::now() + kTick;
       // A sanitizer can take seconds to find the symbols for its report.
-      ending = watchdog.tick(*child_, log_.find("Sanitizer:") != std::string::npos);
+      ending = watchdog.tick(child_->id(), log_.find("Sanitizer:") != std::string::npos);
+      if (!ending && std::exchange(is_garbled_, false))
+        ending = Ending{Ending::Cause::signalled, SIGKILL};
     }
     while ((child_->ending() || is_over) && read_both(launch)) {
     }
     if (watchdog.is_stopping()) ending = Ending{Ending::Cause::stopped};
+    if (ending && ending->cause == Ending::Cause::short_of_memory) {
+      log_ = ending->log;
+      launch.on_message(Rejection{1, 1, log_});
+    }
     return ending;
   }
 
@@ -222,8 +171,9 @@ class Worker {
     const bool has_printed = printed_.read_into(log_);
     if (has_printed) launch.on_print(std::string_view(log_).substr(before));
     if (log_.size() > 2 * kLogBytes) log_.erase(0, log_.size() - kLogBytes);
+    const std::size_t searched = pending_.size();
     const bool has_sent = messages_.read_into(pending_);
-    deliver(launch);
+    if (pending_.find('\n', searched) != std::string::npos) deliver(launch);
     return has_printed || has_sent;
   }
 
@@ -232,13 +182,18 @@ class Worker {
     std::size_t start = 0;
     for (std::size_t end = 0; (end = pending_.find('\n', start)) != std::string::npos;
          start = end + 1) {
+      if (end == start) continue;
       std::optional<Message> message;
       try {
         message = decode(std::string_view(pending_).substr(start, end - start));
-      } catch (const std::exception&) {
-        // An engine that corrupts memory can garble a message. Its crash is what gets reported.
+      } catch (const std::exception& error) {
+        // An engine that corrupts memory can garble a message, which may have been a finding.
+        log_ += fmt::format("\nthe worker sent a message that cannot be read: {}\n", error.what());
+        is_garbled_ = true;
         continue;
       }
+      if (is_garbled_ && std::holds_alternative<Done>(*message)) continue;
+      if (std::holds_alternative<Ended>(*message)) is_garbled_ = false;
       launch.on_message(*std::move(message));
     }
     pending_.erase(0, start);
@@ -251,6 +206,7 @@ class Worker {
   std::optional<Child> child_;
   std::string log_;
   std::string pending_;
+  bool is_garbled_ = false;
 };
 
 /// The sanitizers' options, with `ours` before the user's own or after them.
@@ -331,6 +287,8 @@ std::optional<Ending> Server::serve(Request request, const Launch& launch) {
   if (std::optional<Ending> verdict = worker.follow(watched, watchdog, is_over)) {
     const auto child = static_cast<pid_t>(status->child.get());
     if (verdict->cause == Ending::Cause::stopped) return verdict;
+    if (verdict->cause == Ending::Cause::short_of_memory && child == 0)
+      throw std::runtime_error(verdict->log);
     if (worker.has_ended() || child == 0)
       throw std::runtime_error("a worker's server has ended:\n" + worker.take_log());
     kill(child, SIGKILL);

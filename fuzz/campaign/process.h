@@ -34,7 +34,7 @@ class SharedStatus {
 struct Limits {
   /// How long one call into the engine may take, besides a microsecond for each scalar step.
   double seconds = 10;
-  /// Besides a KiB for each scalar step, which covers what the model holds.
+  /// For all that a worker holds: the engine, the model and the sanitizer.
   long memory_mib = 4096;
   /// Strain's own code, and the loader, get this many times as long.
   double patience = 30;
@@ -45,7 +45,16 @@ struct Limits {
 };
 
 struct Ending {
-  enum class Cause : std::uint8_t { exited, signalled, hung, out_of_memory, stopped };
+  enum class Cause : std::uint8_t {
+    exited,
+    signalled,
+    hung,
+    /// It passed the memory limit, which left the engine far more than the input needs.
+    out_of_memory,
+    stopped,
+    /// It passed a memory limit that is too low to blame the engine. The log says so.
+    short_of_memory
+  };
 
   Cause cause = Cause::exited;
   /// The exit status, or the signal.
@@ -60,6 +69,7 @@ struct Launch {
   /// The worker finds it at kInputPath.
   std::string_view input = {};
   Limits limits = {};
+  /// Also gets a Rejection if the worker ends short of memory.
   std::function<void(Message)> on_message;
   /// Asked about ten times a second.
   std::function<bool()> should_stop = [] { return false; };
