@@ -12,6 +12,8 @@ namespace {
 /// For a candidate, in seconds. The result of a reduction is then held to the user's own limit.
 constexpr double kTimeOfAHang = 0.3;
 constexpr double kTimeOfACandidate = 3;
+/// A candidate may run this long past the end of its reduction. Stopping it costs a new server.
+constexpr double kSecondsToFinish = 0.5;
 /// A rate rests on fewer runs if they take longer than this.
 constexpr double kSecondsForARate = 5;
 
@@ -32,14 +34,17 @@ bool shows_again(const Finding& finding, const Replay& replay) {
 Reduction without_spare_lines(const Finding& finding, const Trials& trials) {
   Reduction reduction{{finding}, unexamined(finding).identity};
   std::vector<std::string_view> lines = split(finding.input, '\n');
-  for (auto at = std::ssize(lines) - 1; at > 0 && !trials.should_hurry(); --at) {
-    if (lines[at].empty()) continue;
-    std::vector<std::string_view> fewer = lines;
-    fewer.erase(fewer.begin() + at);
-    const Replay again{trials.run(joined(fewer, "\n"), false).finding};
-    if (!shows_again(finding, again)) continue;
-    reduction.steps.push_back(*again.finding);
-    lines = std::move(fewer);
+  for (auto width = lines.size() > kLongProgram ? std::ssize(lines) / 2 : 1; width > 0;
+       width /= 2) {
+    for (auto end = std::ssize(lines); end > width && !trials.should_hurry(); end -= width) {
+      if (width == 1 && lines[end - 1].empty()) continue;
+      std::vector<std::string_view> fewer = lines;
+      fewer.erase(fewer.begin() + end - width, fewer.begin() + end);
+      const Replay again{trials.run(joined(fewer, "\n"), false).finding};
+      if (!shows_again(finding, again)) continue;
+      reduction.steps.push_back(*again.finding);
+      lines = std::move(fewer);
+    }
   }
   reduction.is_complete = !trials.should_hurry();
   return reduction;
@@ -75,6 +80,9 @@ Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care
     return Trial{std::move(again.finding), std::move(again.notes)};
   };
   const Trials trials{run, [&] { return should_stop_() || watch_.seconds() > effort.seconds; }};
+  last_second_ = effort.seconds + kSecondsToFinish;
+  const auto lift = [](double* second) { *second = HUGE_VAL; };
+  const std::unique_ptr<double, decltype(lift)> until_the_end(&last_second_, lift);
   return fuzzer_.target == "programs" ? fuzz::reduce(finding, trials)
                                       : without_spare_lines(finding, trials);
 }
@@ -108,7 +116,6 @@ void Triage::add_stack(Bug& bug) {
 }
 
 std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) {
-  watch_ = Stopwatch();
   Care care;
   const Limits limits = is_hang(finding) ? hasty_limits(finding) : limits_;
   Replay again = bench_.run(finding.input, limits);
@@ -125,6 +132,7 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
     seen = replay(fuzzer_, seen.input, limits_, should_stop_).finding.value_or(seen);
   care.alone = care.alone || Symptom(seen).is_heap_corruption;
   std::vector<Bug> bugs;
+  watch_ = Stopwatch();
   diagnose(seen, effort, care, bugs);
   return bugs;
 }

@@ -2,6 +2,8 @@
 
 // From an input that has failed to a bug: reproduced, reduced, named and measured.
 
+#include <cmath>
+
 #include "fuzz/campaign/replay.h"
 #include "fuzz/campaign/stopwatch.h"
 #include "fuzz/reduce/reduce.h"
@@ -35,7 +37,9 @@ class Triage {
       : fuzzer_(fuzzer),
         limits_(limits.impatient()),
         should_stop_(std::move(should_stop)),
-        bench_(fuzzer, should_stop_) {}
+        bench_(fuzzer, [this] { return should_stop_() || watch_.seconds() > last_second_; }) {}
+  Triage(const Triage&) = delete;
+  Triage& operator=(const Triage&) = delete;
 
   bool is_stopped() const { return should_stop_(); }
 
@@ -66,8 +70,10 @@ class Triage {
   Limits limits_;
   std::function<bool()> should_stop_;
   Bench bench_;
-  /// Since the latest diagnosis began.
+  /// Since the latest diagnosis saw its input fail.
   Stopwatch watch_;
+  /// During a reduction: when, by that watch, a candidate that is still running is given up.
+  double last_second_ = HUGE_VAL;
 };
 
 }  // namespace strain::fuzz

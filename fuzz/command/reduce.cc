@@ -10,6 +10,9 @@
 namespace strain::fuzz {
 namespace {
 
+/// How long the command may go on after `--time`, for the engine's start, the rate and the stack.
+constexpr double kSecondsAfterEnd = 2;
+
 struct ReduceOptions {
   std::string file;
   std::string out;
@@ -22,23 +25,35 @@ struct ReduceOptions {
 std::string commented(const Bug& bug) {
   std::vector<std::string> comments = {bug.identity.title};
   comments.insert(comments.end(), bug.needs.begin(), bug.needs.end());
-  comments.push_back(fmt::format("reproduces in {} of {} runs", bug.rate.failed, bug.rate.runs));
+  if (bug.rate.runs > 0)
+    comments.push_back(fmt::format("reproduces in {} of {} runs", bug.rate.failed, bug.rate.runs));
   std::string text = bug.finding.input + (bug.finding.input.ends_with('\n') ? "" : "\n");
   for (const std::string& comment : comments) text += fmt::format("# {}\n", printable(comment));
   return text;
 }
 
 int reduce_command(const ReduceOptions& options, bool json) {
+  const Stopwatch watch;
+  const auto is_late = [&] { return watch.seconds() > options.effort.seconds + kSecondsAfterEnd; };
   const Fuzzer fuzzer = choose(list_fuzzers(own_target_folder()), options.choice);
   const std::string input = read_input(options.file);
   check_writable(options.out);
-  const ReplayEntry first{options.file, fuzzer, describe(fuzzer),
-                          replay(fuzzer, input, options.limits)};
+  const TargetInfo info = describe(fuzzer);
+  Triage triage(fuzzer, options.limits, is_late);
+  const Finding unseen{.kind = {}, .title = {}, .input = input};
+  // A program's finding is named by its op, so it needs no run of its own for a stack with symbols.
+  const bool is_program = fuzzer.target == "programs";
+  std::vector<Bug> bugs = is_program ? triage.diagnose(unseen, options.effort) : std::vector<Bug>();
+  const ReplayEntry first{options.file, fuzzer, info,
+                          bugs.empty() ? replay(fuzzer, input, options.limits, is_late) : Replay()};
   throw_if_failed(first);
-  const std::vector<Bug> bugs =
-      Triage(fuzzer, options.limits)
-          .diagnose(first.replay.finding.value_or(Finding{.kind = {}, .title = {}, .input = input}),
-                    options.effort);
+  if (first.replay.was_stopped && !first.replay.finding) {
+    throw std::runtime_error(fmt::format("{}: no run failed within --time {}; give it more",
+                                         options.file, options.effort.seconds));
+  }
+  if (first.replay.finding || !is_program)
+    bugs = triage.diagnose(first.replay.finding.value_or(unseen), options.effort);
+  const bool is_out_of_time = bugs.empty() && is_late();
   if (bugs.empty() && !first.replay.finding) {
     fmt::print(stderr, "{}\n",
                printable(fmt::format("{} passes on {}, so there is nothing to reduce", options.file,
@@ -47,11 +62,12 @@ int reduce_command(const ReduceOptions& options, bool json) {
     return kNothingFound;
   }
   Bug bug = bugs.empty() ? unexamined(*first.replay.finding) : bugs.back();
-  if (bugs.empty()) bug.rate = {1, Triage::kTries + 1};
+  if (bugs.empty()) bug.rate = {1, is_out_of_time ? 1 : Triage::kTries + 1};
   if (!bug.is_reduced) {
     fmt::print(stderr, "{}\n",
-               bugs.empty() ? "It failed once and not again, so it is left as it is."
-                            : "The reduction was cut short. Reduce its result to go on.");
+               is_out_of_time ? "The time ran out before a second run, so it is left as it is."
+               : bugs.empty() ? "It failed once and not again, so it is left as it is."
+                              : "The reduction was cut short. Reduce its result to go on.");
   }
   const std::string text = fuzzer.target == "parsers" ? bug.finding.input : commented(bug);
   if (!options.out.empty()) write_whole(options.out, text);

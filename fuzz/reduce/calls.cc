@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "fuzz/ops/table.h"
 #include "fuzz/reduce/declared.h"
@@ -15,10 +16,10 @@ constexpr std::array kPlainDTypes = {DType::f32, DType::f64, DType::f16, DType::
                                      DType::i32, DType::i64, DType::u8,  DType::boolean};
 
 void to_plain_form(Search& search, std::size_t at) {
+  const Form form = form_of(search.program()[at]);
+  if (form == Form::plain) return;
   Program candidate = search.program();
   Instruction& line = candidate[at];
-  const Form form = form_of(line);
-  if (form == Form::plain) return;
   // Later lines then read the new tensor under the destination's name.
   if (line.results.empty()) line.results = {form == Form::out ? line.out : line.operands[0]};
   if (form == Form::in_place) line.op.pop_back();
@@ -34,7 +35,9 @@ void unshare(Search& search) {
     std::vector<std::string>& operands = candidate[at].operands;
     std::string& name = k < operands.size() ? operands[k] : candidate[at].out;
     const auto earlier = operands.begin() + static_cast<std::ptrdiff_t>(k);
-    const std::optional<std::size_t> declared = declaration_of(candidate, at, name);
+    Declarations declarations;
+    for (std::size_t before = 0; before < at; ++before) declarations.add(candidate[before], before);
+    const std::optional<std::size_t> declared = declarations.of(name);
     if (!declared || std::find(operands.begin(), earlier, name) == earlier) continue;
     Instruction copy = candidate[*declared];
     name = copy.results[0] = "(copy)";
@@ -137,13 +140,12 @@ bool keeps_as(Search& search, std::size_t at, DType to) {
   const DType from = layout_of(search.program()[at]).dtype;
   for (const bool with_indices : {true, false}) {
     Program candidate = search.program();
-    std::vector<std::string> indices;
+    std::set<std::string> indices;
     for (const Instruction& line : candidate) {
-      if (!with_indices && find_op(line.op)->indexes) indices.push_back(line.operands[1]);
+      if (!with_indices && find_op(line.op)->indexes) indices.insert(line.operands[1]);
     }
     for (Instruction& line : candidate) {
-      if (line.results.empty() || std::ranges::count(indices, line.results[0]) == 0)
-        convert(line, from, to);
+      if (line.results.empty() || !indices.contains(line.results[0])) convert(line, from, to);
     }
     if (search.keeps(std::move(candidate))) return true;
   }
@@ -153,6 +155,7 @@ bool keeps_as(Search& search, std::size_t at, DType to) {
 /// One dtype for all is plainer than the plainest for some.
 void unify_dtypes(Search& search) {
   for (std::size_t at = 0; at < search.program().size(); ++at) {
+    if (search.is_spent()) throw Search::Spent();
     for (std::size_t other = 0; other < search.program().size(); ++other) {
       const Program& program = search.program();
       if ((search.survey().traits & bit(Trait::mixed_dtypes)) == 0) return;

@@ -28,13 +28,14 @@ void erase_data(Instruction& line) {
 
 bool is_declaration(const Instruction& line) { return role_of(line) == Role::create; }
 
-std::optional<std::size_t> declaration_of(const Program& program, std::size_t before,
-                                          const std::string& name) {
-  for (std::size_t at = before; at-- > 0;) {
-    if (std::ranges::count(program[at].results, name) == 0) continue;
-    return is_declaration(program[at]) ? std::optional(at) : std::nullopt;
-  }
-  return std::nullopt;
+void Declarations::add(const Instruction& line, std::size_t at) {
+  for (const std::string& name : line.results) lines_.erase(name);
+  if (!line.results.empty() && is_declaration(line)) lines_.emplace(line.results[0], at);
+}
+
+std::optional<std::size_t> Declarations::of(const std::string& name) const {
+  const auto found = lines_.find(name);
+  return found == lines_.end() ? std::nullopt : std::optional(found->second);
 }
 
 const Value* given(const Instruction& line, std::string_view key) {
@@ -61,15 +62,19 @@ void set_layout(Instruction& line, const Layout& layout) {
 }
 
 Reals values_of(const Instruction& line) {
+  Reals values;
+  values.reserve(count(layout_of(line).shape));
+  for_each_value(line, [&](Real value) { values.push_back(value); });
+  return values;
+}
+
+void for_each_value(const Instruction& line, const std::function<void(Real)>& visit) {
   const Layout layout = layout_of(line);
   const Tensor tensor = new_tensor(layout.dtype, layout.shape, layout.strides, layout.offset);
   std::vector<std::byte> storage(tensor.storage->elements * format_of(layout.dtype).bytes);
   store_declared_data(arguments_of(line), tensor, storage.data());
-  Reals values;
-  values.reserve(tensor.positions.size());
   for (const std::int32_t position : tensor.positions)
-    values.push_back(load(storage.data(), position, layout.dtype));
-  return values;
+    visit(load(storage.data(), position, layout.dtype));
 }
 
 void set_values(Instruction& line, const Reals& values) {

@@ -2,6 +2,8 @@
 
 // Reads and rewrites `tensor` lines.
 
+#include <functional>
+#include <map>
 #include <optional>
 
 #include "fuzz/model/format.h"
@@ -16,9 +18,19 @@ using Reals = std::vector<Real>;
 inline constexpr std::int64_t kMostSpelledOut = 4096;
 
 bool is_declaration(const Instruction& line);
-/// Where `name` was last given a tensor before the line numbered `before`, if a `tensor` line did.
-std::optional<std::size_t> declaration_of(const Program& program, std::size_t before,
-                                          const std::string& name);
+
+/// Follows a program line by line, and knows which names stand for what a `tensor` line made.
+class Declarations {
+ public:
+  /// Takes in the line numbered `at`.
+  void add(const Instruction& line, std::size_t at);
+  /// The number of that `tensor` line.
+  std::optional<std::size_t> of(const std::string& name) const;
+
+ private:
+  std::map<std::string, std::size_t> lines_;
+};
+
 /// The value of an attribute that the line spells out, or null.
 const Value* given(const Instruction& line, std::string_view key);
 
@@ -31,6 +43,7 @@ void set_layout(Instruction& line, const Layout& layout);
 
 /// In row-major order.
 Reals values_of(const Instruction& line);
+void for_each_value(const Instruction& line, const std::function<void(Real)>& visit);
 /// Each is brought into the range of the line's dtype.
 void set_values(Instruction& line, const Reals& values);
 void set_fill(Instruction& line, std::string_view fill);

@@ -1,11 +1,13 @@
 // The passes that take lines away.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/oracle.h"
 #include "fuzz/reduce/declared.h"
+#include "fuzz/reduce/mend.h"
 #include "fuzz/reduce/search.h"
 
 namespace strain::fuzz {
@@ -82,13 +84,16 @@ const LineNote* note_for(const Trial& trial, std::size_t at) {
   return at < trial.notes.size() && !trial.notes[at].results.empty() ? &trial.notes[at] : nullptr;
 }
 
+std::vector<std::string> names_written_by(const Instruction& line) {
+  const Form form = form_of(line);
+  if (form == Form::plain) return line.results;
+  return {form == Form::out ? line.out : line.operands[0]};
+}
+
 /// Puts `tensor` lines with what the engine made in the place of a line that computes.
 bool cut(Search& search, std::size_t at, const LineNote& note) {
   const Instruction line = search.program()[at];
-  const Form form = form_of(line);
-  const std::vector<std::string> names =
-      form == Form::plain ? line.results
-                          : std::vector{form == Form::out ? line.out : line.operands[0]};
+  const std::vector<std::string> names = names_written_by(line);
   for (const bool requires_grad : {false, true}) {
     Program made;
     for (std::size_t k = 0; k < std::min(names.size(), note.results.size()); ++k) {
@@ -107,11 +112,10 @@ bool cut(Search& search, std::size_t at, const LineNote& note) {
 bool move_root(Search& search, std::size_t at, const LineNote& note) {
   const Program& program = search.program();
   const Instruction line = program[at];
-  const auto is_backward = [](const Instruction& each) { return role_of(each) == Role::backward; };
   const bool has_later_op =
       std::any_of(program.begin() + static_cast<std::ptrdiff_t>(at) + 1, program.end(),
                   [](const Instruction& each) { return role_of(each) == Role::compute; });
-  if (!has_later_op || std::ranges::none_of(program, is_backward)) return false;
+  if (!has_later_op) return false;
   if (form_of(line) == Form::plain && line.results.empty()) return false;
   const std::string root = form_of(line) == Form::plain ? line.results[0] : line.operands[0];
   const TensorNote& made = note.results[0];
@@ -132,7 +136,9 @@ bool cut_one(Search& search) {
   if (std::ranges::count_if(search.program(), computes) < 2) return false;
   const std::optional<Trial> trial = search.look_at(search.program(), true);
   if (!trial) return false;
+  const bool has_backward = std::ranges::count(search.program(), Role::backward, role_of) > 0;
   for (const auto edit : {move_root, cut}) {
+    if (edit == move_root && !has_backward) continue;
     for (std::size_t step = 0; step < search.program().size(); ++step) {
       const std::size_t at = edit == cut ? search.program().size() - 1 - step : step;
       const LineNote* note = note_for(*trial, at);
@@ -142,14 +148,103 @@ bool cut_one(Search& search) {
   return false;
 }
 
+/// Without the lines from `first` to `end`, but for `tensor` lines. Later lines read each one's
+/// first operand in the place of its results. The program must be tidy, with one tensor for each
+/// name.
+Program bypassed_range(const Program& program, std::size_t first, std::size_t end) {
+  Program rest;
+  std::map<std::string, std::string> stand_ins;
+  const auto rename = [&](std::string& name) {
+    if (const auto found = stand_ins.find(name); found != stand_ins.end()) name = found->second;
+  };
+  for (std::size_t at = 0; at < program.size(); ++at) {
+    Instruction line = program[at];
+    std::ranges::for_each(line.operands, rename);
+    rename(line.out);
+    if (at < first || at >= end || is_declaration(line)) {
+      rest.push_back(std::move(line));
+      continue;
+    }
+    for (const std::string& name : line.results) stand_ins[name] = line.operands[0];
+  }
+  return rest;
+}
+
+/// The lines from `first` on, after `tensor` lines with what the engine held in the tensors that
+/// they need. Those then share no storage and no graph.
+Program from_line(const Program& program, const Trial& trial, std::size_t first) {
+  std::set<std::string> wanted;
+  for (std::size_t at = first; at < program.size(); ++at) {
+    wanted.insert(program[at].operands.begin(), program[at].operands.end());
+    wanted.insert(program[at].out);
+  }
+  Program start;
+  for (std::size_t at = first; at-- > 0;) {
+    const Instruction& line = program[at];
+    const LineNote* note = note_for(trial, at);
+    if (note == nullptr) continue;
+    const std::vector<std::string> names = names_written_by(line);
+    for (std::size_t k = 0; k < std::min(names.size(), note->results.size()); ++k) {
+      if (wanted.erase(names[k]) == 0) continue;
+      start.push_back(is_declaration(line) ? line : declaration_like(names[k], note->results[k]));
+    }
+  }
+  std::reverse(start.begin(), start.end());
+  start.insert(start.end(), program.begin() + static_cast<std::ptrdiff_t>(first), program.end());
+  return start;
+}
+
+/// Keeps the last line alone, or else the last two, four and so on.
+bool keep_last_lines(Search& search) {
+  const Program program = tidied(search.program());
+  const std::optional<Trial> trial = search.look_at(program, true);
+  for (std::size_t lines = 1; trial && lines <= program.size() / 2; lines *= 2) {
+    Program candidate = from_line(program, *trial, program.size() - lines);
+    if (candidate.size() < program.size() && search.keeps(std::move(candidate))) return true;
+  }
+  return false;
+}
+
+/// Splits the lines into `parts`, and takes away each part that it can.
+bool take_parts(Search& search, std::size_t parts) {
+  const std::size_t before = search.program().size();
+  const std::size_t width = (before + parts - 1) / parts;
+  for (std::size_t end = before - 1; end > 0 && search.program().size() > kLongProgram;) {
+    const std::size_t first = end - std::min(end, width);
+    const auto shortens = [&](Program candidate) {
+      return candidate.size() < search.program().size() && search.keeps(std::move(candidate));
+    };
+    if (!shortens(bypassed_range(tidied(search.program()), first, end)))
+      shortens(without(search.program(), first, end));
+    end = std::min(first, search.program().size() - 1);
+  }
+  return search.program().size() < before;
+}
+
 }  // namespace
+
+void shorten_long_program(Search& search) {
+  constexpr std::size_t kMostParts = 16;
+  const auto is_long = [&] { return search.program().size() > kLongProgram; };
+  if (!is_long()) return;
+  if (search.finding().line < search.program().back().line) drop_tail(search);
+  Program sources = sources_only(search.program());
+  if (sources.size() < search.program().size()) search.keeps(std::move(sources));
+  if (is_long() && !take_parts(search, 1)) keep_last_lines(search);
+  for (std::size_t parts = 2; is_long() && parts <= kMostParts;) {
+    const std::size_t before = search.program().size();
+    take_parts(search, parts);
+    // A pass is worth repeating only if it has made the next one much cheaper.
+    if (4 * search.program().size() > 3 * before) parts *= 2;
+  }
+}
 
 void drop_lines(Search& search) {
   drop_tail(search);
   search.keeps(sources_only(search.program()));
   for (std::size_t width = std::max<std::size_t>(search.program().size() / 4, 1); width > 0;
        width /= 2) {
-    for (std::size_t end = search.program().size(); end >= width && !search.is_spent();
+    for (std::size_t end = search.program().size(); end >= width;
          end = std::min(end - width, search.program().size())) {
       search.keeps(without(search.program(), end - width, end));
     }

@@ -67,6 +67,7 @@ bool bring_into_range(Instruction& line, std::int64_t bound) {
 bool refit_one(Program& program, bool indices, bool shapes) {
   const EngineInfo any_engine{};
   Scope scope(any_engine);
+  Declarations declarations;
   for (std::size_t at = 0; at < program.size(); ++at) {
     const Instruction& written = program[at];
     check_signature(written);
@@ -75,7 +76,7 @@ bool refit_one(Program& program, bool indices, bool shapes) {
     const Plan plan = scope.judge(*line);
     if (line->op.role == Role::create && !plan.has_result()) return false;
     const auto edit = [&](const std::string& name, const auto& change) {
-      const std::optional<std::size_t> declared = declaration_of(program, at, name);
+      const std::optional<std::size_t> declared = declarations.of(name);
       return declared && change(program[*declared]);
     };
     const auto to_shape = [](const Shape& shape) {
@@ -93,6 +94,7 @@ bool refit_one(Program& program, bool indices, bool shapes) {
       return true;
     }
     scope.simulate(*line, plan);
+    declarations.add(written, at);
   }
   return false;
 }

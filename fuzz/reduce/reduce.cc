@@ -11,14 +11,20 @@
 namespace strain::fuzz {
 namespace {
 
-void run_passes(Search& search) {
-  for (std::size_t steps = 0; steps < search.steps().size() && !search.is_spent();) {
+/// Gives whether no edit is left to try.
+bool run_passes(Search& search) try {
+  for (std::size_t steps = 0; steps < search.steps().size();) {
     steps = search.steps().size();
-    for (const auto pass : {drop_lines, cut_lines, simplify_calls, drop_lines, simplify_layouts,
-                            simplify_dtypes, shrink_shapes, simplify_values}) {
+    // The first two make each later candidate cheap.
+    for (const auto pass :
+         {shorten_long_program, shrink_large_tensors, drop_lines, cut_lines, simplify_calls,
+          drop_lines, simplify_layouts, simplify_dtypes, shrink_shapes, simplify_values}) {
       pass(search);
     }
   }
+  return !search.is_spent();
+} catch (const Search::Spent&) {
+  return false;
 }
 
 /// The traits that the program has, and that some passing program next to it lacks.
@@ -160,11 +166,11 @@ Finding sign_of_corruption(const Search& search) {
 Reduction reduce(const Finding& finding, const Trials& trials) {
   Search search(finding, trials);
   if (search.survey().op == nullptr) return {{finding}, {finding.title, sign_of(finding, finding)}};
-  run_passes(search);
+  const bool is_complete = run_passes(search);
   Reduction reduction{.steps = search.steps(),
                       .identity = {},
                       .plainer = search.plainer(),
-                      .is_complete = !search.is_spent()};
+                      .is_complete = is_complete};
   const Traits needed = without_echoes(needed_traits(search));
   const Traits trigger =
       reduction.is_complete ? needed : needed | without_echoes(search.survey().traits);
@@ -178,6 +184,8 @@ Reduction reduce(const Finding& finding, const Trials& trials) {
   identity.circumstances = names_of(trigger & ~kMarkedTraits, op);
   identity.title = title_of(identity);
   reduction.needs = sentences_for(search, needed);
+  // Some of the other ops or of the needs may have gone untried.
+  if (trials.should_hurry()) reduction.is_complete = false;
   return reduction;
 }
 

@@ -12,6 +12,9 @@ namespace strain::fuzz {
 namespace {
 
 constexpr std::size_t kMostTries = 4000;
+/// A long program may need all of its lines. The work on it is linear in its length all the same.
+constexpr std::int64_t kLinesOfLongTries = 1 << 17;
+constexpr std::int64_t kTriesAtFullLength = 128;
 constexpr Traits kNeverAdded = bit(Trait::invalid) | bit(Trait::empty) | bit(Trait::aliased) |
                                bit(Trait::mixed_dtypes) | bit(Trait::nan) | bit(Trait::infinity) |
                                bit(Trait::extreme_attribute) | bit(Trait::empty_list);
@@ -41,12 +44,15 @@ Search::Search(const Finding& finding, const Trials& trials)
       program_(load_program(finding.input)),
       symptom_(finding),
       survey_(fuzz::survey(program_, symptom_).value_or(Survey())),
-      steps_{finding} {
+      steps_{finding},
+      lines_left_(kLinesOfLongTries + kTriesAtFullLength * std::ssize(program_)) {
   // Lines after the failing one have not run, and may have any flaw.
   if (const std::optional<Survey> start = fuzz::survey(finding)) survey_.traits |= start->traits;
 }
 
-bool Search::is_spent() const { return tried_.size() >= kMostTries || trials_.should_hurry(); }
+bool Search::is_spent() const {
+  return tried_.size() >= kMostTries || lines_left_ < 0 || trials_.should_hurry();
+}
 
 std::optional<Survey> Search::prepare(Program& candidate) const {
   candidate = tidied(candidate);
@@ -57,7 +63,8 @@ std::optional<Survey> Search::prepare(Program& candidate) const {
 }
 
 Search::Result Search::attempt(Program candidate) {
-  if (is_spent()) return Result::lost;
+  if (is_spent()) throw Spent();
+  if (candidate.size() > kLongProgram) lines_left_ -= std::ssize(candidate);
   const std::optional<Survey> survey = prepare(candidate);
   // With fewer lines the blame may move to a line that was awkward all along, and a tensor in the
   // place of an op holds whatever that made.
@@ -92,12 +99,17 @@ Search::Result Search::attempt(Program candidate) {
     if (shown && symptom_.is_plainer_as(*shown)) plainer_ = trial.finding;
     if (is_clean(trial)) entry->second = Result::passed;
   }
-  if (entry->second == Result::passed) contrasts_.push_back({std::move(candidate), *survey});
+  const auto says_the_same = [&](const Contrast& other) {
+    return other.survey.op == survey->op && other.survey.traits == survey->traits &&
+           other.survey.largest == survey->largest;
+  };
+  if (entry->second == Result::passed && std::ranges::none_of(contrasts_, says_the_same))
+    contrasts_.push_back({std::move(candidate), *survey});
   return entry->second;
 }
 
 bool Search::keeps(std::size_t at, const std::function<void(Instruction&)>& edit) {
-  if (at >= program_.size() || is_spent()) return false;
+  if (at >= program_.size()) return false;
   Program candidate = program_;
   edit(candidate[at]);
   return keeps(std::move(candidate));

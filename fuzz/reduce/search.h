@@ -24,9 +24,15 @@ struct Trials {
   std::function<bool()> should_hurry = [] { return false; };
 };
 
+/// Past this many lines, edits of one line at a time would take too long.
+inline constexpr std::size_t kLongProgram = 64;
+
 class Search {
  public:
   enum class Result : std::uint8_t { kept, passed, lost, invalid };
+
+  /// Ends a pass, when the search has used up its time or its tries.
+  struct Spent {};
 
   /// A program that is one edit from the present one, and does not have the bug.
   struct Contrast {
@@ -43,6 +49,7 @@ class Search {
   const Survey& survey() const { return survey_; }
   /// The findings of the programs that were kept, from the first one on.
   const std::vector<Finding>& steps() const { return steps_; }
+  /// The first for each op, set of traits and size.
   const std::vector<Contrast>& contrasts() const { return contrasts_; }
   /// The latest finding on the way that may be the same bug with a plainer symptom.
   const std::optional<Finding>& plainer() const { return plainer_; }
@@ -51,7 +58,7 @@ class Search {
   /// Puts the candidate in the place of the program if it has the same bug. Lines whose operands
   /// are gone are dropped first, and destinations, cotangents and indices are fitted to their
   /// lines. One that has a flaw or an awkward value that the program lacks is invalid, since it may
-  /// well have another bug.
+  /// well have another bug. Throws Spent.
   Result attempt(Program candidate);
   bool keeps(Program candidate) { return attempt(std::move(candidate)) == Result::kept; }
   /// The same for an edit of one line.
@@ -74,9 +81,13 @@ class Search {
   std::optional<Finding> plainer_;
   /// By the hash of a program's text.
   std::map<std::uint64_t, Result> tried_;
+  /// How many more lines its candidates may have in all, while the program is long.
+  std::int64_t lines_left_;
 };
 
 // The passes. Each tries one kind of edit all over the program.
+void shorten_long_program(Search& search);
+void shrink_large_tensors(Search& search);
 void drop_lines(Search& search);
 void cut_lines(Search& search);
 void simplify_calls(Search& search);

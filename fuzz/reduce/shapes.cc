@@ -30,26 +30,30 @@ struct Manner {
   bool from_end = false;
 };
 
-/// `out=` and cotangents follow the other tensors by themselves.
-bool follows(const Search& search, std::size_t at) {
-  const Program& program = search.program();
-  if (!search.survey().flaws.empty() || program[at].results.empty()) return false;
-  const std::string& name = program[at].results[0];
-  bool is_fitted = false;
-  for (const Instruction& line : program) {
-    const bool is_cotangent =
-        role_of(line) == Role::backward && line.operands.size() > 1 && line.operands[1] == name;
-    if (!is_cotangent && std::ranges::count(line.operands, name) > 0) return false;
-    is_fitted = is_fitted || is_cotangent || line.out == name;
+/// The `out=` and cotangents that no line reads. They follow the other tensors by themselves.
+std::set<std::string> followers_in(const Search& search) {
+  if (!search.survey().flaws.empty()) return {};
+  std::set<std::string> fitted;
+  std::set<std::string> read;
+  for (const Instruction& line : search.program()) {
+    const bool has_cotangent = role_of(line) == Role::backward && line.operands.size() > 1;
+    for (const std::string& name : line.operands)
+      (has_cotangent && name == line.operands[1] ? fitted : read).insert(name);
+    fitted.insert(line.out);
   }
-  return is_fitted;
+  std::erase_if(fitted, [&](const std::string& name) { return read.contains(name); });
+  return fitted;
 }
 
 std::map<std::int64_t, Axes, std::greater<>> axes_by_size(const Search& search, bool with_fitted) {
+  const std::set<std::string> left_out =
+      with_fitted ? std::set<std::string>() : followers_in(search);
   std::map<std::int64_t, Axes, std::greater<>> axes;
   for (std::size_t at = 0; at < search.program().size(); ++at) {
-    if (!is_declaration(search.program()[at]) || (!with_fitted && follows(search, at))) continue;
-    const Shape shape = layout_of(search.program()[at]).shape;
+    const Instruction& line = search.program()[at];
+    if (!is_declaration(line) || (!line.results.empty() && left_out.contains(line.results[0])))
+      continue;
+    const Shape shape = layout_of(line).shape;
     for (std::size_t dim = 0; dim < shape.size(); ++dim)
       axes[shape[dim]].push_back({at, dim, shape.size()});
   }
@@ -59,9 +63,11 @@ std::map<std::int64_t, Axes, std::greater<>> axes_by_size(const Search& search, 
 /// The dims at one place in all their tensors, counted from the front and from the back.
 std::vector<Axes> aligned(const Axes& axes) {
   std::vector<Axes> groups;
+  std::set<std::pair<bool, std::size_t>> places;
   for (const Axis& axis : axes) {
     for (const bool from_back : {true, false}) {
       const auto place = [&](const Axis& a) { return from_back ? a.rank - a.dim : a.dim; };
+      if (!places.emplace(from_back, place(axis)).second) continue;
       Axes group;
       std::ranges::copy_if(axes, std::back_inserter(group),
                            [&](const Axis& other) { return place(other) == place(axis); });
@@ -126,7 +132,6 @@ Result try_size(Search& search, const Axes& group, std::int64_t from, std::int64
   Result result = Result::invalid;
   for (const Manner& manner : {Manner{}, Manner{.packs = true}, Manner{.spells_out = true},
                                Manner{.spells_out = true, .from_end = true}}) {
-    if (search.is_spent()) break;
     Program candidate = search.program();
     for (const Axis& axis : group) resize(candidate[axis.at], axis.dim, to, manner);
     result = search.attempt(candidate);
@@ -169,7 +174,6 @@ bool shrink_one(Search& search, std::set<std::pair<Axes, std::int64_t>>& settled
   for (const auto& [size, axes] : axes_by_size(search, false)) {
     if (size == 1) continue;
     for (const Axes& group : groups_of(axes)) {
-      if (search.is_spent()) return false;
       if (settled.emplace(group, size).second && shrink(search, group, size)) return true;
     }
   }
@@ -223,7 +227,23 @@ void flatten(Search& search, bool (*is_chosen)(const Shape&)) {
   for (std::size_t at = 0; at < search.program().size(); ++at) search.keeps(at, edit);
 }
 
+bool has_large_tensor(const Program& program) {
+  // More than a generated program has.
+  constexpr std::int64_t kLarge = 1 << 19;
+  return std::ranges::any_of(program, [](const Instruction& line) {
+    return is_declaration(line) &&
+           count(layout_of(line).shape) >= (given(line, "values") != nullptr ? kLarge / 8 : kLarge);
+  });
+}
+
 }  // namespace
+
+void shrink_large_tensors(Search& search) {
+  std::set<std::pair<Axes, std::int64_t>> settled;
+  while (search.program().size() <= kLongProgram && has_large_tensor(search.program()) &&
+         shrink_one(search, settled)) {
+  }
+}
 
 void shrink_shapes(Search& search) {
   flatten(search, [](const Shape& shape) { return shape.empty(); });

@@ -27,20 +27,21 @@ std::size_t culprit_in(const Program& program, const Symptom& symptom) {
 unsigned classes_in(const Instruction& line) {
   const DType dtype = layout_of(line).dtype;
   unsigned classes = 0;
-  for (const Real value : values_of(line)) classes |= class_of(value, dtype);
+  for_each_value(line, [&](Real value) { classes |= class_of(value, dtype); });
   return classes;
 }
 
 /// The rules of the ops see shapes alone, and these flaws lie in the data.
-void check_data(const Program& program, std::size_t at, const Plan& plan, Survey& survey) {
+void check_data(const Program& program, const Declarations& declarations, std::size_t at,
+                const Plan& plan, Survey& survey) {
   if ((!plan.index_bound && !plan.needs_divisor) || program[at].operands.size() < 2) return;
-  const auto second = declaration_of(program, at, program[at].operands[1]);
+  const auto second = declarations.of(program[at].operands[1]);
   if (!second) return;
-  for (const Real value : values_of(program[*second])) {
+  for_each_value(program[*second], [&](Real value) {
     if (plan.index_bound && (value < 0 || value >= static_cast<Real>(*plan.index_bound)))
       survey.flaws.insert(kIndexOutOfRange);
     if (plan.needs_divisor && value == 0) survey.flaws.insert("an integer is divided by zero");
-  }
+  });
 }
 
 Survey walk(const Program& program, const Symptom& symptom) {
@@ -49,7 +50,9 @@ Survey walk(const Program& program, const Symptom& symptom) {
   Scope scope(any_engine);
   unsigned classes = 0;
   bool has_backward = false;
+  Declarations declarations;
   for (std::size_t at = 0; at < program.size(); ++at) {
+    if (at > 0) declarations.add(program[at - 1], at - 1);
     check_signature(program[at]);
     const std::optional<Line> line = scope.resolve(program[at]);
     if (!line) {
@@ -61,7 +64,7 @@ Survey walk(const Program& program, const Symptom& symptom) {
     const Role role = line->op.role;
     if (role == Role::create && !plan.has_result()) return {};
     const std::size_t flaws = survey.flaws.size();
-    plan.has_result() ? check_data(program, at, plan, survey)
+    plan.has_result() ? check_data(program, declarations, at, plan, survey)
                       : static_cast<void>(survey.flaws.insert(plan.reason));
     if (role == Role::create) {
       classes |= classes_in(program[at]);

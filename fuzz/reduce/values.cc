@@ -87,7 +87,7 @@ class Data {
   }
 
   bool replace(const std::function<Real(std::size_t, Real)>& change) {
-    if (search_.is_spent()) return false;
+    if (search_.is_spent()) throw Search::Spent();
     Reals values = values_;
     for (std::size_t k = 0; k < values.size(); ++k)
       values[k] = clamped(change(k, values[k]), dtype_);
@@ -169,7 +169,7 @@ class Data {
 
 void simplify_values(Search& search) {
   for (const unsigned kind : kAwkward) search.keeps(without_any(kind, search.program()));
-  for (std::size_t at = 0; at < search.program().size() && !search.is_spent(); ++at) {
+  for (std::size_t at = 0; at < search.program().size(); ++at) {
     if (is_declaration(search.program()[at])) Data(search, at).simplify();
   }
 }

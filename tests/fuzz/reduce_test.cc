@@ -6,6 +6,7 @@
 
 #include "fuzz/generator/mutator.h"
 #include "fuzz/program/printer.h"
+#include "fuzz/program/text.h"
 #include "fuzz/reduce/suspicion.h"
 #include "fuzz/worker/notes.h"
 #include "tests/fuzz/judging.h"
@@ -162,6 +163,83 @@ TEST(Reduce, KeepsWhatItHasWhenItMustHurry) {
       {[&](const std::string& text, bool) { return run_on(fault, text); }, [] { return true; }});
   EXPECT_FALSE(reduction.is_complete);
   EXPECT_EQ(reduction.steps.back().input, finding.input);
+}
+
+std::string repeated(std::string_view lines, std::size_t times) {
+  return joined(std::vector(times, lines), "");
+}
+
+/// Reduces a program, and gives how many lines the engine was given, for each line of the program.
+double runs_to_reduce(const std::string& lines, const Tampered::Apply& fault,
+                      Reduction& reduction) {
+  std::ptrdiff_t lines_run = 0;
+  const Trials trials{[&](const std::string& text, bool) {
+    lines_run += std::ranges::count(text, '\n');
+    return run_on(fault, text);
+  }};
+  reduction = reduce(run_on(fault, "strain 1\n" + lines).finding.value(), trials);
+  return static_cast<double>(lines_run) / static_cast<double>(std::ranges::count(lines, '\n'));
+}
+
+TEST(Reduce, TakesAFewRunsOfALongProgramOfAnyShape) {
+  const std::string start = "a = tensor shape=[2] strides=[2] value=1\n";
+  for (const std::string_view body :
+       {"b = tanh a\n", "a = detach a\n", "b = tensor shape=[3] value=2\n", "neg_ a\n",
+        "b = narrow a dim=0 start=0 length=1\nadd_ b other=1\n"}) {
+    Reduction reduction;
+    EXPECT_LT(runs_to_reduce(start + repeated(body, 1000) + "abs a\n",
+                             off_by_one({"abs"}, has_strided_input), reduction),
+              4)
+        << body;
+    EXPECT_EQ(lines_of(reduction), "a = tensor dtype=f32 shape=[2] strides=[2] value=1\nabs a\n");
+    EXPECT_TRUE(reduction.is_complete);
+  }
+}
+
+TEST(Reduce, DeclaresWhatALongChainComputedWhereTheBugNeedsIt) {
+  const auto is_large = [](const Call& call) { return item<bool>(gt(amax(input(call)), 1000)); };
+  Reduction reduction;
+  EXPECT_LT(runs_to_reduce("a = tensor shape=[1] value=1\n" +
+                               repeated("a = add a other=1\n", 1000) + "abs a\n",
+                           off_by_one({"abs"}, is_large), reduction),
+            4);
+  EXPECT_EQ(lines_of(reduction), "a = tensor dtype=f32 shape=[1] value=1001\nabs a\n");
+}
+
+TEST(Reduce, FindsTheOpWithTheWrongGradientInALongChain) {
+  Reduction reduction;
+  const std::string steps = repeated("y = neg y\n", 300);
+  runs_to_reduce("x = tensor shape=[2] value=1 requires_grad=true\ny = clone x\n" + steps +
+                     "y = sin y\n" + steps + "s = sum y\nbackward s\ng = grad x\n",
+                 after("sin", [](const Native& x, const Native& y) { return y + (x - detach(x)); }),
+                 reduction);
+  EXPECT_EQ(reduction.identity.title, "gradient of sin: wrong value");
+  EXPECT_EQ(std::ranges::count(lines_of(reduction), '\n'), 4);
+}
+
+TEST(Reduce, StopsOnALongProgramThatNeedsAllOfItsLines) {
+  const std::string text = "strain 1\na = tensor shape=[1] value=1\n" + repeated("neg_ a\n", 500);
+  const Finding finding{.kind = "crash", .title = "neg: crash", .op = "neg", .input = text};
+  int runs = 0;
+  const Trials trials{[&](const std::string&, bool) {
+    ++runs;
+    return Trial();
+  }};
+  EXPECT_FALSE(reduce(finding, trials).is_complete);
+  EXPECT_LT(runs, 450);
+}
+
+TEST(Reduce, ShrinksALargeTensorBeforeItTriesAnythingElse) {
+  const Tampered::Apply fault = off_by_one({"abs"}, has_strided_input);
+  int large_runs = 0;
+  const Trials trials{[&](const std::string& text, bool) {
+    large_runs += text.find("600000") != std::string::npos ? 1 : 0;
+    return run_on(fault, text);
+  }};
+  const std::string text = "strain 1\nx = tensor shape=[600000] strides=[2] value=3\nabs x";
+  EXPECT_EQ(reduce(run_on(fault, text).finding.value(), trials).identity.title,
+            "abs: wrong value (strided input)");
+  EXPECT_EQ(large_runs, 0);
 }
 
 TEST(Identity, IsOneForASharedKernelInAnyDtypeAndAnyProgram) {
