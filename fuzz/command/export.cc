@@ -11,9 +11,11 @@
 #include "fuzz/campaign/triage.h"
 #include "fuzz/command/subcommand.h"
 #include "fuzz/export/json.h"
+#include "fuzz/model/shape.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
+#include "fuzz/reduce/declared.h"
 
 namespace strain::fuzz {
 namespace {
@@ -63,11 +65,28 @@ std::string name_for(const fs::path& file, std::set<std::string>& taken) {
   return name;
 }
 
+/// The reproducer spells out every declared tensor, and this process holds them all meanwhile.
+void check_data_fits(const Program& program, const Limits& limits) {
+  constexpr std::int64_t kBytesOfAnElement = 32;
+  std::int64_t bytes = 0;
+  for (const Instruction& line : program) {
+    if (!is_declaration(line)) continue;
+    const Layout layout = layout_of(line);
+    bytes += kBytesOfAnElement *
+             static_cast<std::int64_t>(extent(layout.shape, layout.strides, layout.offset));
+  }
+  if (bytes >> 20 <= limits.memory_mib) return;
+  throw ProgramError(1, 1,
+                     fmt::format("writing out its tensors needs about {} MiB, and --memory is {}; "
+                                 "raise that, or reduce the program first",
+                                 bytes >> 20, limits.memory_mib));
+}
+
 /// Empty if the program passes every time.
 std::optional<Exhibit> exhibit_of(const std::string& file, int tries, const Fuzzer& fuzzer,
                                   const TargetInfo& info, const Limits& limits, Triage& triage) {
   const std::string input = read_input(file);
-  load_program(input);
+  check_data_fits(load_program(input), limits);
   for (int tried = 0; tried < tries; ++tried) {
     Replay result = replay(fuzzer, input, limits);
     if (const auto& rejection = result.rejection)

@@ -105,8 +105,9 @@ void Code::define(std::string_view text) { add_once(definitions_, trimmed(text))
 
 std::string Code::fresh(std::string_view hint) {
   std::string name(hint);
-  for (int number = 2; !identifiers_.insert(name).second; ++number)
-    name = fmt::format("{}_{}", hint, number);
+  // Each hint's entry holds the last number that was tried with it.
+  while (!identifiers_.try_emplace(name, 1).second)
+    name = fmt::format("{}_{}", hint, ++identifiers_[std::string(hint)]);
   return name;
 }
 

@@ -3,6 +3,7 @@
 // The text of a reproducer as it is being written.
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -55,7 +56,7 @@ class Code {
   std::vector<std::string> prefaces_;
   std::vector<std::string> includes_;
   std::vector<std::string> definitions_;
-  std::set<std::string> identifiers_;
+  std::map<std::string, int> identifiers_;
   std::string body_;
   std::size_t depth_ = 0;
 };

@@ -34,11 +34,8 @@ std::string Identifiers::fresh(std::string_view name) {
   if (base.empty() || std::isdigit(static_cast<unsigned char>(base[0])) != 0) base.insert(0, "t");
   const char* const gap = std::isdigit(static_cast<unsigned char>(base.back())) != 0 ? "v" : "";
   std::string id = base;
-  for (int number = 2;
-       kReserved.find(" " + id + " ") != std::string_view::npos || !given_.insert(id).second;
-       ++number) {
-    id = base + gap + std::to_string(number);
-  }
+  while (kReserved.find(" " + id + " ") != std::string_view::npos || !given_.insert(id).second)
+    id = base + gap + std::to_string(++numbers_.try_emplace(base, 1).first->second);
   return id;
 }
 

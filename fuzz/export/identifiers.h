@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ class Identifiers {
 
  private:
   std::set<std::string> given_;
+  /// For each name without its number, the last number that was tried.
+  std::map<std::string, int> numbers_;
 };
 
 }  // namespace strain::fuzz::exporting

@@ -161,8 +161,10 @@ class Walk {
 
   Tensor create(const Line& line, const Plan& plan, Step& step) {
     Tensor tensor = declare(line, plan, arena_);
+    step.storage.reserve(tensor.storage->elements);
     for (std::int64_t position = 0; position < tensor.storage->elements; ++position)
       step.storage.push_back(load(tensor.storage->shadow.data(), position, tensor.dtype));
+    arena_.reset();
     return tensor;
   }
 
@@ -217,19 +219,33 @@ void mark_uses(Script& script) {
   if (script.witness) used.insert(script.witness->id);
   for (const Variable& result : script.steps.back().results) used.insert(result.id);
   std::set<std::string> dropped;
+  std::vector<Step> kept;
   for (std::size_t k = script.steps.size(); k-- > 0;) {
     Step& step = script.steps[k];
     if (step.op->role == Role::drop &&
         (used.contains(step[0].id) || !dropped.insert(step[0].id).second)) {
-      script.steps.erase(script.steps.begin() + static_cast<std::ptrdiff_t>(k));
       if (k < script.deferred) --script.deferred;
       continue;
     }
     for (const Variable& operand : step.operands) used.insert(operand.id);
     if (step.destination) used.insert(step.destination->id);
     for (Variable& result : step.results) result.is_used = used.contains(result.id);
+    kept.push_back(std::move(step));
   }
+  script.steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
   std::erase_if(script.released, [&](const Variable& each) { return dropped.contains(each.id); });
+}
+
+void index_steps(Script& script) {
+  for (std::size_t k = 0; k < script.steps.size(); ++k) {
+    const Step& step = script.steps[k];
+    for (const Variable& result : step.results) {
+      script.makers.emplace(result.id, k);
+      if (step.op->role == Role::create && result.requires_grad) script.has_gradients = true;
+    }
+    if (step.op->role != Role::compute) continue;
+    for (const Variable& operand : step.operands) script.operands.insert(operand.id);
+  }
 }
 
 void choose_memory(Script& script) {
@@ -279,6 +295,7 @@ Script script_of(const Exhibit& exhibit, const EngineInfo& engine) {
   Script script{exhibit};
   Walk(script, engine).run(load_program(exhibit.finding.input));
   mark_uses(script);
+  index_steps(script);
   choose_memory(script);
   return script;
 }

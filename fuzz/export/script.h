@@ -3,8 +3,10 @@
 // A finding's program as a reproducer runs it: the lines that reached the engine, up to the failing
 // one, with what the model and the replay know of each tensor.
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -79,6 +81,11 @@ struct Script {
   bool needs_guard = false;
   /// New heap memory must be all ones, as it is in Strain.
   bool needs_dirty_heap = false;
+  /// By a variable's id: the number of the step that makes it, and whether one computes with it.
+  std::map<std::string, std::size_t> makers = {};
+  std::set<std::string> operands = {};
+  /// Some declared tensor requires grad.
+  bool has_gradients = false;
 
   bool is_whole() const { return deferred > 0; }
   /// The value of `--cpu` or `--device` under the key "cpu" or "device", or nothing.

@@ -134,7 +134,7 @@ class GgmlBackend final : public exporting::Backend {
       names_[node] = result.id;
       nodes_[result.id] = node;
       // Otherwise the graph finds the node through the line that takes it.
-      if (keeps_order() || !is_operand(script, result)) {
+      if (keeps_order() || !script.operands.contains(result.id)) {
         write("ggml_build_forward_expand({}, {})", graph_, result.id);
       }
       has_work_ = has_work_ || node->view_src == nullptr || step.destination;

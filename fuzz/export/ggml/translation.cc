@@ -31,13 +31,6 @@ bool is_witness(const exporting::Script& script, const Variable& tensor) {
 
 }  // namespace
 
-bool is_operand(const exporting::Script& script, const Variable& tensor) {
-  return std::ranges::any_of(script.steps, [&](const Step& step) {
-    return step.op->role == Role::compute &&
-           std::ranges::count(step.operands, tensor.id, &Variable::id) > 0;
-  });
-}
-
 Translation::Translation(const exporting::Script& script) : script_(script) {
   for (const Step& step : script.steps) {
     if (step.op->role == Role::create) made_[&step] = declare(step);
@@ -115,7 +108,7 @@ void Translation::simplify(const Step& step) {
   std::vector<Node>& results = made_[&step].results;
   for (std::size_t k = 0; step.op->picks && k < step.results.size(); ++k) {
     const Variable& result = step.results[k];
-    if (is_operand(script_, result)) continue;
+    if (script_.operands.contains(result.id)) continue;
     if (result.dtype != DType::i64) {
       if (!is_witness(script_, result)) results[k] = nullptr;
     } else if (k > 0 && results[0] != nullptr && !is_witness(script_, result)) {

@@ -47,7 +47,4 @@ class Translation {
   bool writes_in_place_ = false;
 };
 
-/// Whether a later step takes `tensor` as an operand.
-bool is_operand(const exporting::Script& script, const exporting::Variable& tensor);
-
 }  // namespace strain::fuzz::ggml

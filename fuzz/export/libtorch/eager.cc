@@ -78,12 +78,6 @@ void Eager::set_threads(int count) {
   code.statement(fmt::format("{}set_num_threads({})", code.is_python() ? "torch." : "at::", count));
 }
 
-bool Eager::has_gradients() const {
-  return std::ranges::any_of(script.steps, [](const Step& step) {
-    return step.op->role == Role::create && step.results[0].requires_grad;
-  });
-}
-
 void Eager::assign(std::string_view id, std::string_view value) {
   code.declare(id, value, "at::Tensor");
 }
@@ -129,7 +123,7 @@ void Eager::declare(const Step& step) {
                  ? fmt::format(".view({})", shape)
                  : fmt::format(".as_strided({}, {}, {})", shape, strides, tensor.offset);
     // Autograd treats a view otherwise than a base.
-    if (has_gradients()) value += ".detach()";
+    if (script.has_gradients) value += ".detach()";
   }
   assign(tensor.id, tensor.requires_grad ? value + ".requires_grad_()" : value);
 }

@@ -31,7 +31,6 @@ class Eager : public Backend {
   Api api() const { return code.is_python() ? Api::python : Api::cpp; }
   void assign(std::string_view id, std::string_view value);
   void backward_from(std::string_view root, const Step& step);
-  bool has_gradients() const;
 
  private:
   std::string flat_in_python(const Step& step);

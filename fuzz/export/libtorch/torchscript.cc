@@ -41,7 +41,7 @@ class TorchScript final : public Eager {
     is_evaluated_ = true;
     compile();
     std::vector<std::string> rehearsed = inputs_;
-    if (writes_ || has_gradients()) {
+    if (writes_ || script.has_gradients) {
       code.is_python() ? code.include("copy") : code.define(kCopy);
       for (std::string& input : rehearsed)
         input = fmt::format("{}({})", code.is_python() ? "copy.deepcopy" : "deep_copy", input);
@@ -49,7 +49,7 @@ class TorchScript final : public Eager {
     code.comment("The executor optimises a graph once it has profiled it.");
     code.statement(call(rehearsed));
     // The parts that autodiff takes over are graphs of their own, which a second run profiles.
-    if (has_gradients()) code.declare("last_rehearsal", call(rehearsed));
+    if (script.has_gradients) code.declare("last_rehearsal", call(rehearsed));
     if (script.outputs.empty()) return code.statement(call(inputs_));
     code.declare("all_outputs", call(inputs_));
     for (std::size_t k = 0; k < script.outputs.size(); ++k)

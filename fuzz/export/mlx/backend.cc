@@ -307,9 +307,7 @@ class MlxBackend final : public exporting::Backend {
   }
 
   const Line* maker_of(const Variable& tensor) const {
-    return &*std::ranges::find_if(script.steps, [&](const Line& step) {
-      return std::ranges::count(step.results, tensor.id, &Variable::id) > 0;
-    });
+    return &script.steps[script.makers.at(tensor.id)];
   }
 
   /// The steps that `tensor` depends on, in their order. A gradient depends on none.
