@@ -2,31 +2,15 @@
 
 // One program's replays on several engines, line against line.
 
-#include <set>
 #include <span>
 
+#include "fuzz/campaign/difference.h"
 #include "fuzz/campaign/replay.h"
 
 namespace strain::fuzz {
 
-/// From the least to the gravest. The first two are shown, and do not count.
-enum class Difference : std::uint8_t {
-  /// Some engine lacks the line, or did not get that far.
-  not_run,
-  /// Floating values that the oracle passed on every engine.
-  rounding,
-  strides,
-  value,
-  dtype,
-  shape,
-  error
-};
-
-using Differences = std::set<Difference>;
-
-std::string_view name_of(Difference difference);
-
 struct Row {
+  /// Zero for a finding that no line is to blame for.
   int line;
   std::string source;
   Differences differences;
@@ -35,6 +19,8 @@ struct Row {
   Differences first;
   /// What each engine gave.
   std::vector<std::string> cells;
+  /// It is no `tensor` line, whose results are Strain's own.
+  bool is_the_engines = true;
 };
 
 struct SideBySide {
