@@ -324,8 +324,18 @@ class Campaign {
 
   Summary update(bool is_last) {
     Totals sum;
-    for (const SharedStatus& status : statuses_) sum += totals_of(*status, info_.ops);
-    ledger_.amend([&, skipped = steering_.skipped()](Summary& summary) {
+    std::uint64_t over_memory = 0;
+    for (const SharedStatus& status : statuses_) {
+      sum += totals_of(*status, info_.ops);
+      over_memory += status->over_memory.get();
+    }
+    std::vector<Blocked> skipped = steering_.skipped();
+    if (over_memory > 0) {
+      skipped.push_back({{},
+                         fmt::format("{} needed more than --memory {}",
+                                     counted(over_memory, "program"), options_.limits.memory_mib)});
+    }
+    ledger_.amend([&](Summary& summary) {
       summary.left_out = left_out_;
       summary.left_out.insert(summary.left_out.end(), skipped.begin(), skipped.end());
     });

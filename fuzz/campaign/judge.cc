@@ -1,7 +1,6 @@
 #include "fuzz/campaign/judge.h"
 
 #include "fuzz/campaign/remainder.h"
-#include "fuzz/program/parser.h"
 
 namespace strain::fuzz {
 
@@ -27,9 +26,6 @@ bool Judge::weigh(const Finding& found, Bug& bug) {
 
 ReplayEntry Judge::judge(const std::string& file, const std::string& input, bool tries_the_bench) {
   ReplayEntry entry{file, fuzzer_, info_, run(input, tries_the_bench)};
-  const bool is_script = fuzzer_.target != "programs" && fuzzer_.target != "parsers";
-  entry.is_blank = is_script && !entry.replay.rejection && !entry.replay.was_stopped &&
-                   parse_program(input).empty();
   Remainder rest(input, fuzzer_.target == "programs");
   Replay latest = entry.replay;
   while (latest.finding) {

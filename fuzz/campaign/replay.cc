@@ -12,6 +12,13 @@
 namespace strain::fuzz {
 namespace {
 
+bool is_blank(std::string_view input) {
+  const std::string text = plain_text(input);
+  return std::ranges::count_if(split(text, '\n'), [](std::string_view line) {
+           return !trimmed(line.substr(0, line.find('#'))).empty();
+         }) <= 1;
+}
+
 /// Gathers what a worker says of one input.
 class Listener {
  public:
@@ -32,6 +39,7 @@ class Listener {
       result_.log = std::move(ending->log);
     }
     if (result_.finding) result_.finding->input = launch.input;
+    result_.is_blank = result_.notes.empty() && is_blank(launch.input);
     return std::move(result_);
   }
 
@@ -80,9 +88,9 @@ std::vector<LineNote> ReplayEntry::all_notes() const {
 
 std::string why_unchecked(const ReplayEntry& entry) {
   const Replay& replay = entry.replay;
-  if (entry.is_blank) return "the script has no line";
-  if (replay.finding || replay.failure || replay.rejection || entry.fuzzer.target != "programs")
+  if (replay.finding || replay.failure || replay.rejection || entry.fuzzer.target == "parsers")
     return {};
+  if (entry.fuzzer.target != "programs") return replay.is_blank ? "the script has no line" : "";
   if (std::ranges::none_of(replay.notes, is_op)) return "the program has no op";
   const bool has_reached = std::ranges::any_of(replay.notes, [](const LineNote& note) {
     return is_op(note) && note.outcome != "skipped" && note.outcome != "unsupported";

@@ -21,6 +21,8 @@ struct Replay {
   /// What the worker printed, if it died.
   std::string log = {};
   bool was_stopped = false;
+  /// The input holds nothing but a header, comments and blank lines.
+  bool is_blank = false;
 };
 
 /// One file on one engine.
@@ -35,8 +37,6 @@ struct ReplayEntry {
   /// The findings that `--known` accepts, and what became of the lines after the first of them.
   std::vector<Bug> known_lines = {};
   std::vector<LineNote> later_notes = {};
-  /// It is a script without lines.
-  bool is_blank = false;
   /// The path that `--known` was given.
   std::string list = {};
 

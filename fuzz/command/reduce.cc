@@ -38,6 +38,9 @@ int reduce_command(const ReduceOptions& options, bool json) {
   const Fuzzer fuzzer = choose(list_fuzzers(own_target_folder()), options.choice);
   const std::string input = read_input(options.file);
   check_writable(options.out);
+  if (std::error_code absent; std::filesystem::equivalent(options.file, options.out, absent))
+    throw std::runtime_error(options.out +
+                             ": --out would overwrite the input; choose another file");
   const TargetInfo info = describe(fuzzer);
   Triage triage(fuzzer, options.limits, is_late);
   const Finding unseen{.kind = {}, .title = {}, .input = input};
@@ -55,6 +58,8 @@ int reduce_command(const ReduceOptions& options, bool json) {
     bugs = triage.diagnose(first.replay.finding.value_or(unseen), options.effort);
   const bool is_out_of_time = bugs.empty() && is_late();
   if (bugs.empty() && !first.replay.finding) {
+    if (const std::string why = why_unchecked(first); !why.empty())
+      throw std::runtime_error(fmt::format("{}: nothing was checked, as {}", options.file, why));
     fmt::print(stderr, "{}\n",
                printable(fmt::format("{} passes on {}, so there is nothing to reduce", options.file,
                                      label_of(first.info))));

@@ -35,6 +35,7 @@ void claim_memory(Status& status, std::int64_t bytes, int line) {
   const std::uint64_t total = status.idle_memory.get() + needed;
   const std::uint64_t limit = status.memory_limit.get();
   if (limit != 0 && total > limit) {
+    status.over_memory.add();
     throw ProgramError(line, 1,
                        fmt::format("judging the program needs about {} MiB, and --memory is {}; "
                                    "give --memory {}, or make its tensors smaller",

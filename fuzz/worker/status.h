@@ -129,6 +129,8 @@ struct Status {
   Counter memory_limit;
   Counter idle_memory;
   Counter needed_memory;
+  /// The inputs that were refused for needing more.
+  Counter over_memory;
 
   /// The input as far as it has run. A replay skips nothing, and might meet an old bug first.
   std::string_view input_as_run() {

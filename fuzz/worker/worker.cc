@@ -166,7 +166,10 @@ class Worker {
   void sample() const {
     const std::uint64_t number = host_.status.programs.get();
     if (number % 100 != 0) return;
-    std::ofstream(fmt::format("{}/{}.strain", sample_folder_, number)) << host_.status.input.get();
+    const std::string path = fmt::format("{}/{}.strain", sample_folder_, number);
+    if (std::ofstream(path) << host_.status.input.get() << std::flush) return;
+    fmt::print(stderr, "cannot write {}\n", printable(path));
+    leave(2);
   }
 
   static Finding completed(Finding finding, std::string_view input) {
