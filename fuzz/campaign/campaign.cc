@@ -265,6 +265,7 @@ class Campaign {
 
   void run_job(int job) {
     const SharedStatus& status = statuses_[job];
+    status->wants_all_traits.set(options_.known.empty() ? 0 : 1);
     Triage triage = make_triage();
     Random seeds(Random::mix(options_.seed) + job);
     const auto on_message = [&](Message message) {

@@ -169,7 +169,8 @@ void Ledger::add_unexplained(Bug bug) {
       std::ranges::count(list, bug.identity.title, &SavedFinding::title) > 0)
     return;
   SavedFinding saved{std::move(bug), {}, seconds()};
-  saved.is_known = known_.accepts(saved.bug.identity, fingerprint_of(saved.bug));
+  saved.is_known = known_.accepts(saved.bug.identity, fingerprint_of(saved.bug)) ||
+                   known_.may_accept(Suspicion(saved.bug.finding));
   folder_.save("unexplained", saved, summary_);
   tell("unexplained: " + list.emplace_back(std::move(saved)).title());
 }

@@ -132,6 +132,10 @@ struct Status {
   /// The inputs that were refused for needing more.
   Counter over_memory;
 
+  /// Set under `--known`, where a new bug must not be taken for one more case of an old one.
+  /// Workers then tell failures apart by their common traits too, and so send more of them.
+  Counter wants_all_traits;
+
   /// The input as far as it has run. A replay skips nothing, and might meet an old bug first.
   std::string_view input_as_run() {
     if (line > 0) input.blank(line + 1, true);

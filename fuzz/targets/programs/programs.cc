@@ -84,7 +84,8 @@ class Programs final : public Target {
   std::uint64_t variety(const Finding& finding) const override {
     const OwnHeap own_heap;
     const std::optional<Survey> seen = survey(finding);
-    return seen ? Random::mix(seen->traits & kMarkedTraits) : 0;
+    const Traits counted = host_.status.wants_all_traits.get() != 0 ? ~Traits{0} : kMarkedTraits;
+    return seen ? Random::mix(seen->traits & counted) : 0;
   }
 
   void conform(int first) override { run_samples(host_, *adapter_, vocabulary_, oracle_, first); }
