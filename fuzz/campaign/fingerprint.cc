@@ -50,11 +50,20 @@ Names dtypes_in(const Program& program) {
 /// What overflows and what underflows are seldom one bug.
 Names extremes_in(const Program& program) {
   Names names;
+  const auto add = [&](Real value) {
+    if ((class_of(value, DType::f64) & kHasRemote) != 0)
+      names.emplace(std::fabs(value) < 1 ? "very small" : "very large");
+  };
   for (const Instruction& line : program) {
-    if (!is_declaration(line) || count(layout_of(line).shape) > kMostSpelledOut) continue;
-    for (const Real value : values_of(line)) {
-      if ((class_of(value, layout_of(line).dtype) & kHasRemote) != 0)
-        names.emplace(std::fabs(value) < 1 ? "very small" : "very large");
+    if (is_declaration(line)) {
+      if (count(layout_of(line).shape) <= kMostSpelledOut)
+        std::ranges::for_each(values_of(line), add);
+      continue;
+    }
+    for (const Attribute& attribute : line.attributes) {
+      if (const auto* real = std::get_if<double>(&attribute.value)) add(*real);
+      if (const auto* whole = std::get_if<std::int64_t>(&attribute.value))
+        add(static_cast<Real>(*whole));
     }
   }
   return names;

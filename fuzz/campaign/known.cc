@@ -18,7 +18,14 @@ namespace fs = std::filesystem;
 using Names = std::set<std::string>;
 
 /// An entry is stale only after this many diagnoses, since its bug may come by chance.
-constexpr int kRounds = 4;
+constexpr int kRounds = 8;
+
+/// Whether a stray access shows depends on where things lie in the heap, and the length of a
+/// program's text moves them. The first round has the text that a campaign would have saved.
+std::string text_for_round(const std::string& program, int round) {
+  const std::string text = print_program(parse_program(program));
+  return round == 0 ? text : text + std::string(std::size_t{8} << round, '#') + "\n";
+}
 
 Names names_in(std::string_view list) {
   Names names;
@@ -56,21 +63,25 @@ bool agrees(const std::string& title, const Bug& bug) {
   const Symptom symptom(bug.finding);
   const Names ops = ops_in(key);
   const Names trigger = trigger_in(key);
-  return key.find(key_of(symptom.what.substr(0, symptom.what.find(": ")))) != std::string::npos &&
+  const auto says = [&](std::string_view words) { return key.find(words) != std::string::npos; };
+  const bool names_bad_access = says("heap corruption") || says("sigsegv") || says("sigbus");
+  return (says(key_of(symptom.what.substr(0, symptom.what.find(": ")))) ||
+          (symptom.is_bad_access() && names_bad_access)) &&
          (ops.empty() || ops.contains(bug.identity.op) || ops.contains(bug.finding.op)) &&
          (trigger.empty() || trigger == trigger_in(now));
 }
 
 }  // namespace
 
-Known::Known(const fs::path& path, const Fuzzer& fuzzer) {
+Known::Known(const fs::path& path, const Fuzzer& fuzzer)
+    : are_programs_(fuzzer.target == "programs") {
   if (path.empty()) return;
   std::error_code absent;
   file_ = fs::is_directory(path, absent)      ? path / kKnownName
           : path.filename() == "summary.json" ? path.parent_path() / kKnownName
                                               : path;
   try {
-    for (KnownEntry& entry : parse_known(read_input(file_), fuzzer.target == "programs")) {
+    for (KnownEntry& entry : parse_known(read_input(file_), are_programs_)) {
       const bool is_a_title = entry.input.empty();
       entries_.push_back({std::move(entry), {}, is_a_title});
     }
@@ -87,8 +98,10 @@ std::vector<Bug> Known::examine(Triage& triage, const Triage::Effort& effort) {
     // A stray access may kill in one run, and give a wrong value in the next.
     std::vector<Bug> bugs;
     for (int round = 0; round < kRounds && std::ranges::none_of(bugs, is_as_written); ++round) {
-      std::vector<Bug> met =
-          triage.diagnose({.kind = {}, .title = {}, .input = entry.written.input}, effort);
+      const std::string& input = entry.written.input;
+      std::vector<Bug> met = triage.diagnose(
+          {.kind = {}, .title = {}, .input = are_programs_ ? text_for_round(input, round) : input},
+          effort);
       for (Bug& bug : met) {
         if (&bug == &met.back() || is_as_written(bug)) bugs.push_back(std::move(bug));
       }

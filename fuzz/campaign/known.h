@@ -53,6 +53,7 @@ class Known {
     bool may_be_stale = false;
   };
 
+  bool are_programs_;
   std::filesystem::path file_;
   mutable std::mutex mutex_;
   std::vector<Entry> entries_;

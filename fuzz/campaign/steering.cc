@@ -9,6 +9,14 @@
 
 namespace strain::fuzz {
 
+namespace {
+
+/// A worker sees one line at a time, so it skips none for these.
+constexpr Traits kOfOtherLines =
+    bit(Trait::earlier_op) | bit(Trait::after_backward) | bit(Trait::strided_cotangent);
+
+}  // namespace
+
 bool Steering::avoid(const std::vector<Identity>& bugs) {
   const std::scoped_lock lock(mutex_);
   bool is_new = false;
@@ -26,8 +34,9 @@ bool Steering::avoid(const std::vector<Identity>& bugs) {
           std::ranges::any_of(triggers, covers))
         continue;
       triggers.push_back(trigger);
-      note(name, fmt::format("lines with {} are skipped, after '{}'",
-                             joined(names_of(trigger, *op), " and "), bug.title));
+      if ((trigger & kOfOtherLines) == 0)
+        note(name, fmt::format("lines with {} are skipped, after '{}'",
+                               joined(names_of(trigger, *op), " and "), bug.title));
       is_new = true;
     }
   }
