@@ -66,8 +66,12 @@ Html facts_of(const Entry& entry) {
   if (entry.ops.size() > 1 || (!entry.ops.empty() && entry.ops[0] != entry.finding.op))
     add("ops", html("<code>{}</code>", joined(entry.ops, ", ")));
   Html symptoms;
-  for (const Also& also : entry.also)
-    symptoms += html("<p>{} <code class='note'>{}</code></p>", also.title, also.path);
+  for (const Also& also : entry.also) {
+    if (&*std::ranges::find(entry.also, also.title, &Also::title) != &also) continue;
+    const auto others = std::ranges::count(entry.also, also.title, &Also::title) - 1;
+    symptoms += html("<p>{} <code class='note'>{}</code>{}</p>", also.title, also.path,
+                     others > 0 ? fmt::format(" and {} more", others) : "");
+  }
   add("also as", symptoms);
   add("first seen", html("after {}", duration(entry.seconds)));
   if (!entry.path.empty()) add("file", html("<code>{}</code>", entry.path));
