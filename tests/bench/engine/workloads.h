@@ -137,7 +137,7 @@ class Workloads {
 
   /// `branch(x, i)` for each i below `width`, stacked.
   template <class Branch>
-  static Prepared wide(const Tensor& x, std::int64_t width, Branch branch) {
+  static Prepared wide(const Tensor& x, std::int64_t width, const Branch& branch) {
     const Tensor one = drawn({}, 1, 1);
     E::make_leaf(x);
     return prepared([=] {
