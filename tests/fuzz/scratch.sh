@@ -9,7 +9,7 @@ PATH=$build/bin:$PATH
 faulty=$build/tests/fuzz/faulty
 known=$source/repro/known-bugs
 scratch=$(mktemp -d)
-trap 'jobs -p | xargs -r kill -KILL 2>/dev/null; rm -rf "$scratch"' EXIT
+trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; rm -rf "$scratch"' EXIT
 cd "$scratch" || exit 1
 
 # Writes p.strain, whose line 3 applies the op to a vector.
@@ -47,6 +47,13 @@ stop_when() {
   wait "$campaign" || status=$?
   cat stderr stdout
   [[ $status == "$2" ]] || fail "the campaign ended with status $status"
+}
+
+# A campaign in out/ that passes. A short --time would not do: on a busy machine nothing runs in it.
+clean_campaign() {
+  rm -f out/summary.json
+  start_campaign "$@"
+  stop_when '.programs > 100' 0
 }
 
 # Each finding's own `replay:` command gives its title again.
