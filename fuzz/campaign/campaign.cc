@@ -193,6 +193,9 @@ class Campaign {
       bug.rate.runs = Triage::kTries;
       bug.finding.details.push_back(
           {"note", "this was seen once, and a replay did not show it again"});
+    } else if (!options_.known.empty()) {
+      bug.finding.details.push_back(
+          {"note", "there was no time to reduce it, so it could not be compared with the list"});
     }
     ledger_.add(std::move(bug));
   }

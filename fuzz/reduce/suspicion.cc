@@ -4,6 +4,14 @@
 
 namespace strain::fuzz {
 
+Suspicion::Suspicion(const Finding& finding)
+    : title_(finding.title), symptom_(finding), survey_(survey(finding)) {
+  // The destination of an in-place form is an input too.
+  constexpr Traits kStridedInPlace = bit(Trait::in_place) | bit(Trait::strided_destination);
+  if (survey_ && (survey_->traits & kStridedInPlace) == kStridedInPlace)
+    survey_->traits |= bit(Trait::strided_input);
+}
+
 bool Suspicion::falls_on(const Identity& known) const {
   const Symptom symptom(known.sign);
   if (known.op.empty() || symptom.names_cause || symptom_.names_cause)

@@ -8,8 +8,7 @@ namespace strain::fuzz {
 /// Which bugs a finding may be, before it is reduced.
 class Suspicion {
  public:
-  explicit Suspicion(const Finding& finding)
-      : title_(finding.title), symptom_(finding), survey_(survey(finding)) {}
+  explicit Suspicion(const Finding& finding);
 
   /// Whether it has all that the bug needs.
   bool falls_on(const Identity& known) const;
