@@ -15,11 +15,14 @@ cd "$scratch" || exit 1
 # Writes p.strain, whose line 3 applies the op to a vector.
 program_of() { printf 'strain 1\nx = tensor shape=[2] values=[1,2]\ny = %s x\n' "$1" >p.strain; }
 
-# needs_engine NAME: skips the test unless some version of the engine is built.
+# needs_engine NAME...: skips the test unless each is built. A bare name stands for any version.
 needs_engine() {
-  compgen -G "$build/libexec/strain/programs-$1[@-]*" >/dev/null && return
-  echo "Skipped: $1 is not built."
-  exit 77
+  local engine
+  for engine; do
+    compgen -G "$build/libexec/strain/programs-${engine}[@-]*" >/dev/null && continue
+    echo "Skipped: $engine is not built."
+    exit 77
+  done
 }
 
 # eventually COMMAND...: waits until the command succeeds. The test's time limit is the only bound.
