@@ -35,7 +35,7 @@ foreach(property IN ITEMS INCLUDE_DIRECTORIES COMPILE_OPTIONS)
 endforeach()
 strain_count_lines(strain_explore_counted)
 
-strain_add_counted(programs strain_native_address ${PROJECT_SOURCE_DIR}/fuzz/adapters/native/entry.cc)
+strain_add_counted(programs strain_native_address ${PROJECT_SOURCE_DIR}/fuzz/engines/native/entry.cc)
 target_link_libraries(programs_counted PRIVATE strain_programs)
 strain_add_counted(parsers strain_parsers_address)
 target_link_libraries(parsers_counted PRIVATE strain_campaign)

@@ -8,7 +8,7 @@ set(STRAIN_TARGET_DIR ${CMAKE_INSTALL_LIBEXECDIR}/strain)
 
 # strain_add_library(<name> <folder or file>...): a static library of the harness.
 function(strain_add_library name)
-  list(TRANSFORM ARGN APPEND /*.cc REGEX "^[^.]*$")
+  list(TRANSFORM ARGN APPEND /*.cc REGEX "(^|/)[^./]*$")
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
@@ -20,8 +20,7 @@ endfunction()
 
 # Fuzz targets link the harness with no sanitizer and no coverage, so that the time and the guidance
 # go to the engine. The harness's own tests link it under ASan.
-set(harness program model ops finding oracle generator reduce worker/memory.cc
-            worker/messages.cc)
+set(harness program model ops finding oracle generator reduce worker/memory.cc)
 strain_add_library(strain_harness ${harness})
 strain_add_library(strain_harness_address ${harness})
 strain_sanitize(strain_harness_address address)
@@ -30,7 +29,7 @@ strain_add_library(strain_worker worker/worker.cc)
 add_library(strain_own_heap OBJECT worker/own_heap.cc)
 target_include_directories(strain_own_heap PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(strain_own_heap PRIVATE -fsized-deallocation)
-strain_add_library(strain_programs targets/programs)
+strain_add_library(strain_programs worker/programs)
 target_link_libraries(strain_programs PUBLIC strain_harness)
 
 # What an adapter outside this repository links. It sees none of the harness but its interface.
@@ -85,7 +84,9 @@ function(strain_add_fuzzer name)
   endif()
 endfunction()
 
-strain_add_library(strain_campaign export export/* campaign report explain run)
+strain_add_library(strain_campaign process output output/* engines/*/export campaign
+                   ${PROJECT_SOURCE_DIR}/repro/explain ${PROJECT_SOURCE_DIR}/repro/runner
+                   ${PROJECT_SOURCE_DIR}/sanitizers/run)
 target_link_libraries(strain_campaign PUBLIC strain_harness Threads::Threads)
 cmake_path(RELATIVE_PATH STRAIN_TARGET_DIR BASE_DIRECTORY ${CMAKE_INSTALL_BINDIR}
            OUTPUT_VARIABLE targets_from_bin)
@@ -106,9 +107,10 @@ if(STRAIN_INSTALL)
 endif()
 
 add_custom_target(strain_tools DEPENDS strain)
-add_subdirectory(adapters)
-add_subdirectory(targets)
-file(GLOB parts CONFIGURE_DEPENDS */part.cmake)
+add_subdirectory(engines)
+add_subdirectory(selftest)
+file(GLOB parts CONFIGURE_DEPENDS output/*/part.cmake ../repro/*/part.cmake
+     ../sanitizers/*/part.cmake)
 foreach(part IN LISTS parts)
   include(${part})
 endforeach()

@@ -39,5 +39,5 @@ if(STRAIN_BUILD_HARNESS)
   strain_sanitize(strain_explore_address address)
   strain_add_explorer(strain_explore_thread strain_engine_thread)
 
-  add_subdirectory(preload)
+  add_subdirectory(run/preload)
 endif()

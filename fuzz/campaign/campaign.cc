@@ -7,7 +7,6 @@
 #include <random>
 
 #include "fuzz/campaign/backlog.h"
-#include "fuzz/campaign/death.h"
 #include "fuzz/campaign/judge.h"
 #include "fuzz/campaign/remainder.h"
 #include "fuzz/campaign/resume.h"
@@ -16,6 +15,7 @@
 #include "fuzz/campaign/totals.h"
 #include "fuzz/model/random.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/process/death.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 

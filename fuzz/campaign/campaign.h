@@ -2,8 +2,8 @@
 
 // Keeps workers fuzzing until the time is up, and collects what they find.
 
-#include "fuzz/campaign/process.h"
-#include "fuzz/campaign/summary.h"
+#include "fuzz/output/summary.h"
+#include "fuzz/process/process.h"
 
 namespace strain::fuzz {
 

@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <ctime>
 
-#include "fuzz/campaign/files.h"
 #include "fuzz/campaign/inputs.h"
-#include "fuzz/campaign/json.h"
-#include "fuzz/campaign/known_list.h"
-#include "fuzz/campaign/markdown.h"
 #include "fuzz/campaign/own_files.h"
 #include "fuzz/model/random.h"
+#include "fuzz/output/files.h"
+#include "fuzz/output/json.h"
+#include "fuzz/output/known_list.h"
+#include "fuzz/output/markdown.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 

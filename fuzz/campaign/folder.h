@@ -2,8 +2,8 @@
 
 // Writes a campaign's files. docs/fuzzing.md lists them.
 
-#include "fuzz/campaign/descriptor.h"
 #include "fuzz/campaign/stored.h"
+#include "fuzz/process/descriptor.h"
 
 namespace strain::fuzz {
 

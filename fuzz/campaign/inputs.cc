@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <span>
 
-#include "fuzz/campaign/files.h"
 #include "fuzz/campaign/stored.h"
+#include "fuzz/output/files.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/limits.h"
 #include "fuzz/program/program.h"

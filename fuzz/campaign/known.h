@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "fuzz/campaign/fingerprint.h"
-#include "fuzz/campaign/known_list.h"
 #include "fuzz/campaign/triage.h"
+#include "fuzz/output/known_list.h"
 #include "fuzz/reduce/suspicion.h"
 
 namespace strain::fuzz {

@@ -5,7 +5,7 @@
 #include "fuzz/campaign/campaign.h"
 #include "fuzz/campaign/folder.h"
 #include "fuzz/campaign/known.h"
-#include "fuzz/campaign/stopwatch.h"
+#include "fuzz/process/stopwatch.h"
 
 namespace strain::fuzz {
 

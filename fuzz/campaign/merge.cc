@@ -6,10 +6,10 @@
 #include <cmath>
 #include <set>
 
-#include "fuzz/campaign/files.h"
 #include "fuzz/campaign/ledger.h"
 #include "fuzz/campaign/runs.h"
 #include "fuzz/campaign/seeds.h"
+#include "fuzz/output/files.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "fuzz/campaign/files.h"
 #include "fuzz/model/random.h"
+#include "fuzz/output/files.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/limits.h"
 #include "fuzz/program/text.h"

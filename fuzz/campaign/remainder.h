@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "fuzz/campaign/replay.h"
+#include "fuzz/process/replay.h"
 
 namespace strain::fuzz {
 

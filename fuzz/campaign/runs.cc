@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "fuzz/campaign/files.h"
-#include "fuzz/campaign/json.h"
 #include "fuzz/model/random.h"
+#include "fuzz/output/files.h"
+#include "fuzz/output/json.h"
 #include "fuzz/program/file.h"
 
 namespace strain::fuzz {

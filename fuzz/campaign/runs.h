@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuzz/campaign/summary.h"
+#include "fuzz/output/summary.h"
 
 namespace strain::fuzz {
 

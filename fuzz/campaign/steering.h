@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "fuzz/campaign/summary.h"
+#include "fuzz/output/summary.h"
 #include "fuzz/reduce/traits.h"
 #include "fuzz/worker/status.h"
 

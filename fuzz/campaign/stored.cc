@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "fuzz/campaign/files.h"
-#include "fuzz/campaign/json.h"
+#include "fuzz/output/files.h"
+#include "fuzz/output/json.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 

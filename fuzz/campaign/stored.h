@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "fuzz/campaign/summary.h"
+#include "fuzz/output/summary.h"
 
 namespace strain::fuzz {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuzz/campaign/summary.h"
+#include "fuzz/output/summary.h"
 #include "fuzz/worker/status.h"
 
 namespace strain::fuzz {

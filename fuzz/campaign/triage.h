@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "fuzz/campaign/replay.h"
-#include "fuzz/campaign/stopwatch.h"
+#include "fuzz/process/replay.h"
+#include "fuzz/process/stopwatch.h"
 #include "fuzz/reduce/reduce.h"
 
 namespace strain::fuzz {

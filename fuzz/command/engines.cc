@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "fuzz/campaign/json.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/output/json.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {

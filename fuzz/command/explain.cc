@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "fuzz/command/subcommand.h"
-#include "fuzz/explain/explanation.h"
+#include "repro/explain/explanation.h"
 
 namespace strain::fuzz {
 namespace {

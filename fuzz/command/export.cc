@@ -1,4 +1,4 @@
-#include "fuzz/export/export.h"
+#include "fuzz/output/export/export.h"
 
 #include <fmt/core.h>
 
@@ -6,13 +6,13 @@
 #include <cctype>
 #include <set>
 
-#include "fuzz/campaign/files.h"
 #include "fuzz/campaign/inputs.h"
 #include "fuzz/campaign/triage.h"
 #include "fuzz/command/subcommand.h"
-#include "fuzz/export/json.h"
 #include "fuzz/model/shape.h"
 #include "fuzz/ops/check.h"
+#include "fuzz/output/export/json.h"
+#include "fuzz/output/files.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 #include "fuzz/reduce/declared.h"

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include "fuzz/campaign/json.h"
-#include "fuzz/campaign/junit.h"
-#include "fuzz/campaign/verdict.h"
 #include "fuzz/command/progress.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/output/json.h"
+#include "fuzz/output/junit.h"
+#include "fuzz/output/verdict.h"
 
 namespace strain::fuzz {
 namespace {

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <random>
 
-#include "fuzz/campaign/json.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/output/json.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "fuzz/campaign/json.h"
 #include "fuzz/command/progress.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/output/json.h"
 
 namespace strain::fuzz {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "fuzz/campaign/files.h"
-#include "fuzz/campaign/json.h"
 #include "fuzz/campaign/triage.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/output/files.h"
+#include "fuzz/output/json.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 

@@ -4,13 +4,13 @@
 #include <deque>
 
 #include "fuzz/campaign/inputs.h"
-#include "fuzz/campaign/json.h"
 #include "fuzz/campaign/judge.h"
-#include "fuzz/campaign/junit.h"
 #include "fuzz/campaign/remainder.h"
-#include "fuzz/campaign/stopwatch.h"
 #include "fuzz/command/subcommand.h"
 #include "fuzz/ops/check.h"
+#include "fuzz/output/json.h"
+#include "fuzz/output/junit.h"
+#include "fuzz/process/stopwatch.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "fuzz/campaign/files.h"
 #include "fuzz/command/subcommand.h"
-#include "fuzz/report/page.h"
+#include "fuzz/output/files.h"
+#include "fuzz/output/html/page.h"
 
 namespace strain::fuzz {
 namespace {

@@ -4,11 +4,11 @@
 #include <array>
 #include <cstdlib>
 
-#include "fuzz/campaign/junit.h"
-#include "fuzz/campaign/reproduce.h"
-#include "fuzz/campaign/stopwatch.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/output/junit.h"
+#include "fuzz/process/stopwatch.h"
 #include "fuzz/program/text.h"
+#include "repro/runner/reproduce.h"
 
 namespace strain::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "fuzz/command/subcommand.h"
-#include "fuzz/run/render.h"
+#include "sanitizers/run/render.h"
 
 namespace strain::fuzz {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fuzz/campaign/verdict.h"
+#include "fuzz/output/verdict.h"
 
 namespace strain::fuzz {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "fuzz/campaign/catalog.h"
-#include "fuzz/campaign/process.h"
-#include "fuzz/campaign/summary.h"
+#include "fuzz/output/summary.h"
+#include "fuzz/process/catalog.h"
+#include "fuzz/process/process.h"
 
 namespace strain::fuzz {
 

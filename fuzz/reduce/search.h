@@ -6,8 +6,8 @@
 #include <functional>
 #include <map>
 
+#include "fuzz/finding/messages.h"
 #include "fuzz/reduce/survey.h"
-#include "fuzz/worker/messages.h"
 
 namespace strain::fuzz {
 

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "fuzz/finding/messages.h"
 #include "fuzz/model/random.h"
 #include "fuzz/model/tensor.h"
-#include "fuzz/worker/messages.h"
 
 namespace strain::fuzz {
 

@@ -8,8 +8,8 @@
 #include <memory>
 #include <optional>
 
+#include "fuzz/finding/messages.h"
 #include "fuzz/model/random.h"
-#include "fuzz/worker/messages.h"
 #include "fuzz/worker/status.h"
 
 namespace strain::fuzz {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "fuzz/adapters/libtorch/lacks.h"
+#include "fuzz/engines/libtorch/lacks.h"
 
 namespace strain::fuzz::libtorch {
 namespace {

@@ -1,4 +1,4 @@
-#include "fuzz/adapters/native/late_device.h"
+#include "fuzz/engines/native/late_device.h"
 
 #include "fuzz/generator/mutator.h"
 #include "fuzz/program/printer.h"

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "fuzz/adapters/native/native.h"
+#include "fuzz/engines/native/native.h"
 
 namespace strain::fuzz {
 

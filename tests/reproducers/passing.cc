@@ -8,13 +8,13 @@
 #include <fmt/core.h>
 #include <fmt/os.h>
 
-#include "fuzz/campaign/replay.h"
-#include "fuzz/export/export.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/oracle/compare.h"
 #include "fuzz/oracle/evaluate.h"
 #include "fuzz/oracle/forecast.h"
 #include "fuzz/oracle/memory.h"
+#include "fuzz/output/export/export.h"
+#include "fuzz/process/replay.h"
 #include "fuzz/program/file.h"
 
 namespace strain::fuzz {

@@ -2,7 +2,7 @@
 
 // What the test programs and the double of the runtime declare, in place of the toolkit's headers.
 
-#include "sanitizers/preload/device/cuda_abi.h"
+#include "sanitizers/run/preload/device/cuda_abi.h"
 
 using namespace strain::preload::device;  // NOLINT(google-global-names-in-headers)
 

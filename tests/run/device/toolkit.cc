@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <type_traits>
 
-#include "sanitizers/preload/device/cuda_abi.h"
+#include "sanitizers/run/preload/device/cuda_abi.h"
 
 namespace strain::preload::device {
 namespace {

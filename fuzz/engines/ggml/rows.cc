@@ -1,0 +1,205 @@
+// The ops that ggml has along one fixed axis: reductions, orderings and indexing. The line's dim is
+// moved there in a view, and moved back in the result.
+
+#include <cmath>
+#include <utility>
+
+#include "fuzz/engines/ggml/ops.h"
+
+namespace strain::fuzz::ggml {
+namespace {
+
+/// The element of `a` at `index`, where an axis of size 1 broadcasts.
+template <typename T>
+T& element(Node a, const Extents& index) {
+  std::size_t offset = 0;
+  for (int axis = 0; axis < GGML_MAX_DIMS; ++axis) {
+    offset += index[axis] % a->ne[axis] * a->nb[axis];
+  }
+  return *reinterpret_cast<T*>(static_cast<std::byte*>(a->data) + offset);
+}
+
+/// A custom node, each of whose elements is what `value` gives for the node and the index.
+template <auto value>
+Node tabulated(ggml_context* ctx, ggml_type type, const Extents& ne, Nodes sources) {
+  const auto kernel = [](Node result, int thread, int /*threads*/, void* /*user*/) {
+    for (std::int64_t at = 0; thread == 0 && at < ggml_nelements(result); ++at) {
+      Extents index{};
+      ggml_unravel_index(result, at, &index[0], &index[1], &index[2], &index[3]);
+      element<decltype(value(result, index))>(result, index) = value(result, index);
+    }
+  };
+  return ggml_custom_4d(ctx, type, ne[0], ne[1], ne[2], ne[3], sources.data(),
+                        static_cast<int>(sources.size()), kernel, 1, nullptr);
+}
+
+// A program's indices are i64 and ggml's are i32, and it has no conversion between them.
+template <typename To, typename From>
+To same_index(Node result, const Extents& index) {
+  return static_cast<To>(element<From>(result->src[0], index));
+}
+
+Node widened(ggml_context* ctx, Node indices) {
+  return tabulated<same_index<std::int64_t, std::int32_t>>(ctx, GGML_TYPE_I64, extents_of(indices),
+                                                           {indices});
+}
+
+Node narrowed(ggml_context* ctx, Node indices, const Extents& extents) {
+  return tabulated<same_index<std::int32_t, std::int64_t>>(ctx, GGML_TYPE_I32, extents, {indices});
+}
+
+float picked_value(Node result, const Extents& index) {
+  Extents source = index;
+  source[0] = element<std::int32_t>(result->src[1], index);
+  const bool exists = source[0] >= 0 && source[0] < result->src[0]->ne[0];
+  return exists ? element<float>(result->src[0], source) : NAN;
+}
+
+int line_axis(const Line& line) { return line.axis(line.args.integer("dim")); }
+
+/// The operand with one row for each element of a reduction's result.
+Node reduced_rows(const Line& line) {
+  const Ints dims = line.args.ints("dim");
+  if (dims.size() == 1) return moved(line.ctx, line.input(), line.axis(dims[0]), 0);
+  need(dims.empty() || dims.size() == line.rank(), "one dim to reduce, or all");
+  return reshaped(line.ctx, line.input(), {ggml_nelements(line[0]), 1, 1, 1});
+}
+
+Nodes as_result(const Line& line, Node a) {
+  return {reshaped(line.ctx, a, extents_of(line.result_shape()))};
+}
+
+Nodes sum(const Line& line) {
+  const Ints dims = line.args.ints("dim");
+  Node a = line.input();
+  const bool is_last = dims.size() == 1 && line.axis(dims[0]) == 0;
+  const bool by_rows = is_last && a->type == GGML_TYPE_F32;
+  if (!by_rows && (dims.empty() || dims.size() >= line.rank())) return {ggml_sum(line.ctx, a)};
+  need(a->type == GGML_TYPE_F32, "f32 to sum along some dims");
+  need_packed_rows(a);
+  if (by_rows) return as_result(line, ggml_sum_rows(line.ctx, a));
+  Extents kept = extents_of(a);
+  for (const std::int64_t dim : dims) kept[line.axis(dim)] = 1;
+  Node shape = ggml_new_tensor(line.ctx, a->type, GGML_MAX_DIMS, kept.data());
+  return as_result(line, ggml_repeat_back(line.ctx, a, shape));
+}
+
+Nodes mean(const Line& line) { return as_result(line, ggml_mean(line.ctx, reduced_rows(line))); }
+
+Nodes argmax(const Line& line) {
+  Node rows = reduced_rows(line);
+  need(ggml_is_matrix(rows), "a matrix");
+  return as_result(line, widened(line.ctx, ggml_argmax(line.ctx, rows)));
+}
+
+Nodes cumsum(const Line& line) {
+  Node rows = moved(line.ctx, line.input(), line_axis(line), 0);
+  need_packed_rows(rows);
+  return {moved(line.ctx, ggml_cumsum(line.ctx, rows), 0, line_axis(line))};
+}
+
+Nodes softmax(const Line& line) {
+  Node rows = moved(line.ctx, line.input(), line_axis(line), 0);
+  need_contiguous(rows);
+  return {moved(line.ctx, ggml_soft_max(line.ctx, rows), 0, line_axis(line))};
+}
+
+Nodes layer_norm(const Line& line) {
+  const std::size_t dims = line.args.ints("normalized_shape").size();
+  Extents extents = extents_of(line[0]);
+  for (std::size_t axis = 1; axis < dims; ++axis) extents[0] *= std::exchange(extents[axis], 1);
+  Node rows = reshaped(line.ctx, line[0], extents);
+  need_packed_rows(rows);
+  Node y = ggml_norm(line.ctx, rows, static_cast<float>(line.args.real("eps")));
+  y = reshaped(line.ctx, y, extents_of(line[0]));
+  if (line.operands() > 1) y = times(line.ctx, y, line[1]);
+  return {line.operands() > 2 ? plus(line.ctx, y, line[2]) : y};
+}
+
+/// ggml gives only the indices. The values are read through them.
+Nodes ordered(const Line& line, const std::function<Node(Node rows)>& order) {
+  Node rows = moved(line.ctx, line[0], line_axis(line), 0);
+  Node indices = order(rows);
+  Node values =
+      tabulated<picked_value>(line.ctx, GGML_TYPE_F32, extents_of(indices), {rows, indices});
+  return {moved(line.ctx, values, 0, line_axis(line)),
+          moved(line.ctx, widened(line.ctx, indices), 0, line_axis(line))};
+}
+
+Nodes sort(const Line& line) {
+  need(!line.args.flag("stable"), "a sort that need not be stable");
+  const auto order = line.args.flag("descending") ? GGML_SORT_ORDER_DESC : GGML_SORT_ORDER_ASC;
+  return ordered(line, [&](Node rows) { return ggml_argsort(line.ctx, rows, order); });
+}
+
+Nodes topk(const Line& line) {
+  need(line.args.flag("largest"), "largest=true");
+  const auto top = line.args.flag("sorted") ? ggml_argsort_top_k : ggml_top_k;
+  return ordered(line,
+                 [&](Node rows) { return top(line.ctx, rows, as_int(line.args.integer("k"))); });
+}
+
+/// ggml_get_rows gives f32 for a half.
+Node rows_at(const Line& line, Node table, Node indices) {
+  const Extents extents = {indices->ne[0], table->ne[2], table->ne[3], 1};
+  Node rows = ggml_get_rows(line.ctx, table, narrowed(line.ctx, indices, extents));
+  return converted(line.ctx, rows, table->type);
+}
+
+Nodes index_select(const Line& line) {
+  Node rows = rows_at(line, moved(line.ctx, line[0], line_axis(line), 1), line[1]);
+  return {moved(line.ctx, rows, 1, line_axis(line))};
+}
+
+/// For the ops that index single elements: a view whose rows have one element, and along whose axis
+/// 1 runs the line's dim.
+Node single_rows(const Line& line, Node a) {
+  need(line.rank() < GGML_MAX_DIMS, "a spare axis");
+  return moved(line.ctx, moved(line.ctx, a, line_axis(line), 0), GGML_MAX_DIMS - 1, 0);
+}
+
+Node from_single_rows(const Line& line, Node rows) {
+  return moved(line.ctx, moved(line.ctx, rows, 0, GGML_MAX_DIMS - 1), 0, line_axis(line));
+}
+
+Node element_indices(const Line& line, Node table) {
+  Node indices = moved(line.ctx, line[1], line_axis(line), 0);
+  need(indices->ne[1] == table->ne[2] && indices->ne[2] == table->ne[3],
+       "an index that covers the other dims");
+  return indices;
+}
+
+Nodes gather(const Line& line) {
+  Node table = single_rows(line, line[0]);
+  return {from_single_rows(line, rows_at(line, table, element_indices(line, table)))};
+}
+
+Nodes scatter(const Line& line) {
+  need(line.operands() == 3 && ggml_are_same_shape(line[1], line[2]),
+       "a source of the index's shape");
+  Node table = single_rows(line, line[0]);
+  Node source = single_rows(line, converted(line.ctx, line[2], GGML_TYPE_F32));
+  return {
+      from_single_rows(line, ggml_set_rows(line.ctx, table, source, element_indices(line, table)))};
+}
+
+}  // namespace
+
+std::vector<Op> row_ops() {
+  const std::vector<DType> readable = {DType::f32, DType::f16, DType::bf16, DType::i32};
+  return {
+      {"sum", Forms::plain, kFloats, sum},
+      {"mean", Forms::plain, kF32, mean},
+      {"argmax", Forms::plain, kF32, argmax},
+      {"cumsum", Forms::plain, kF32, cumsum},
+      {"softmax", Forms::plain, kF32, softmax},
+      {"layer_norm", Forms::plain, kF32, layer_norm},
+      {"sort", Forms::plain, kF32, sort},
+      {"topk", Forms::plain, kF32, topk},
+      {"index_select", Forms::plain, readable, index_select},
+      {"gather", Forms::plain, readable, gather},
+      {"scatter", Forms::in_place, kFloats, scatter},
+  };
+}
+
+}  // namespace strain::fuzz::ggml

@@ -1,0 +1,49 @@
+#include "fuzz/engines/libtorch/contracts.h"
+
+#include "fuzz/engines/libtorch/capability.h"
+
+namespace strain::fuzz::libtorch {
+namespace {
+
+/// Sets `contract` for all ops, with the limits that hold on every device.
+void promise(EngineInfo& info, Contract contract) {
+  // PyTorch refuses a destination that overlaps an operand where it can tell. On tensors that are
+  // not dense, MemoryOverlap.cpp gives up.
+  contract.handles_sparse_overlap = false;
+  info.contract = contract;
+  // Its note on numerical accuracy promises no wider accumulator for a product of elements, and its
+  // maintainers hold a half one to be expected there.
+  contract.accumulates_in_f32 = false;
+  info.op_contracts.emplace("prod", contract);
+}
+
+}  // namespace
+
+void promise_for_cpu(EngineInfo& info) {
+  Contract contract;
+  // Its vector kernels call SLEEF's functions of the u10 and u35 classes: within 1 and 3.5 ulps.
+  contract.function_ulps = 3.5;
+  // Its gelu goes to oneDNN, whose erf is formula 7.1.26 of Abramowitz and Stegun. That is within
+  // 1.5e-7, and 40 roundings of f32 cover its five terms, which add up to 4.5, and its exp.
+  contract.gelu_erf_error = 1.5e-7 + 40 * 0x1p-24;
+  promise(info, contract);
+  if (!onednn_has_bf16()) return;
+  // These then go to oneDNN in bf16, which it takes to be Intel's format with no subnormals. Its
+  // guide says so of AMX under "Data Types", and its own conversion flushes them too.
+  for (const char* op : {"matmul", "mm", "bmm", "addmm", "addmv", "baddbmm", "conv2d", "gelu"})
+    info.op_contracts.try_emplace(op, info.contract).first->second.flushes_in_bf16 = true;
+}
+
+void promise_for_cuda(EngineInfo& info) {
+  Contract contract;
+  // Of the functions that these ops call, powf has the widest bound in the Programming Guide of
+  // CUDA 13.0: 4 ulps from the correctly rounded result.
+  contract.function_ulps = 4.5;
+  // A bad index is an assert on the device, after which no call in the process works.
+  contract.checks_indices = false;
+  // Only the CPU's kernels test for an integer division by zero.
+  contract.checks_divisors = false;
+  promise(info, contract);
+}
+
+}  // namespace strain::fuzz::libtorch

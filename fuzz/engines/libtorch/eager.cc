@@ -1,0 +1,180 @@
+#include "fuzz/engines/libtorch/eager.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/core/Tensor.h>
+#include <c10/util/Logging.h>
+#include <torch/version.h>
+
+#include "fuzz/engines/libtorch/capability.h"
+#include "fuzz/engines/libtorch/contracts.h"
+#include "fuzz/engines/libtorch/device.h"
+#include "fuzz/engines/libtorch/dtypes.h"
+#include "fuzz/engines/libtorch/overloads.h"
+
+namespace strain::fuzz::libtorch {
+namespace {
+
+/// What a handle holds.
+struct Held {
+  at::Tensor tensor;
+  /// Null without a device.
+  std::shared_ptr<Mirror> mirror;
+  std::shared_ptr<DTypeSet> recorded;
+};
+
+struct SilentWarnings final : c10::WarningHandler {
+#if TORCH_VERSION_MAJOR >= 2
+  void process(const c10::Warning& /*warning*/) override {}
+  void install() { c10::WarningUtils::set_warning_handler(this); }
+#else
+  void process(const c10::SourceLocation& /*where*/, const std::string& /*message*/,
+               bool /*verbatim*/) override {}
+  void install() { c10::Warning::set_warning_handler(this); }
+#endif
+};
+
+}  // namespace
+
+Eager::Eager() {
+  // An error's backtrace takes milliseconds to make, and is never shown.
+  c10::SetStackTraceFetcher([] { return std::string(); });
+  static SilentWarnings warnings;
+  warnings.install();
+}
+
+Eager::~Eager() = default;
+
+EngineInfo Eager::info() const {
+  EngineInfo info{"libtorch", TORCH_VERSION + choices_, {}, true};
+  if (device_ && device_->is_cuda()) {
+    promise_for_cuda(info);
+  } else {
+    promise_for_cpu(info);
+  }
+  return info;
+}
+
+void Eager::configure(std::string_view key, std::string_view value) {
+  if (key == "cpu") {
+    choose_capability(value);
+  } else if (key == "device") {
+    if (value == "cpu") return;
+    device_ = std::make_unique<Device>(value);
+  } else {
+    Adapter::configure(key, value);
+  }
+  choices_.append("+").append(value);
+}
+
+void Eager::set_threads(int count) {
+  if (count != threads_) at::set_num_threads(threads_ = count);
+}
+
+// A tensor from as_strided would be a view, which autograd treats otherwise than a base.
+Handle Eager::wrap(const Buffer& buffer) {
+  const Layout& layout = buffer.layout;
+  attempted_ = only(layout.dtype);
+  const caffe2::TypeMeta type = c10::scalarTypeToTypeMeta(to_torch(layout.dtype));
+  const std::size_t bytes = buffer.elements * type.itemsize();
+  std::shared_ptr<Mirror> mirror = device_ ? device_->upload(buffer.storage, bytes) : nullptr;
+  c10::Storage storage = mirror
+                             ? mirror->storage
+                             : c10::Storage(c10::Storage::use_byte_size_t(), bytes,
+                                            c10::DataPtr(buffer.storage, at::kCPU), nullptr, false);
+  const c10::DispatchKeySet keys(at::TensorOptions(storage.device()).computeDispatchKey());
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, type);
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(layout.shape, layout.strides);
+  tensor.unsafeGetTensorImpl()->set_storage_offset(layout.offset);
+  if (buffer.requires_grad) tensor.set_requires_grad(true);
+  return Held{std::move(tensor), std::move(mirror), recorded_dtypes()};
+}
+
+std::vector<Handle> Eager::apply(const Call& call) {
+  attempted_ = computed_dtypes(call);
+  bool is_recorded = false;
+  std::vector<const Handle*> tensors = call.operands;
+  if (call.out != nullptr) tensors.push_back(call.out);
+  for (const Handle* handle : tensors) {
+    attempted_ |= only(from_torch(tensor_of(*handle).scalar_type()));
+    is_recorded = is_recorded || tensor_of(*handle).requires_grad();
+  }
+  if (is_recorded) *recorded_dtypes() |= attempted_;
+  return run([&] { return dispatch(call, tensor_of); });
+}
+
+Description Eager::describe(const Handle& handle) {
+  const auto& [tensor, mirror, recorded] = std::any_cast<const Held&>(handle);
+  const void* host = tensor.storage().data();
+  // An op may have given its destination another storage, which has no mirror.
+  if (mirror) host = mirror->storage.is_alias_of(tensor.storage()) ? mirror->host : nullptr;
+  return {host,
+          {from_torch(tensor.scalar_type()), tensor.sizes().vec(), tensor.strides().vec(),
+           tensor.storage_offset()}};
+}
+
+Failure Eager::classify(const std::exception& error) const {
+  const auto* own = dynamic_cast<const c10::Error*>(&error);
+  const std::string message = own != nullptr ? own->what_without_backtrace() : error.what();
+  const auto says = [&](std::string_view words) {
+    return message.find(words) != std::string::npos;
+  };
+  if (says("INTERNAL ASSERT FAILED") || says("CUDA error"))
+    return {Failure::Kind::internal, message};
+  if (is_lack_of_kernel(message, attempted_, sends_bf16_in_vain()))
+    return {Failure::Kind::unsupported, message};
+  // Python shows any std::exception as a RuntimeError, just as it does libtorch's own.
+  return {Failure::Kind::refusal, message};
+}
+
+void Eager::backward(const Handle& root, const Handle* cotangent, bool retain_graph) {
+  attempted_ = *recorded_dtypes() | only(from_torch(tensor_of(root).scalar_type()));
+  run([&] {
+    tensor_of(root).backward(cotangent == nullptr ? at::Tensor() : tensor_of(*cotangent),
+                             retain_graph);
+    return std::vector<at::Tensor>();
+  });
+}
+
+std::optional<Handle> Eager::grad(const Handle& leaf) {
+  const at::Tensor& gradient = tensor_of(leaf).grad();
+  if (!gradient.defined()) return std::nullopt;
+  return std::optional<Handle>(run([&] { return std::vector{gradient.clone()}; })[0]);
+}
+
+const at::Tensor& Eager::tensor_of(const Handle& handle) {
+  return std::any_cast<const Held&>(handle).tensor;
+}
+
+void Eager::attempt_whole(DTypeSet dtypes) {
+  attempted_ = dtypes;
+  *recorded_dtypes() |= dtypes;
+}
+
+DTypeSet Eager::computed_dtypes(const Call& call) {
+  DTypeSet dtypes = only(call.compute);
+  for (const Meant& result : call.results) dtypes |= only(result.dtype);
+  return dtypes;
+}
+
+std::shared_ptr<DTypeSet> Eager::recorded_dtypes() {
+  std::shared_ptr<DTypeSet> dtypes = recorded_.lock();
+  if (!dtypes) recorded_ = dtypes = std::make_shared<DTypeSet>();
+  return dtypes;
+}
+
+std::vector<Handle> Eager::run(const std::function<std::vector<at::Tensor>()>& work) {
+  std::vector<Handle> handles;
+  try {
+    for (at::Tensor& tensor : work()) {
+      std::shared_ptr<Mirror> mirror = device_ ? device_->mirror_of(tensor.storage()) : nullptr;
+      handles.emplace_back(Held{std::move(tensor), std::move(mirror), recorded_dtypes()});
+    }
+  } catch (...) {
+    if (device_) device_->refresh();
+    throw;
+  }
+  if (device_) device_->refresh();
+  return handles;
+}
+
+}  // namespace strain::fuzz::libtorch

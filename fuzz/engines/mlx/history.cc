@@ -1,0 +1,113 @@
+#include "fuzz/engines/mlx/history.h"
+
+#include <mlx/transforms.h>
+
+#include <set>
+
+namespace strain::fuzz::mlx {
+
+/// A source, or else a call.
+struct Origin {
+  struct Operand {
+    std::shared_ptr<Origin> origin;
+    std::size_t index;
+  };
+
+  std::optional<mx::array> source = {};
+  bool is_leaf = false;
+  std::optional<mx::array> gradient = {};
+
+  std::optional<Call> call = {};
+  std::vector<Operand> operands = {};
+};
+
+namespace {
+
+bool is_floating(const mx::array& array) { return mx::issubdtype(array.dtype(), mx::floating); }
+
+/// Adds `origin` to `order`, after all that it depends on.
+void list_origins(Origin* origin, std::set<Origin*>& seen, std::vector<Origin*>& order) {
+  if (!seen.insert(origin).second) return;
+  for (const Origin::Operand& operand : origin->operands) {
+    list_origins(operand.origin.get(), seen, order);
+  }
+  order.push_back(origin);
+}
+
+/// The results of the last origin in `order`, with `primals` in place of the leaves.
+Arrays remake(const std::vector<Origin*>& order, const Arrays& primals) {
+  std::map<const Origin*, Arrays> made;
+  auto primal = primals.begin();
+  for (const Origin* origin : order) {
+    if (origin->source) {
+      made[origin] = {origin->is_leaf ? *primal++ : *origin->source};
+      continue;
+    }
+    Arrays operands;
+    for (const auto& [from, index] : origin->operands) {
+      // MLX leaves it to the caller to keep gradients out of indices and other integers.
+      const mx::array& operand = made[from.get()][index];
+      operands.push_back(is_floating(operand) ? operand : mx::stop_gradient(operand));
+    }
+    made[origin] = (*find_mapping(origin->call->op))(Step(*origin->call, operands));
+  }
+  return made[order.back()];
+}
+
+}  // namespace
+
+Tensor source(const mx::array& array, bool requires_grad) {
+  return {array, std::make_shared<Origin>(Origin{array, requires_grad}), 0, requires_grad};
+}
+
+unsigned limits_of(const Call& call) {
+  unsigned limits = 0;
+  if (!call.operands.empty() && call.operand<Tensor>(0).array.size() == 0)
+    limits |= call.op == "logsumexp" ? kEmptyLogsumexp : kEmptyTake;
+  if (call.op == "conv2d" && call.compute == DType::f64) limits |= kConvolutionInF64;
+  if (call.op == "scatter_reduce" && call.arguments.word("reduce") == "prod")
+    limits |= kGradientOfScatterProd;
+  return limits;
+}
+
+std::vector<Tensor> record(const Call& call) {
+  const auto origin = std::make_shared<Origin>(Origin{.call = call});
+  origin->call->operands.clear();
+  Arrays operands;
+  bool requires_grad = false;
+  unsigned limits = limits_of(call);
+  for (std::size_t k = 0; k < call.operands.size(); ++k) {
+    const auto& operand = call.operand<Tensor>(k);
+    operands.push_back(operand.array);
+    limits |= operand.limits;
+    origin->operands.push_back({operand.origin, operand.index});
+    requires_grad = requires_grad || (operand.requires_grad && call.op != "detach");
+  }
+  std::vector<Tensor> results;
+  for (const mx::array& array : (*find_mapping(call.op))(Step(call, operands))) {
+    results.push_back({array, origin, results.size(), requires_grad && is_floating(array), limits});
+  }
+  return results;
+}
+
+void accumulate_gradients(const Tensor& root, const mx::array& cotangent) {
+  std::set<Origin*> seen;
+  std::vector<Origin*> order;
+  list_origins(root.origin.get(), seen, order);
+  std::vector<Origin*> leaves = order;
+  std::erase_if(leaves, [](const Origin* origin) { return !origin->is_leaf; });
+  Arrays primals;
+  for (const Origin* leaf : leaves) primals.push_back(*leaf->source);
+
+  const auto function = [&](const Arrays& in) { return Arrays{remake(order, in)[root.index]}; };
+  Arrays gradients = mx::vjp(function, primals, {cotangent}).second;
+  for (std::size_t k = 0; k < leaves.size(); ++k) {
+    if (leaves[k]->gradient) gradients[k] = mx::add(*leaves[k]->gradient, gradients[k]);
+  }
+  mx::eval(gradients);
+  for (std::size_t k = 0; k < leaves.size(); ++k) leaves[k]->gradient = gradients[k];
+}
+
+std::optional<mx::array> gradient_of(const Tensor& leaf) { return leaf.origin->gradient; }
+
+}  // namespace strain::fuzz::mlx

@@ -1,0 +1,163 @@
+// MLX on the CPU, through its C++ API. Its arrays are immutable, and computed only when asked for.
+
+#include <mlx/transforms.h>
+#include <mlx/version.h>
+
+#include <algorithm>
+#include <array>
+
+#include "fuzz/engines/mlx/history.h"
+
+namespace strain::fuzz {
+namespace mlx {
+namespace {
+
+/// MLX's words for each Limit.
+constexpr std::array<std::pair<Limit, std::string_view>, 4> kStatedLimits = {
+    {{kEmptyLogsumexp, "[logsumexp] Received empty array"},
+     {kEmptyTake, "take from an array with zero elements"},
+     {kConvolutionInF64, "[Convolution::eval] got unsupported data type"},
+     {kGradientOfScatterProd, "VJP not implemented for scatter_prod"}}};
+
+const Tensor& tensor_of(const Handle& handle) { return std::any_cast<const Tensor&>(handle); }
+
+// On the CPU, MLX's own constructor from a pointer copies. There a Buffer is the address of a
+// header, which MLX reads only to decide whether a buffer is too large to reuse.
+mx::array borrow(const Buffer& buffer) {
+  auto* const storage = static_cast<std::byte*>(buffer.storage);
+  const auto header = static_cast<std::byte*>(mx::allocator::Buffer(storage).raw_ptr()) - storage;
+  return mx::array(mx::allocator::Buffer(storage - header), {narrowed(buffer.elements)},
+                   to_mlx(buffer.layout.dtype), [](mx::allocator::Buffer) {});
+}
+
+EngineInfo promises() {
+  Contract contract;
+  // Its manual says: "Indexing does not perform bounds checking".
+  contract.checks_indices = false;
+  contract.has_views = false;
+  // simd/base_simd.h takes the functions that are not named below from glibc.
+  contract.function_ulps = 2;
+
+  EngineInfo info = {.name = "mlx",
+                     .version = mx::version(),
+                     .contract = contract,
+                     .gradients = true,
+                     .runs_whole = true};
+
+  // simd/math.h takes exp(x) as 2^(x log2(e)), and gives 0 for what would be subnormal. The product
+  // is below 128, so it is rounded by up to 2^-18, and its constant adds 1.7e-6. That is 64 ulps of
+  // the result, and the polynomial adds 2.
+  Contract by_exp = contract;
+  by_exp.function_ulps = 66;
+  by_exp.flushes_subnormals = true;
+  for (const char* op : {"exp", "sigmoid", "softmax", "logsumexp"}) info.op_contracts[op] = by_exp;
+
+  // Its erf is formula 7.1.26 of Abramowitz and Stegun. That is within 1.5e-7, and 40 roundings of
+  // f32 cover its five terms, which add up to 4.5, and its exp.
+  info.op_contracts["erf"] = by_exp;
+  info.op_contracts["erf"].function_error = 1.5e-7 + 40 * 0x1p-24;
+
+  // Its sin and cos are those of Cephes, whose error is absolute near their zeros.
+  Contract cephes = contract;
+  cephes.function_error = 0x1p-23;
+  for (const char* op : {"sin", "cos"}) info.op_contracts[op] = cephes;
+
+  // ops.cpp builds these from steps in the operand's dtype, and scan.cpp says that it has no wider
+  // accumulator for floats.
+  for (const char* op : {"mean", "var", "logsumexp", "cumsum"}) {
+    info.op_contracts.try_emplace(op, contract).first->second.accumulates_in_f32 = false;
+  }
+  return info;
+}
+
+class MlxAdapter final : public Adapter {
+ public:
+  EngineInfo info() const override { return promises(); }
+
+  bool supports(std::string_view op, Form form) const override {
+    return form == Form::plain && find_mapping(op) != nullptr;
+  }
+
+  bool computes_in(std::string_view op, DType dtype) const override {
+    constexpr std::array<std::string_view, 6> kProducts = {"matmul", "mm",    "bmm",
+                                                           "addmm",  "addmv", "baddbmm"};
+    return mx::issubdtype(to_mlx(dtype), mx::floating) ||
+           std::find(kProducts.begin(), kProducts.end(), op) == kProducts.end();
+  }
+
+  Handle wrap(const Buffer& buffer) override {
+    const Layout& layout = buffer.layout;
+    return source(mx::as_strided(borrow(buffer), shape_of(layout.shape),
+                                 {layout.strides.begin(), layout.strides.end()}, layout.offset),
+                  buffer.requires_grad);
+  }
+
+  std::vector<Handle> apply(const Call& call) override {
+    std::vector<Handle> results;
+    Arrays arrays;
+    limits_ = limits_of(call);
+    for (const Tensor& result : record(call)) {
+      results.emplace_back(result);
+      arrays.push_back(result.array);
+    }
+    if (!deferring_) mx::eval(std::move(arrays));
+    return results;
+  }
+
+  Description describe(const Handle& handle) override {
+    mx::array array = tensor_of(handle).array;
+    array.eval();
+    // An empty array need not have a buffer.
+    return {array.data_shared_ptr() ? array.buffer().raw_ptr() : nullptr,
+            {from_mlx(array.dtype()),
+             {array.shape().begin(), array.shape().end()},
+             {array.strides().begin(), array.strides().end()},
+             array.offset() / static_cast<std::int64_t>(array.itemsize())}};
+  }
+
+  Failure classify(const std::exception& error) const override {
+    const std::string message = error.what();
+    for (const auto& [limit, words] : kStatedLimits) {
+      if ((limits_ & limit) != 0 && message.find(words) != std::string::npos)
+        return {Failure::Kind::unsupported, message};
+    }
+    // Python shows any std::exception as an ordinary error.
+    return {Failure::Kind::refusal, message};
+  }
+
+  void backward(const Handle& handle, const Handle* cotangent, bool /*retain_graph*/) override {
+    const Tensor& root = tensor_of(handle);
+    limits_ = root.limits;
+    need(root.requires_grad, "mx::vjp has nothing to differentiate");
+    need(cotangent != nullptr || root.array.size() == 1, "mx::vjp needs a cotangent");
+    accumulate_gradients(
+        root, cotangent != nullptr ? tensor_of(*cotangent).array : mx::ones_like(root.array));
+  }
+
+  std::optional<Handle> grad(const Handle& leaf) override {
+    const std::optional<mx::array> gradient = gradient_of(tensor_of(leaf));
+    return gradient ? std::optional<Handle>(source(*gradient, false)) : std::nullopt;
+  }
+
+  void defer() override { deferring_ = true; }
+
+  void evaluate(const std::vector<Handle*>& outputs) override {
+    deferring_ = false;
+    limits_ = 0;
+    Arrays arrays;
+    for (const Handle* output : outputs) arrays.push_back(tensor_of(*output).array);
+    mx::eval(std::move(arrays));
+  }
+
+ private:
+  bool deferring_ = false;
+  /// Those that the latest work could meet.
+  unsigned limits_ = 0;
+};
+
+}  // namespace
+}  // namespace mlx
+
+std::unique_ptr<Adapter> make_adapter() { return std::make_unique<mlx::MlxAdapter>(); }
+
+}  // namespace strain::fuzz

@@ -1,0 +1,113 @@
+// xtensor, without xsimd and with its assertions off, as it is by default.
+
+#if STRAIN_XTENSOR_MINOR >= 26
+#include <xtensor/core/xtensor_config.hpp>
+#else
+#include <xtensor/xtensor_config.hpp>
+#endif
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+
+#include "fuzz/engines/xtensor/ops.h"
+#include "fuzz/engines/xtensor/types.h"
+
+namespace strain::fuzz {
+namespace xtensor {
+namespace {
+
+std::string version() {
+  return std::to_string(XTENSOR_VERSION_MAJOR) + '.' + std::to_string(XTENSOR_VERSION_MINOR) + '.' +
+         std::to_string(XTENSOR_VERSION_PATCH);
+}
+
+class XtensorAdapter final : public Adapter {
+ public:
+  XtensorAdapter() {
+    for (const Ops& family : {view_ops(), copy_ops(), assignment_ops(), unary_ops(), binary_ops(),
+                              reduction_ops(), ordering_ops()}) {
+      for (const Op& op : family) ops_.emplace(op.name, op);
+    }
+  }
+
+  EngineInfo info() const override {
+    Contract contract;
+    // It calls the C library. For these functions, glibc's libm-test-ulps has at most 2.
+    contract.function_ulps = 2;
+    contract.rounds_ties_away = true;
+    // It checks arguments only under XTENSOR_ENABLE_ASSERT, and divides as C++ does.
+    contract.refuses_invalid = false;
+    contract.survives_invalid = false;
+    contract.checks_indices = false;
+    contract.checks_divisors = false;
+    // Most ops assign through xt::noalias.
+    contract.handles_overlap = false;
+    EngineInfo info{"xtensor", version(), contract};
+    const auto of = [&](const char* op) -> Contract& {
+      return info.op_contracts.try_emplace(op, contract).first->second;
+    };
+    // These assign with `=` or `+=`, which go through a temporary to be safe from aliasing.
+    for (const char* op : {"copy", "add", "cat"}) of(op).handles_overlap = true;
+    // These are lazy expressions with no strides, so they are evaluated into a copy.
+    for (const char* op : {"view", "expand", "diagonal"}) of(op).has_views = false;
+    // These compare with `<`, as the algorithms of C++ do. The sign of NaN is NaN, as in NumPy.
+    for (const char* op : {"minimum", "maximum", "clamp", "amax", "amin", "argmax", "argmin",
+                           "sort", "topk", "sign"}) {
+      of(op).takes_nan = false;
+    }
+    return info;
+  }
+
+  bool supports(std::string_view op, Form form) const override {
+    // A filter only writes in place.
+    return ops_.contains(op) && (op != "masked_fill" || form == Form::in_place);
+  }
+
+  bool computes_in(std::string_view op, DType dtype) const override {
+    const auto found = ops_.find(op);
+    return found == ops_.end() ? AllTypes::has(dtype) : found->second.computes_in(dtype);
+  }
+
+  Handle wrap(const Buffer& buffer) override {
+    if (buffer.requires_grad) throw Unsupported("the engine has no gradients");
+    return laid_out({nullptr, buffer.storage, buffer.elements, {}}, buffer.layout);
+  }
+
+  std::vector<Handle> apply(const Call& call) override {
+    if (call.results.empty()) throw Unsupported("the engine does not check its arguments");
+    constexpr std::array<std::string_view, 4> kOrdering = {"sort", "topk", "argmax", "argmin"};
+    orders_sparse_view_ = std::ranges::count(kOrdering, call.op) > 0 &&
+                          call.operand<Tensor>(0).order == Order::dynamic;
+    const Tensors results = ops_.at(call.op).run(call);
+    const Tensor* destination = destination_of(call);
+    if (destination != nullptr && !results.empty()) assign(*destination, results[0]);
+    // Braces here would make a handle of each iterator.
+    return std::vector<Handle>(results.begin(), results.end());
+  }
+
+  Description describe(const Handle& handle) override {
+    const auto& tensor = std::any_cast<const Tensor&>(handle);
+    return {tensor.storage, tensor.layout};
+  }
+
+  Failure classify(const std::exception& error) const override {
+    // The ops of xsort.hpp say this of a view that is neither row-major nor column-major.
+    const bool lacks =
+        orders_sparse_view_ && std::string_view(error.what()) == "Layout not supported.";
+    return {lacks ? Failure::Kind::unsupported : Failure::Kind::refusal, error.what()};
+  }
+
+ private:
+  std::map<std::string_view, Op> ops_;
+  /// Of the latest call.
+  bool orders_sparse_view_ = false;
+};
+
+}  // namespace
+}  // namespace xtensor
+
+std::unique_ptr<Adapter> make_adapter() { return std::make_unique<xtensor::XtensorAdapter>(); }
+
+}  // namespace strain::fuzz

@@ -1,0 +1,130 @@
+#include "fuzz/output/html/page.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fuzz/output/html/sections.h"
+#include "fuzz/output/verdict.h"
+#include "fuzz/program/text.h"
+
+namespace strain::fuzz::report {
+namespace {
+
+/// Of a longer list only the first is unfolded, so that the titles can be read at a glance.
+constexpr std::size_t kMostUnfolded = 4;
+
+std::string name_of(const Record& record) {
+  if (record.version.empty()) return record.engine;
+  return record.engine.substr(0, record.engine.find('@')) + " " + record.version;
+}
+
+std::string settings_of(const Record& record) {
+  Strings parts = {"target " + record.target};
+  if (!record.sanitizer.empty()) parts.push_back("sanitizer " + record.sanitizer);
+  parts.insert(parts.end(), record.flags.begin(), record.flags.end());
+  if (record.seed) parts.push_back(fmt::format("seed {}", *record.seed));
+  parts.push_back(counted(record.jobs, "job"));
+  return joined(parts, " · ");
+}
+
+Html totals_of(const Record& record) {
+  Html tiles;
+  const auto add = [&](std::string_view value, std::string_view label, const char* tone = "") {
+    tiles += html("<li class='{}'><b>{}</b> {}</li>", tone, value, label);
+  };
+  const std::size_t all = record.findings.size();
+  const std::size_t known = std::ranges::count(record.findings, true, &Entry::is_known);
+  const std::string noun = all - known == 1 ? "finding" : "findings";
+  add(grouped(all - known), known == 0 ? noun : fmt::format("new {}, and {} known", noun, known),
+      all > known                   ? "bad"
+      : record.inconclusive.empty() ? "good"
+                                    : "warning");
+  if (!record.unexplained.empty())
+    add(grouped(record.unexplained.size()), "unexplained", "warning");
+  add(duration(record.seconds), "of fuzzing");
+  const bool has_lines = record.target == "programs";
+  std::string runs = has_lines ? "programs" : "inputs";
+  if (record.seconds >= 1) {
+    runs += fmt::format(", {} a second",
+                        abridged(static_cast<double>(record.programs) / record.seconds));
+  }
+  add(grouped(record.programs), runs);
+  if (has_lines) add(grouped(record.instructions), "lines");
+  add(grouped(record.corpus), "in the corpus");
+  if (has_lines && record.meant_valid > 0) {
+    add(percent(record.accepted, record.meant_valid), "of valid lines accepted");
+    add(percent(record.undecided, record.instructions), "of lines undecided");
+  }
+  return html("<ul class='totals'>{}</ul>", tiles);
+}
+
+/// Those that are not known come first.
+Html cards_of(std::vector<Entry>& entries, const Record& record, std::string_view prefix) {
+  Html cards;
+  std::size_t number = 0;
+  for (const bool is_known : {false, true}) {
+    for (Entry& entry : entries) {
+      if (entry.is_known != is_known) continue;
+      const bool is_open = ++number == 1 || entries.size() <= kMostUnfolded;
+      cards += card_of(entry, record, fmt::format("{}-{}", prefix, number), is_open);
+    }
+  }
+  return cards;
+}
+
+Html explained(std::string_view explanation, const Html& body) {
+  return body.empty() ? body : html("<p class='note'>{}</p>{}", explanation, body);
+}
+
+Html list_of(const Strings& lines) {
+  Html items;
+  for (const std::string& line : lines) items += html("<li>{}</li>", line);
+  return items.empty() ? items : html("<ul>{}</ul>", items);
+}
+
+}  // namespace
+
+std::string page_of(Record& record) {
+  Html findings = cards_of(record.findings, record, "finding");
+  if (findings.empty()) findings = html("<p>None.</p>");
+  const Html deaths = cards_of(record.unexplained, record, "death");
+
+  Html links;
+  Html sections;
+  const auto add = [&](const char* id, const char* title, const Html& body) {
+    if (body.empty()) return;
+    links += html("<a href='#{}'>{}</a> ", id, title);
+    sections += html("<section id='{}'><h2>{}</h2>\n{}</section>\n", id, title, body);
+  };
+  add("damage", "Damage",
+      explained("These could not be read, so the page is not complete.",
+                list_of(all_damage(record))));
+  Strings unchecked;
+  if (!record.inconclusive.empty()) unchecked.push_back("Inconclusive: " + record.inconclusive);
+  for (const Blocked& blocked : record.blocked) unchecked.push_back(render(blocked));
+  add("unchecked", "Not checked", list_of(unchecked));
+  add("time", "Over time", charts_of(record));
+  add("findings", "Findings", findings);
+  add("stale", "No longer found",
+      explained("These are in the list of known findings, and do not reproduce.",
+                list_of(record.stale)));
+  add("unexplained", "Unexplained deaths",
+      explained("A worker died, and it did not happen again or it happened in Strain's own code.",
+                deaths));
+  add("exercised", "What was exercised", heat_maps_of(record));
+
+  return html(R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Strain: {0}</title>
+<style>{1}</style></head>
+<body><header><h1><span>Strain on</span> {0}</h1><p class="note">{2}</p>{3}<nav>{4}</nav></header>
+<main>{5}</main></body></html>
+)",
+              name_of(record), style_sheet(), settings_of(record), totals_of(record), links,
+              sections)
+      .markup();
+}
+
+}  // namespace strain::fuzz::report

@@ -1,0 +1,338 @@
+#include "fuzz/output/json.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "fuzz/model/random.h"
+#include "fuzz/output/verdict.h"
+#include "fuzz/program/json_text.h"
+#include "fuzz/program/text.h"
+
+namespace strain::fuzz {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+double to_milliseconds(double seconds) { return std::round(seconds * 1e3) / 1e3; }
+
+template <typename Item, typename Convert>
+Json array_of(const std::vector<Item>& items, Convert convert) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json of_finding(const Finding& finding) {
+  const auto of_detail = [](const Detail& detail) {
+    return Json{{"label", detail.label}, {"text", detail.text}};
+  };
+  return {{"title", finding.title},
+          {"kind", finding.kind},
+          {"op", finding.op},
+          {"dtype", finding.dtype},
+          {"line", finding.line},
+          {"source", finding.source},
+          {"details", array_of(finding.details, of_detail)}};
+}
+
+Json of_bug(const Bug& bug) {
+  Json value = of_finding(bug.finding);
+  value["title"] = bug.identity.title;
+  value["symptom"] = bug.finding.title;
+  value["ops"] = bug.identity.ops;
+  value["needs"] = bug.needs;
+  value["reproduces"] = {{"failed", bug.rate.failed}, {"runs", bug.rate.runs}};
+  return value;
+}
+
+Json of_saved(const SavedFinding& saved) {
+  Json value = of_bug(saved.bug);
+  value["path"] = saved.path;
+  value["seconds"] = to_milliseconds(saved.seconds);
+  value["known"] = saved.is_known;
+  value["also"] = array_of(saved.variants, [](const Variant& variant) {
+    return Json{{"title", variant.identity.title}, {"path", variant.path}};
+  });
+  return value;
+}
+
+Json of_identity(const Identity& identity) {
+  return {{"title", identity.title},     {"sign", of_finding(identity.sign)},
+          {"op", identity.op},           {"ops", identity.ops},
+          {"trigger", identity.trigger}, {"circumstances", identity.circumstances}};
+}
+
+Json of_witness(const Witness& witness) {
+  const auto of_element = [](const Witness::Element& element) {
+    return Json{{"index", element.index}, {"position", element.position},
+                {"low", element.low},     {"high", element.high},
+                {"got", element.got},     {"is_wrong", element.is_wrong}};
+  };
+  return {{"name", witness.name},       {"result", witness.result},
+          {"dtype", witness.dtype},     {"shape", witness.shape},
+          {"strides", witness.strides}, {"storage", witness.storage},
+          {"wrong", witness.wrong},     {"elements", array_of(witness.elements, of_element)}};
+}
+
+Json of_stale(const std::vector<Stale>& stale) {
+  return array_of(stale, [](const Stale& entry) { return entry.title; });
+}
+
+Json of_blocked(const Blocked& blocked) {
+  return {{"ops", blocked.ops}, {"why", blocked.why}, {"total", blocked.is_total}};
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json of_moment(const Moment& moment) {
+  return {{"seconds", to_milliseconds(moment.seconds)},
+          {"programs", moment.programs},
+          {"corpus", moment.corpus},
+          {"coverage", moment.coverage},
+          {"findings", moment.findings}};
+}
+
+Finding to_finding(const Json& value) {
+  Finding finding{value.at("kind"), value.value("symptom", value.at("title")),
+                  value.at("op"),   value.at("dtype"),
+                  value.at("line"), value.at("source")};
+  for (const Json& detail : value.at("details"))
+    finding.details.push_back({detail.at("label"), detail.at("text")});
+  return finding;
+}
+
+Witness to_witness(const Json& value) {
+  Witness witness{value.at("name"),    value.at("result"),  value.at("dtype"), value.at("shape"),
+                  value.at("strides"), value.at("storage"), value.at("wrong")};
+  for (const Json& each : value.at("elements"))
+    witness.elements.push_back({each.at("index"), each.at("position"), each.at("low"),
+                                each.at("high"), each.at("got"), each.at("is_wrong")});
+  return witness;
+}
+
+Identity to_identity(const Json& value) {
+  return {value.at("title"), to_finding(value.at("sign")), value.at("op"),
+          value.at("ops"),   value.at("trigger"),          value.at("circumstances")};
+}
+
+Totals to_totals(const Json& value) {
+  const auto count = [](const Json& object, const char* key) {
+    return object.value(key, std::uint64_t{0});
+  };
+  Totals totals{count(value, "programs"), count(value, "instructions"), count(value, "meant_valid"),
+                count(value, "accepted"), count(value, "undecided"),    count(value, "unsupported"),
+                count(value, "avoided"),  count(value, "whole_runs")};
+  for (const Json& op : value.value("ops", Json::array())) {
+    totals.ops.push_back({op.at("op"), count(op, "ran"), count(op, "undecided"),
+                          count(op, "refused"), count(op, "unsupported"),
+                          op.value("dtypes", Json::object()), op.value("layouts", Json::object())});
+  }
+  return totals;
+}
+
+Json of_op(const OpTotals& totals) {
+  return {{"op", totals.op},
+          {"ran", totals.ran},
+          {"undecided", totals.undecided},
+          {"refused", totals.refused},
+          {"unsupported", totals.unsupported},
+          {"dtypes", totals.dtypes},
+          {"layouts", totals.layouts}};
+}
+
+Json of_engine(const EngineEntry& entry) {
+  if (!entry.info) return {{"name", entry.name}, {"available", false}, {"problem", entry.problem}};
+  const auto of_fuzzer = [](const Fuzzer& fuzzer) {
+    return Json{
+        {"target", fuzzer.target}, {"sanitizer", fuzzer.sanitizer}, {"path", fuzzer.path.string()}};
+  };
+  return {{"name", entry.name},
+          {"available", true},
+          {"version", entry.info->version},
+          {"ops", entry.info->ops},
+          {"targets", array_of(entry.fuzzers, of_fuzzer)}};
+}
+
+Json of_replay(const ReplayEntry& entry) {
+  const auto of_tensor = [](const TensorNote& tensor) {
+    return Json{{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"strides", tensor.strides}};
+  };
+  const auto of_note = [&](const LineNote& note) {
+    return Json{{"line", note.line},
+                {"source", note.source},
+                {"outcome", note.outcome},
+                {"why", note.why},
+                {"results", array_of(note.results, of_tensor)}};
+  };
+  const auto of_known = [](const Bug& bug) {
+    return Json{{"line", bug.finding.line}, {"title", bug.identity.title}};
+  };
+  return {{"file", entry.file},
+          {"engine", entry.fuzzer.engine},
+          {"version", entry.info.version},
+          {"sanitizer", entry.info.sanitizer},
+          {"verdict", entry.bug                      ? "finding"
+                      : why_unchecked(entry).empty() ? "passed"
+                                                     : "unchecked"},
+          {"finding", entry.bug ? of_bug(*entry.bug) : Json()},
+          {"known", entry.is_known},
+          {"known_lines", array_of(entry.known_lines, of_known)},
+          {"lines", array_of(entry.all_notes(), of_note)}};
+}
+
+Json of_comparison(const SideBySide& comparison) {
+  Json firsts = Json::array();
+  for (const Row& row : comparison.rows) {
+    for (const Difference each : row.first)
+      firsts.push_back({{"line", row.line}, {"source", row.source}, {"in", name_of(each)}});
+  }
+  return {{"file", comparison.file}, {"first_differences", firsts}};
+}
+
+Json of_check(const Check& check) {
+  return {{"subject", check.subject},
+          {"verdict", name_of(check.verdict)},
+          {"ran", check.ran},
+          {"failed", check.failed},
+          {"advice", check.advice},
+          {"finding", check.finding ? of_finding(*check.finding) : Json()},
+          {"program", check.finding ? check.finding->input : ""}};
+}
+
+}  // namespace
+
+std::string json_of(const Summary& summary) {
+  const Totals& totals = summary.totals;
+  return json_text(Json{{"format", kJsonFormat},
+                        {"engine", summary.fuzzer.engine},
+                        {"version", summary.info.version},
+                        {"target", summary.fuzzer.target},
+                        {"sanitizer", summary.fuzzer.sanitizer},
+                        {"flags", summary.fuzzer.flags},
+                        {"folder", summary.folder.string()},
+                        {"seed", summary.seed},
+                        {"jobs", summary.jobs},
+                        {"seconds", to_milliseconds(summary.seconds)},
+                        {"programs", totals.programs},
+                        {"instructions", totals.instructions},
+                        {"meant_valid", totals.meant_valid},
+                        {"accepted", totals.accepted},
+                        {"undecided", totals.undecided},
+                        {"unsupported", totals.unsupported},
+                        {"avoided", totals.avoided},
+                        {"whole_runs", totals.whole_runs},
+                        {"ops", array_of(totals.ops, of_op)},
+                        {"corpus", summary.corpus},
+                        {"findings", array_of(summary.findings, of_saved)},
+                        {"unexplained", array_of(summary.unexplained, of_saved)},
+                        {"stale", of_stale(summary.stale)},
+                        {"inconclusive", text_or_null(why_inconclusive(summary))},
+                        {"blocked", array_of(blocked_in(summary), of_blocked)},
+                        {"set_aside", summary.set_aside},
+                        {"runs", summary.runs},
+                        {"history", array_of(summary.history, of_moment)}});
+}
+
+std::string json_of(const std::vector<EngineEntry>& engines) {
+  return json_text(Json{{"format", kJsonFormat}, {"engines", array_of(engines, of_engine)}});
+}
+
+std::string json_of(const std::vector<ReplayEntry>& replays,
+                    const std::vector<SideBySide>& comparisons, const std::vector<Stale>& stale) {
+  return json_text(Json{{"format", kJsonFormat},
+                        {"results", array_of(replays, of_replay)},
+                        {"comparisons", array_of(comparisons, of_comparison)},
+                        {"stale", of_stale(stale)}});
+}
+
+std::string json_of(const Conformance& conformance) {
+  return json_text(Json{{"format", kJsonFormat},
+                        {"engine", conformance.fuzzer.engine},
+                        {"version", conformance.info.version},
+                        {"conforms", conformance.conforms()},
+                        {"checks", array_of(conformance.checks, of_check)}});
+}
+
+std::string json_of_error(std::string_view message) {
+  return json_text(Json{{"format", kJsonFormat}, {"error", message}});
+}
+
+std::string valid_utf8(std::string_view text) { return Json::parse(json_text(Json(text))); }
+
+std::string json_of(const std::optional<Bug>& bug, const Fuzzer& fuzzer) {
+  return json_text(Json{{"format", kJsonFormat},
+                        {"engine", fuzzer.engine},
+                        {"finding", bug ? of_bug(*bug) : Json()},
+                        {"program", bug ? Json(bug->finding.input) : Json()}});
+}
+
+std::string json_of(const SavedFinding& saved) {
+  const Bug& bug = saved.bug;
+  Json value = {{"format", kJsonFormat}};
+  value.update(of_saved(saved));
+  value["replay"] = saved.replay;
+  value["reduced"] = bug.is_reduced;
+  value["cost"] = bug.finding.cost;
+  value["identity"] = of_identity(bug.identity);
+  for (std::size_t k = 0; k < saved.variants.size(); ++k)
+    value["also"][k]["identity"] = of_identity(saved.variants[k].identity);
+  value["witness"] = bug.finding.witness ? of_witness(*bug.finding.witness) : Json();
+  return json_text(value);
+}
+
+std::optional<Summary> summary_from(std::string_view text) {
+  try {
+    const Json value = Json::parse(plain_text(text));
+    if (value.at("format").get<int>() > kJsonFormat)
+      throw LaterFormat("was written by a later version of Strain");
+    Summary summary{.fuzzer = {{},
+                               value.at("target"),
+                               value.at("engine"),
+                               value.value("sanitizer", ""),
+                               value.value("flags", Json::array())},
+                    .info = {},
+                    .seconds = value.value("seconds", 0.0),
+                    .totals = to_totals(value)};
+    summary.jobs = value.value("jobs", 1L);
+    summary.seed = value.value("seed", std::uint64_t{0});
+    summary.set_aside = value.value("set_aside", Json::array());
+    summary.runs = value.value("runs", Json::array());
+    // A run without a name is told from others by what it did.
+    if (summary.runs.empty()) summary.runs = {fmt::format("{:016x}", Random::hash(value.dump()))};
+    for (const Json& each : value.value("unexplained", Json::array()))
+      summary.unexplained.push_back({{}, each.at("path")});
+    for (const Json& each : value.value("blocked", Json::array())) {
+      if (!each.at("total")) summary.left_out.push_back({each.at("ops"), each.at("why")});
+    }
+    if (const Json why = value.value("inconclusive", Json()); !why.is_null())
+      summary.left_out.push_back({{}, "a run was inconclusive: " + why.get<std::string>()});
+    return summary;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<SavedFinding> finding_from(std::string_view text) {
+  try {
+    const Json value = Json::parse(plain_text(text));
+    SavedFinding saved{
+        .bug = {.finding = to_finding(value),
+                .identity = to_identity(value.at("identity")),
+                .needs = value.at("needs"),
+                .rate = {value.at("reproduces").at("failed"), value.at("reproduces").at("runs")},
+                .is_reduced = value.at("reduced")},
+        .seconds = value.at("seconds"),
+        .replay = value.value("replay", "")};
+    saved.bug.finding.cost = value.at("cost");
+    if (!value.at("witness").is_null()) saved.bug.finding.witness = to_witness(value["witness"]);
+    for (const Json& each : value.at("also"))
+      saved.variants.push_back({to_identity(each.at("identity")), {}, each.at("path")});
+    return saved;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace strain::fuzz

@@ -1,0 +1,101 @@
+#pragma once
+
+// Runs one worker to its end, and watches it meanwhile.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fuzz/finding/messages.h"
+#include "fuzz/process/descriptor.h"
+#include "fuzz/worker/status.h"
+
+namespace strain::fuzz {
+
+/// A Status that workers map too. One serves any number of workers in turn.
+class SharedStatus {
+ public:
+  SharedStatus();
+  ~SharedStatus();
+  SharedStatus(const SharedStatus&) = delete;
+  SharedStatus& operator=(const SharedStatus&) = delete;
+
+  Status& operator*() const { return *status_; }
+  Status* operator->() const { return status_; }
+  const Descriptor& file() const { return file_; }
+
+ private:
+  Descriptor file_;
+  Status* status_;
+};
+
+struct Limits {
+  /// How long one call into the engine may take, besides a microsecond for each scalar step.
+  double seconds = 10;
+  /// For all that a worker holds: the engine, the model and the sanitizer.
+  long memory_mib = 4096;
+  /// Strain's own code, and the loader, get this many times as long.
+  double patience = 30;
+
+  /// For inputs that are small, or have run before. An engine that corrupts the heap can hang any
+  /// code.
+  Limits impatient() const { return {seconds, memory_mib, 3}; }
+};
+
+struct Ending {
+  enum class Cause : std::uint8_t {
+    exited,
+    signalled,
+    hung,
+    /// It passed the memory limit, which left the engine far more than the input needs.
+    out_of_memory,
+    stopped,
+    /// It passed a memory limit that is too low to blame the engine. The log says so.
+    short_of_memory
+  };
+
+  Cause cause = Cause::exited;
+  /// The exit status, or the signal.
+  int code = 0;
+  /// The end of what the worker printed.
+  std::string log = {};
+};
+
+struct Launch {
+  /// The executable, and then its arguments.
+  std::vector<std::string> command;
+  /// The worker finds it at kInputPath.
+  std::string_view input = {};
+  Limits limits = {};
+  /// Also gets a Rejection if the worker ends short of memory.
+  std::function<void(Message)> on_message;
+  /// Asked about ten times a second.
+  std::function<bool()> should_stop = [] { return false; };
+  /// Takes what the worker prints, piece by piece.
+  std::function<void(std::string_view)> on_print = [](std::string_view) {};
+  /// Defaults, over which the user's environment wins.
+  std::string sanitizer_options = {};
+};
+
+/// A worker under `--serve`, whose children run one input after another.
+class Server {
+ public:
+  Server(std::vector<std::string> command, const SharedStatus& status);
+  ~Server();
+
+  /// Follows one request, by all of `launch` but its command. Empty if the child is done with it
+  /// and lives on. Throws std::runtime_error if the server itself has ended.
+  std::optional<Ending> serve(Request request, const Launch& launch);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+/// The worker never outlives this call, even if the calling process is killed. Throws
+/// std::system_error if it cannot be started.
+Ending run_worker(const Launch& launch, const SharedStatus& status);
+
+}  // namespace strain::fuzz

@@ -1,0 +1,78 @@
+#pragma once
+
+// Runs given inputs in workers, and says what became of them.
+
+#include <optional>
+
+#include "fuzz/process/bug.h"
+#include "fuzz/process/catalog.h"
+#include "fuzz/process/process.h"
+
+namespace strain::fuzz {
+
+/// At most one of `finding`, `rejection` and `failure` is set.
+struct Replay {
+  std::optional<Finding> finding = {};
+  std::optional<Rejection> rejection = {};
+  /// The worker died, and nothing shows that the engine was the cause.
+  std::optional<Finding> failure = {};
+  /// The lines that gave no finding.
+  std::vector<LineNote> notes = {};
+  /// What the worker printed, if it died.
+  std::string log = {};
+  bool was_stopped = false;
+  /// The input holds nothing but a header, comments and blank lines.
+  bool is_blank = false;
+};
+
+/// One file on one engine.
+struct ReplayEntry {
+  std::string file;
+  Fuzzer fuzzer;
+  TargetInfo info;
+  Replay replay;
+  /// The first finding that is not known, or else the first, under the title of its bug.
+  std::optional<Bug> bug = {};
+  bool is_known = false;
+  /// The findings that `--known` accepts, and what became of the lines after the first of them.
+  std::vector<Bug> known_lines = {};
+  std::vector<LineNote> later_notes = {};
+  /// The path that `--known` was given.
+  std::string list = {};
+
+  std::vector<LineNote> all_notes() const;
+};
+
+/// Why a replay without a finding shows nothing of the engine. Empty if some op reached it.
+std::string why_unchecked(const ReplayEntry& entry);
+
+/// Throws std::runtime_error if the file is no input of the target, or the fault may be Strain's.
+void throw_if_failed(const ReplayEntry& entry);
+
+/// Runs inputs one after another, in the children of one server. That takes milliseconds where a
+/// new worker takes half a second. Stacks have no symbols.
+class Bench {
+ public:
+  Bench(const Fuzzer& fuzzer, std::function<bool()> should_stop)
+      : fuzzer_(fuzzer), should_stop_(std::move(should_stop)) {}
+
+  /// In a child that has run nothing else.
+  Replay run_alone(std::string_view input, const Limits& limits, bool with_tensors = false);
+  /// In the same child as the inputs before it. A death is reported only if it comes in a new one.
+  Replay run(std::string_view input, const Limits& limits, bool with_tensors = false);
+
+ private:
+  Replay serve(Request request, std::string_view input, const Limits& limits);
+
+  const Fuzzer& fuzzer_;
+  std::function<bool()> should_stop_;
+  SharedStatus status_;
+  std::optional<Server> server_;
+  bool has_child_ = false;
+};
+
+Replay replay(
+    const Fuzzer& fuzzer, std::string_view input, const Limits& limits,
+    const std::function<bool()>& should_stop = [] { return false; });
+
+}  // namespace strain::fuzz

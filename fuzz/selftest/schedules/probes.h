@@ -1,0 +1,10 @@
+#pragma once
+
+#include "fuzz/selftest/script/probe.h"
+
+namespace strain::fuzz {
+
+/// Futures, pools and threads at their edges, and the real mutex and condition.
+std::span<const Probe::Kind> thread_probes();
+
+}  // namespace strain::fuzz

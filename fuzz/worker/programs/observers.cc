@@ -1,0 +1,147 @@
+#include "fuzz/worker/programs/observers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "fuzz/generator/builder.h"
+#include "fuzz/ops/scope.h"
+#include "fuzz/ops/table.h"
+#include "fuzz/oracle/evidence.h"
+#include "fuzz/oracle/whole.h"
+#include "fuzz/program/printer.h"
+#include "fuzz/reduce/traits.h"
+#include "fuzz/worker/memory.h"
+#include "fuzz/worker/notes.h"
+#include "fuzz/worker/own_heap.h"
+
+namespace strain::fuzz {
+
+bool Watch::has_known_trigger(const Step& step) const {
+  const auto& triggers = status_.ops.at(step.line.op.index).triggers;
+  if (triggers[0].get() == 0) return false;
+  Traits traits = traits_of(step) | (has_threads_ ? bit(Trait::threads) : 0);
+  // The destination of an in-place form is an input too.
+  if (step.line.form == Form::in_place && (traits & bit(Trait::strided_destination)) != 0)
+    traits |= bit(Trait::strided_input);
+  return std::ranges::any_of(triggers, [&](const Counter& trigger) {
+    return trigger.get() != 0 && (trigger.get() & ~traits) == 0;
+  });
+}
+
+void Watch::expect_memory(const Instruction& instruction, std::int64_t bytes) {
+  claim_memory(status_, bytes, instruction.line);
+}
+
+bool Watch::enter(const Step& step) {
+  const Features features(step);
+  const Role role = step.line.op.role;
+  std::array keys = {features.finest(), features.of_op_and_dtype(), features.of_op()};
+  if (role == Role::compute && step.line.any_requires_grad()) {
+    graph_keys_ = {graph_keys_[0] + keys[0], keys[1], keys[2]};
+  }
+  for (std::size_t level = 0; level < keys.size() && role == Role::backward; ++level) {
+    keys[level] += graph_keys_[level];
+  }
+  for (std::size_t level = 0; level < keys.size() && role == Role::compute; ++level) {
+    whole_keys_[level] += Random::mix(keys[level]);
+  }
+  if (role == Role::threads) has_threads_ = step.line.args.integer("n") > 1;
+  const bool avoided =
+      has_known_trigger(step) ||
+      std::any_of(keys.begin(), keys.end(), [&](std::uint64_t key) { return status_.avoids(key); });
+  status_.keys = keys;
+  status_.work.add(work_of(step.line, step.plan));
+  status_.op.set(step.line.op.spelling());
+  status_.dtype.set(name_of(filed_dtype(step.line, step.plan)));
+  on_features(step, features, avoided);
+  return !avoided;
+}
+
+bool Watch::enter_whole(const Finding& /*at_last_line*/, int /*way*/) {
+  status_.keys = whole_keys_;
+  status_.op.set(kWholeProgram);
+  return std::ranges::none_of(whole_keys_, [&](std::uint64_t key) { return status_.avoids(key); });
+}
+
+void Watch::in_engine(bool inside) {
+  status_.heartbeat.add();
+  status_.outside_engine.set(inside ? 0 : 1);
+  heap_choice.is_in_engine = inside;
+}
+
+void Guide::on_features(const Step& step, const Features& features, bool avoided) {
+  if (avoided) return status().avoided.add();
+  if (step.line.op.role != Role::create) features.count();
+  entered_ = features;
+  status().line = step.line.instruction.line;
+}
+
+bool Guide::enter_whole(const Finding& at_last_line, int way) {
+  // One way for each program is enough over a campaign. A replay tries them all.
+  const bool is_its_turn = status().programs.get() % kWholeWays == static_cast<std::uint64_t>(way);
+  const bool runs = is_its_turn && Watch::enter_whole(at_last_line, way);
+  if (runs) status().whole_runs.add();
+  return runs;
+}
+
+void Guide::leave(const Instruction& instruction, Outcome outcome, std::string_view /*why*/) {
+  Status& totals = status();
+  totals.instructions.add();
+  if (outcome == Outcome::skipped) totals.input.blank(instruction.line);
+  if (outcome == Outcome::undecided) totals.undecided.add();
+  if (outcome == Outcome::unsupported) totals.unsupported.add();
+  Status::OfOp& of_op = totals.ops.at(find_op(instruction.op)->index);
+  if (outcome == Outcome::passed || outcome == Outcome::undecided) {
+    of_op.ran.add();
+    of_op.dtypes.at(entered_->dtype).add();
+    const std::uint64_t layouts =
+        (entered_->layouts | std::uint64_t{1} << entered_->destination) >> 1U;
+    for (std::size_t kind = 0; kind < of_op.layouts.size(); ++kind)
+      of_op.layouts[kind].add(layouts >> kind & 1U);
+  }
+  if (outcome == Outcome::undecided) of_op.undecided.add();
+  if (outcome == Outcome::refused) of_op.refused.add();
+  if (outcome == Outcome::unsupported) of_op.unsupported.add();
+  if (!is_meant_valid(instruction)) return;
+  totals.meant_valid.add();
+  if (outcome == Outcome::passed || outcome == Outcome::undecided) totals.accepted.add();
+}
+
+void Narrator::on_features(const Step& step, const Features& /*features*/, bool /*avoided*/) {
+  Finding finding = finding_at(step.line, step.plan, "", "");
+  finding.details.push_back({"expected", expectation_of(step.plan)});
+  host_.send(Suspect{std::move(finding)});
+}
+
+bool Narrator::enter_whole(const Finding& at_last_line, int way) {
+  Finding finding = at_last_line;
+  finding.op = kWholeProgram;
+  finding.way = way;
+  finding.details = {{"expected", "the results of the run line by line"}};
+  host_.send(Suspect{std::move(finding)});
+  return Watch::enter_whole(at_last_line, way);
+}
+
+// The supervisor keeps every note, so a long program's later ones are brief.
+TensorNote Narrator::note(const Tensor& tensor) {
+  constexpr std::size_t kValuesInFull = 1 << 19;
+  constexpr std::size_t kBrief = 32;
+  TensorNote note =
+      note_of(tensor, values_sent_ < kValuesInFull ? TensorNote::kMostValues : kBrief);
+  values_sent_ += note.values.size();
+  return note;
+}
+
+void Narrator::see(const Tensor& result) {
+  if (host_.wants_tensors) results_.push_back(note(result));
+}
+
+void Narrator::see_unjudged(const Tensor& result) { unjudged_.push_back(note(result)); }
+
+void Narrator::leave(const Instruction& instruction, Outcome outcome, std::string_view why) {
+  host_.send(LineNote{instruction.line, print_instruction(instruction),
+                      std::string(name_of(outcome)), std::string(why), std::exchange(results_, {}),
+                      std::exchange(unjudged_, {})});
+}
+
+}  // namespace strain::fuzz

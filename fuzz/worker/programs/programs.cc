@@ -1,0 +1,143 @@
+// The `programs` target: generated tensor programs, on whichever adapter is linked in.
+
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "fuzz/generator/mutator.h"
+#include "fuzz/ops/check.h"
+#include "fuzz/ops/memory_need.h"
+#include "fuzz/ops/table.h"
+#include "fuzz/oracle/oracle.h"
+#include "fuzz/program/parser.h"
+#include "fuzz/program/printer.h"
+#include "fuzz/program/text.h"
+#include "fuzz/reduce/survey.h"
+#include "fuzz/worker/memory.h"
+#include "fuzz/worker/own_heap.h"
+#include "fuzz/worker/programs/observers.h"
+#include "fuzz/worker/programs/samples.h"
+
+namespace strain::fuzz {
+namespace {
+
+/// Checks less than `load_program`, since the run itself meets whatever else is wrong.
+Program read_quickly(std::string_view input) {
+  Program program = parse_program(input);
+  std::for_each(program.begin(), program.end(), check_signature);
+  return program;
+}
+
+std::unique_ptr<Adapter> configured_adapter(const Host& host) {
+  std::unique_ptr<Adapter> adapter = make_adapter();
+  for (const auto& [key, value] : host.settings) adapter->configure(key, value);
+  return adapter;
+}
+
+class Programs final : public Target {
+ public:
+  explicit Programs(Host& host)
+      : host_(host),
+        adapter_(configured_adapter(host)),
+        oracle_(*adapter_),
+        vocabulary_(*adapter_, host.ops) {
+    for (const std::string& name : host.ops) {
+      if (find_op(name) == nullptr) throw std::runtime_error(unknown_op(name));
+    }
+    if (vocabulary_.ops().empty())
+      throw std::runtime_error("the engine has none of the ops to fuzz");
+    host.status.outside_engine.set(1);
+    // New heap memory is then all ones, which is NaN. An engine that reads what it never wrote goes
+    // wrong every time, and not by chance. ASan's options do the same for its allocator.
+    mallopt(M_PERTURB, 0x100);
+  }
+
+  TargetInfo info() const override {
+    TargetInfo info{"programs", oracle_.info().name, oracle_.info().version};
+    for (const Op* op : vocabulary_.ops()) info.ops.push_back(op->spelling());
+    return info;
+  }
+
+  std::optional<Finding> run(std::string_view input) override {
+    const OwnHeap own_heap;
+    Guide guide(host_.status);
+    host_.status.needed_memory.set(0);
+    // The lines are counted by their newlines, to leave out those that are skipped.
+    if (!input.starts_with("strain 1\n")) host_.status.input.set(plain_text(input));
+    latest_ = read_quickly(input);
+    latest_input_ = input;
+    return judge(latest_, guide);
+  }
+
+  std::optional<Finding> replay(std::string_view input) override {
+    host_.status.outside_engine.set(1);
+    Narrator narrator(host_);
+    // Until the need is known, all that the worker holds is Strain's own.
+    host_.status.needed_memory.set(host_.status.memory_limit.get());
+    MemoryNeed need(oracle_.info());
+    const Program program = load_program(input, &need);
+    host_.status.needed_memory.set(0);
+    claim_memory(host_.status, need.bytes(), need.line());
+    return judge(program, narrator);
+  }
+
+  std::uint64_t variety(const Finding& finding) const override {
+    const OwnHeap own_heap;
+    const std::optional<Survey> seen = survey(finding);
+    const Traits counted = host_.status.wants_all_traits.get() != 0 ? ~Traits{0} : kMarkedTraits;
+    return seen ? Random::mix(seen->traits & counted) : 0;
+  }
+
+  void conform(int first) override { run_samples(host_, *adapter_, vocabulary_, oracle_, first); }
+
+  std::optional<std::string> mutate(std::string_view input, Random& random) override {
+    const OwnHeap own_heap;
+    // A child mostly runs its parent's lines again, so early on a new program finds more. This is
+    // the count of programs at which the two are equally likely.
+    constexpr std::int64_t kYouth = 40'000;
+    if (random.below(kYouth + static_cast<std::int64_t>(host_.status.programs.get())) < kYouth)
+      return print_program(generate(vocabulary_, random));
+    return print_program(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
+  }
+
+  std::optional<std::string> cross(std::string_view first, std::string_view second,
+                                   Random& random) override {
+    // libFuzzer picks the crossover as often as the mutator, which is the more useful by far.
+    if (random.percent(80)) return mutate(first, random);
+    const OwnHeap own_heap;
+    return print_program(
+        fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
+  }
+
+ private:
+  /// libFuzzer mostly mutates the input that it has just run.
+  Program read_or_nothing(std::string_view input) {
+    if (input == latest_input_) {
+      latest_input_.clear();
+      return std::exchange(latest_, {});
+    }
+    try {
+      return read_quickly(input);
+    } catch (const ProgramError&) {
+      return {};
+    }
+  }
+
+  std::optional<Finding> judge(const Program& program, Observer& observer) {
+    Watch prober(host_.status);
+    return oracle_.judge(program, observer, prober);
+  }
+
+  Host& host_;
+  std::unique_ptr<Adapter> adapter_;
+  Oracle oracle_;
+  Vocabulary vocabulary_;
+  std::string latest_input_;
+  Program latest_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> make_target(Host& host) { return std::make_unique<Programs>(host); }
+
+}  // namespace strain::fuzz

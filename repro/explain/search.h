@@ -1,0 +1,68 @@
+#pragma once
+
+// Looks for the symptoms of every diagnosis in one pass over a log.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "repro/explain/diagnosis.h"
+
+namespace strain::fuzz::explaining {
+
+/// A line of the log, or the part of a long one that matters.
+struct Evidence {
+  long line = 0;
+  std::string text = {};
+
+  auto operator<=>(const Evidence&) const = default;
+};
+
+struct Match {
+  Diagnosis diagnosis;
+  /// Whether the log has none but its generic messages.
+  bool is_generic = true;
+  /// Where each of its symptoms first shows.
+  std::vector<Evidence> evidence = {};
+};
+
+class SymptomSearch {
+ public:
+  /// `diagnoses` must outlive the search.
+  explicit SymptomSearch(const std::vector<Diagnosis>& diagnoses);
+
+  void add(long number, std::string_view line);
+  /// The specific matches and then the generic ones, each in the order of the log.
+  std::vector<Match> finish();
+
+ private:
+  /// One symptom, and where each of its phrases was last seen.
+  struct Progress {
+    std::size_t diagnosis;
+    const Symptom* symptom;
+    std::vector<Evidence> seen;
+    bool is_complete = false;
+  };
+  struct Candidate {
+    std::size_t progress;
+    std::size_t phrase;
+  };
+  struct Line {
+    std::size_t start;
+    long number;
+  };
+
+  void search_until(std::size_t end);
+  void try_at(std::size_t at, const Candidate& candidate);
+
+  const std::vector<Diagnosis>& diagnoses_;
+  std::vector<Progress> progress_;
+  /// The phrases by their first two keys. Those under a second key of 0 have any.
+  std::vector<std::vector<Candidate>> by_start_;
+  /// The latest lines, which have been searched up to `searched_`.
+  std::string window_;
+  std::vector<Line> lines_;
+  std::size_t searched_ = 0;
+};
+
+}  // namespace strain::fuzz::explaining

@@ -1,0 +1,89 @@
+#pragma once
+
+// All the runs of one `strain run`, and what they show.
+
+#include <optional>
+
+#include "sanitizers/run/launcher.h"
+
+namespace strain::fuzz::run {
+
+struct Request {
+  std::vector<std::string> command;
+  /// Empty for all of them.
+  std::optional<Checker> checker;
+  /// The seeded runs. Their seeds count up from the disturbance's.
+  long runs = 0;
+  /// Leaves out the undisturbed run and the narrowing.
+  bool is_replay = false;
+  Disturbance disturbance;
+  /// Zero for no limit on the first run, and one in proportion to it on the others.
+  double timeout_seconds = 0;
+  double linger_seconds = 2;
+  bool allows_unseen = false;
+  bool is_output_diverted = false;
+};
+
+struct Stack {
+  std::string label;
+  std::vector<Frame> frames;
+};
+
+/// A finding of a checker's, or a failure of the program.
+struct Report {
+  std::string checker;
+  std::string kind;
+  std::string title;
+  std::vector<Detail> details = {};
+  std::vector<Stack> stacks = {};
+  std::string replay = {};
+};
+
+struct Unseen {
+  std::string program;
+  std::string reason;
+
+  auto operator<=>(const Unseen&) const = default;
+};
+
+struct Diagnosis {
+  /// An idle checker was loaded and saw no call. A blind one could not see some or all of them.
+  enum class State : std::uint8_t { off, idle, active, blind };
+  /// `idle` if no checker saw a call, and `incomplete` if one was kept from what it was to check.
+  enum class Verdict : std::uint8_t { clean, idle, found, incomplete, interrupted };
+
+  Verdict verdict = Verdict::clean;
+  std::vector<Report> findings;
+  /// Lock cycles that were neither driven into a deadlock nor shown to be kept apart.
+  std::vector<Report> undecided;
+  /// The extra runs that were made to decide lock cycles.
+  int driven_runs = 0;
+  /// How the undisturbed run ended, if there was one.
+  std::optional<Outcome> undisturbed;
+  /// The seeded runs that were finished.
+  long runs = 0;
+  std::vector<std::uint64_t> failing_seeds;
+  /// These two add up the undisturbed and the seeded runs.
+  Counts counts = {};
+  int programs = 0;
+  std::array<State, preload::kCheckerNames.size()> states = {};
+  std::set<Unseen> unseen;
+  /// Why the run cannot be called clean.
+  std::set<std::string> gaps;
+  std::set<std::string> notes;
+  int stop_signal = 0;
+
+  std::uint64_t count(Counter counter) const { return counts[static_cast<std::size_t>(counter)]; }
+  std::uint64_t calls(Checker checker) const;
+};
+
+/// Is told of each finding as soon as it is made, and of each stage.
+struct Observer {
+  std::function<void(const Report&)> on_finding;
+  std::function<void(const std::string&)> on_progress;
+};
+
+/// Throws std::runtime_error if the command cannot be started.
+Diagnosis diagnose(const Request& request, const Observer& observer);
+
+}  // namespace strain::fuzz::run

@@ -1,0 +1,218 @@
+#include "sanitizers/run/launcher.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "fuzz/process/catalog.h"
+#include "fuzz/process/death.h"
+#include "sanitizers/run/executable.h"
+
+namespace strain::fuzz::run {
+namespace {
+
+constexpr std::array kStopSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+constexpr std::array kOtherSignals = {SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD, SIGPIPE};
+constexpr int kPollMilliseconds = 100;
+/// How long processes get to go, once they are killed or told to stop.
+constexpr double kDyingSeconds = 5;
+/// How long a run that has shown enough may go on, since its next rounds may show more.
+constexpr double kEncoreSeconds = 0.25;
+
+/// What a new process tells its parent if it cannot become the program.
+struct StartFailure {
+  int error;
+  bool is_confining;
+};
+
+std::string variable(const char* name, const char* fallback = "") {
+  const char* value = std::getenv(name);
+  return value == nullptr ? fallback : value;
+}
+
+std::string list_of(const std::string& first, const std::string& second) {
+  return first + (first.empty() || second.empty() ? "" : ":") + second;
+}
+
+bool is_ignored(int signal) {
+  struct sigaction action = {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+}  // namespace
+
+std::string describe(const Outcome& outcome) {
+  switch (outcome.end) {
+    case Outcome::End::exited:
+      return fmt::format("exits with status {}", outcome.code);
+    case Outcome::End::signalled:
+      return "is killed by " + signal_name(outcome.code);
+    case Outcome::End::timed_out:
+      return "runs past the time limit";
+    case Outcome::End::deadlocked:
+      return "deadlocks";
+    case Outcome::End::stopped:
+      return "is ended, since it would hang or crash";
+  }
+  return "";
+}
+
+Launcher::Launcher(Program program)
+    : program_(std::move(program)),
+      input_(program_.is_repeated),
+      library_path_(own_target_folder() / "libstrain_preload.so") {
+  library_ = Descriptor(open(library_path_.c_str(), O_RDONLY | O_CLOEXEC),
+                        "cannot open the checkers' library " + library_path_);
+  // LD_PRELOAD has no way to quote these.
+  if (library_path_.find_first_of(" :$") != std::string::npos)
+    library_path_ = path_for_others(library_);
+
+  sigset_t caught;
+  sigemptyset(&caught);
+  for (const int each : kStopSignals) sigaddset(&caught, each);
+  for (const int each : kOtherSignals) sigaddset(&caught, each);
+  signals_ = Descriptor(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK), "cannot catch signals");
+  sigprocmask(SIG_BLOCK, &caught, &former_mask_);
+  // Were it ignored, no exit status could be had.
+  former_on_child_ = std::signal(SIGCHLD, SIG_DFL);
+}
+
+Launcher::~Launcher() {
+  relay_signals(0);
+  sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
+}
+
+int Launcher::stop_signal() {
+  relay_signals(0);
+  return stop_signal_;
+}
+
+void Launcher::relay_signals(int process) {
+  signalfd_siginfo info = {};
+  while (read(signals_.get(), &info, sizeof info) == sizeof info) {
+    const int signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGCHLD || signal == SIGPIPE) continue;
+    if (std::ranges::count(kStopSignals, signal) > 0 && !is_ignored(signal)) stop_signal_ = signal;
+    // A terminal sends these to the whole process group, which the program is in.
+    const bool has_it_already =
+        info.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
+    if (has_it_already) continue;
+    for (const int each : process > 0 ? std::set{process} : family_.members()) kill(each, signal);
+  }
+}
+
+int Launcher::start(const Listener& listener, bool is_silent,
+                    std::optional<Confinement>& confinement) {
+  std::vector<char*> arguments;
+  arguments.reserve(program_.command.size() + 1);
+  for (std::string& word : program_.command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  const std::string channel = listener.path();
+  const Descriptor input = confinement ? input_.copy() : input_.start_run();
+  const Descriptor nothing(open("/dev/null", O_WRONLY | O_CLOEXEC), "cannot open /dev/null");
+  std::array<int, 2> ends = {-1, -1};
+  check_errno(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
+  const Descriptor errors(ends[0], "pipe");
+
+  const int process = fork();
+  if (process == 0) {
+    prctl(PR_SET_PDEATHSIG, long{SIGKILL});
+    if (input.get() >= 0) dup2(input.get(), STDIN_FILENO);
+    if (is_silent) dup2(nothing.get(), STDERR_FILENO);
+    if (is_silent || program_.is_output_diverted) dup2(STDERR_FILENO, STDOUT_FILENO);
+    setenv(preload::kChannelVariable, channel.c_str(), 1);
+    setenv("LD_PRELOAD", list_of(library_path_, variable("LD_PRELOAD")).c_str(), 1);
+    setenv("ASAN_OPTIONS", list_of(variable("ASAN_OPTIONS"), preload::kAsanOption).c_str(), 1);
+    std::signal(SIGCHLD, former_on_child_);
+    sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
+    const bool is_confining = confinement && !confinement->enter();
+    if (!is_confining) execvp(arguments[0], arguments.data());
+    const StartFailure failure = {errno, is_confining};
+    _exit(write(ends[1], &failure, sizeof failure) > 0 ? 127 : 126);
+  }
+  StartFailure failure = {errno, false};
+  close(ends[1]);
+  if (process < 0 || read(errors.get(), &failure, sizeof failure) > 0) {
+    if (failure.is_confining)
+      throw CannotConfine(failure.error, std::generic_category(),
+                          "the system refuses a seccomp filter");
+    throw std::system_error(failure.error, std::generic_category(),
+                            fmt::format("cannot run '{}'", program_.command[0]));
+  }
+  if (confinement) confinement->attach(process);
+  return process;
+}
+
+Outcome Launcher::run(const Attempt& attempt) {
+  Listener listener(program_.checkers, attempt.disturbance);
+  const auto started = std::chrono::steady_clock::now();
+  std::optional<Confinement> confinement;
+  if (attempt.is_confined) confinement.emplace(listener.path());
+  const int process = start(listener, attempt.is_silent, confinement);
+  listener.expect(process,
+                  find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""));
+
+  std::size_t reported = 0;
+  const auto listen = [&](bool is_over) -> const Transcript& {
+    const Transcript& transcript = listener.read(is_over);
+    while (reported < transcript.reports.size()) attempt.on_report(transcript.reports[reported++]);
+    return transcript;
+  };
+
+  Outcome outcome;
+  // Set once the command has ended, or is being killed.
+  std::optional<double> deadline;
+  std::optional<double> encore_end;
+  bool is_killing = false;
+  while (true) {
+    std::array<pollfd, 2> awaited = {pollfd{signals_.get(), POLLIN, 0},
+                                     confinement ? confinement->awaited() : input_.awaited()};
+    check_errno(poll(awaited.data(), awaited.size(), kPollMilliseconds) >= 0 || errno == EINTR,
+                "cannot wait for the program");
+    if (const short events = awaited[1].revents)
+      confinement ? confinement->answer(events) : input_.pump(events);
+    relay_signals(deadline ? 0 : process);
+    const double now =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    if (const std::optional<int> status = Family::reap(process); status && !deadline) {
+      outcome = WIFEXITED(*status) ? Outcome{Outcome::End::exited, WEXITSTATUS(*status), now}
+                                   : Outcome{Outcome::End::signalled, WTERMSIG(*status), now};
+      deadline = now + program_.linger_seconds;
+    }
+    const Transcript& transcript = listen(false);
+    if (confinement && !encore_end && attempt.has_shown_enough(transcript))
+      encore_end = now + kEncoreSeconds;
+    const bool is_late = !deadline && attempt.timeout_seconds > 0 && now > attempt.timeout_seconds;
+    const bool is_of_no_more_use =
+        confinement && (stop_signal_ != 0 || now >= encore_end.value_or(INFINITY) ||
+                        now >= deadline.value_or(INFINITY));
+    const bool is_stopped = transcript.is_to_be_ended || is_of_no_more_use;
+    if (!is_killing && (transcript.is_stuck || is_stopped || is_late)) {
+      outcome = {transcript.is_stuck ? Outcome::End::deadlocked
+                 : is_stopped        ? Outcome::End::stopped
+                                     : Outcome::End::timed_out,
+                 0, now};
+      deadline = now + kDyingSeconds;
+      is_killing = true;
+    }
+    if (deadline && stop_signal_ != 0) deadline = std::min(*deadline, now + kDyingSeconds);
+    if (is_killing) family_.kill_members();
+    if (deadline && (now >= *deadline || family_.members().empty())) break;
+  }
+  if (confinement) {
+    outcome.refusal = confinement->refusal();
+  } else {
+    input_.end_run();
+  }
+  outcome.left_running = family_.let_go();
+  outcome.transcript = listen(true);
+  return outcome;
+}
+
+}  // namespace strain::fuzz::run

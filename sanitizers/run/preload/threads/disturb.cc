@@ -1,0 +1,91 @@
+#include "sanitizers/run/preload/threads/disturb.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "sanitizers/run/preload/message.h"
+
+namespace strain::preload {
+namespace {
+
+/// The low bits of a stack's key say which injections the settings allow there.
+constexpr int kKeyShift = 8;
+constexpr std::uint64_t kIsKnown = 1 << (kKeyShift - 1);
+
+constinit std::atomic<std::uint32_t> delays_made = 0;
+
+std::uint32_t bit_of(Injection injection) { return 1U << static_cast<unsigned>(injection); }
+
+std::uint64_t key_of(const Stack& stack, const Settings& settings) {
+  if (const std::uint64_t known = stack.key.load(std::memory_order_relaxed)) return known;
+  const std::span sites(settings.sites.data(), settings.site_count);
+  std::uint64_t hash = 0;
+  std::uint64_t allowed = sites.empty() ? kIsKnown - 1 : 0;
+  for (const std::uintptr_t frame : stack.frames) {
+    const Code code = locate_call(frame);
+    if (code.is_own || code.path == nullptr) continue;
+    const std::uint64_t place = code_key(code.path, code.offset);
+    hash = mix(hash, place);
+    for (std::size_t i = 0; i < kInjectionNames.size(); ++i) {
+      const auto injection = static_cast<Injection>(i);
+      if (std::ranges::count(sites, site_key(injection, place)) > 0) allowed |= bit_of(injection);
+    }
+  }
+  return stack.key = (hash << kKeyShift) | kIsKnown | allowed;
+}
+
+struct Draw {
+  std::uint32_t visit;
+  std::uint64_t random;
+};
+
+std::optional<Draw> draw(Call& call, Injection injection) {
+  const Stack* stack = call.stack();
+  if (stack == nullptr) return std::nullopt;
+  const Settings& settings = channel()->settings;
+  const std::uint64_t key = key_of(*stack, settings);
+  const std::uint32_t visit = stack->visits.fetch_add(1, std::memory_order_relaxed);
+  if ((key & bit_of(injection)) == 0) return std::nullopt;
+  return Draw{visit, mix(mix(settings.seed, key >> kKeyShift), visit)};
+}
+
+void record(Call& call, Injection injection) {
+  count(injection == Injection::wake ? Counter::wake_ups : Counter::delays);
+  // The log's second half is kept for reports.
+  if ((call.stack()->announced.fetch_or(bit_of(injection)) & bit_of(injection)) != 0 ||
+      channel()->log_used > Channel::kLogBytes / 2)
+    return;
+  Message("injected")
+      .add("injection", "%s", kInjectionNames[static_cast<std::size_t>(injection)])
+      .add_frames(call.stack())
+      .send();
+}
+
+}  // namespace
+
+bool wakes_spuriously(Call& call) {
+  if (!channel()->settings.wakes) return false;
+  const std::optional<Draw> drawn = draw(call, Injection::wake);
+  if (!drawn || drawn->random % (drawn->visit < 64 ? 2 : 8) != 0) return false;
+  record(call, Injection::wake);
+  return true;
+}
+
+long draw_delay(Call& call, Injection injection) {
+  if (!channel()->settings.delays) return 0;
+  // Delays thin out as a stack recurs, and grow rarer and shorter as they add up. So a long run
+  // stays affordable.
+  const std::uint64_t made = delays_made.load(std::memory_order_relaxed);
+  const std::optional<Draw> drawn = draw(call, injection);
+  if (!drawn || drawn->random % (std::max(3U, drawn->visit / 4) * (1 + (made / 1024))) != 0)
+    return 0;
+  record(call, injection);
+  ++delays_made;
+  return (16L << ((drawn->random >> 32) % 9)) >> std::min<std::uint64_t>(made / 256, 4);
+}
+
+std::uint64_t stable_key(const Stack& stack) {
+  return key_of(stack, channel()->settings) >> kKeyShift;
+}
+
+}  // namespace strain::preload

@@ -1,0 +1,201 @@
+#include "sanitizers/run/transcript.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <sstream>
+
+#include "fuzz/program/text.h"
+#include "sanitizers/run/executable.h"
+
+namespace strain::fuzz::run {
+namespace {
+
+using preload::Channel;
+using preload::kInjectionNames;
+using Pairs = std::vector<std::pair<std::string_view, std::string>>;
+
+template <typename Number>
+Number number_in(std::string_view text, int base = 10) {
+  Number number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number, base);
+  return number;
+}
+
+std::string value_of(const Pairs& pairs, std::string_view key) {
+  const auto found = std::ranges::find(pairs, key, &Pairs::value_type::first);
+  return found == pairs.end() ? "" : found->second;
+}
+
+Address address_in(const std::string& frame) {
+  return {frame.substr(frame.find(' ') + 1), number_in<std::uint64_t>(frame, 16)};
+}
+
+std::optional<Injection> injection_named(std::string_view name) {
+  const auto* found = std::ranges::find(kInjectionNames, name);
+  if (found == kInjectionNames.end()) return std::nullopt;
+  return static_cast<Injection>(found - kInjectionNames.begin());
+}
+
+RawReport report_in(const Pairs& pairs) {
+  RawReport report{value_of(pairs, "checker"), value_of(pairs, "kind"), value_of(pairs, "title")};
+  std::string label;
+  for (const auto& [key, value] : pairs) {
+    if (key == "label") label = value;
+    if (key == "detail") report.details.push_back({label, value});
+    if (key == "stack") report.stacks.push_back({value});
+    if (key == "frame" && !report.stacks.empty())
+      report.stacks.back().addresses.push_back(address_in(value));
+    if (key == "stuck") report.is_stuck = true;
+  }
+  return report;
+}
+
+/// The checkers give times in microseconds on the steady clock.
+Cycle cycle_in(const Pairs& pairs, std::chrono::steady_clock::time_point started) {
+  Cycle cycle{report_in(pairs), {}, !value_of(pairs, "kept-apart").empty()};
+  for (const auto& [key, value] : pairs) {
+    if (key != "step") continue;
+    std::istringstream numbers(value);
+    Step& step = cycle.steps.emplace_back();
+    std::int64_t time = 0;
+    numbers >> std::hex >> time >> step.thread;
+    for (preload::Point* point : {&step.since, &step.outermost, &step.nesting})
+      numbers >> point->stack >> point->visit;
+    const auto elapsed = std::chrono::microseconds(time) - started.time_since_epoch();
+    step.seconds = std::chrono::duration<double>(elapsed).count();
+  }
+  return cycle;
+}
+
+std::filesystem::path program_in(const Pairs& pairs) {
+  const std::string name = value_of(pairs, "program");
+  std::filesystem::path path =
+      find_program(name, value_of(pairs, "search"), value_of(pairs, "folder"));
+  return path.empty() ? std::filesystem::path(name) : path;
+}
+
+}  // namespace
+
+std::string describe(const Site& site) {
+  return fmt::format("{}@{}", kInjectionNames[static_cast<std::size_t>(site.injection)],
+                     describe(site.address));
+}
+
+Site parse_site(const std::string& text) {
+  const std::size_t at = text.find('@');
+  const std::size_t plus = text.rfind("+0x");
+  const std::optional<Injection> injection = injection_named(text.substr(0, at));
+  if (injection && at < plus && plus != std::string::npos) {
+    Site site{
+        *injection,
+        {text.substr(at + 1, plus - at - 1), number_in<std::uint64_t>(text.substr(plus + 3), 16)}};
+    if (describe(site) == text) return site;
+  }
+  throw std::runtime_error(fmt::format(
+      "--site: '{}' is not of the form wake@program+0x1a2b, with one of {} before the @", text,
+      joined(kInjectionNames, ", ")));
+}
+
+std::string path_for_others(const Descriptor& file) {
+  return fmt::format("/proc/{}/fd/{}", std::filesystem::read_symlink("/proc/self").string(),
+                     file.get());
+}
+
+Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturbance)
+    : file_(memfd_create("strain-run", MFD_CLOEXEC), "cannot make the checkers' channel") {
+  if (disturbance.sites.size() > preload::Settings::kMostSites)
+    throw std::runtime_error(fmt::format("more than {} sites", preload::Settings::kMostSites));
+  check_errno(ftruncate(file_.get(), sizeof(Channel)) == 0, "cannot size the checkers' channel");
+  void* memory = mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+  check_errno(memory != MAP_FAILED, "cannot map the checkers' channel");
+  channel_ = static_cast<Channel*>(memory);
+  channel_->magic = Channel::kMagic;
+  preload::Settings& settings = channel_->settings;
+  for (const Checker checker : checkers) settings.is_on[static_cast<std::size_t>(checker)] = true;
+  settings.seed = disturbance.seed;
+  settings.wakes = disturbance.wakes;
+  settings.delays = disturbance.delays;
+  for (const auto& [injection, address] : disturbance.sites) {
+    settings.sites[settings.site_count++] =
+        preload::site_key(injection, preload::code_key(address.module, address.offset));
+  }
+  const Drive& drive = disturbance.drive;
+  for (const preload::Stop& stop : drive.stops) settings.stops.at(settings.stop_count++) = stop;
+  settings.shortest_stop_microseconds = std::llround(drive.shortest_seconds * 1e6);
+  settings.longest_stop_microseconds = std::llround(drive.longest_seconds * 1e6);
+}
+
+Listener::~Listener() { munmap(channel_, sizeof(Channel)); }
+
+std::string Listener::path() const { return path_for_others(file_); }
+
+void Listener::expect(int process, const std::filesystem::path& program) {
+  transcript_.unseen[process] = program;
+}
+
+const Transcript& Listener::read(bool is_over) {
+  const std::uint64_t used = channel_->log_used;
+  const std::uint64_t end = std::min<std::uint64_t>(used, Channel::kLogBytes);
+  while (read_ + sizeof(preload::Envelope) <= end) {
+    const auto& envelope = *reinterpret_cast<preload::Envelope*>(&channel_->log[read_]);
+    const bool is_complete = envelope.is_complete;
+    const std::uint32_t size = envelope.size;
+    // A sender that was killed before it wrote the size left zeros, which are empty envelopes.
+    if ((!is_complete && !is_over) || read_ + preload::room_for_message(size) > end) break;
+    if (is_complete) take({&channel_->log[read_ + sizeof envelope], size});
+    read_ += preload::room_for_message(size);
+  }
+  transcript_.has_lost_messages = used > Channel::kLogBytes;
+  transcript_.counts = {};
+  for (const Channel::Tally& tally : channel_->tallies)
+    for (std::size_t i = 0; i < preload::kCounters; ++i) transcript_.counts[i] += tally.counts[i];
+  return transcript_;
+}
+
+void Listener::take(std::string_view message) {
+  const std::vector<std::string_view> fields = split(message, '\0');
+  Pairs pairs;
+  for (std::size_t i = 0; i + 1 < fields.size(); i += 2)
+    pairs.emplace_back(fields[i], fields[i + 1]);
+  if (pairs.empty()) return;
+  const std::string_view type = pairs[0].first;
+  const int process = number_in<int>(pairs[0].second);
+
+  if (type == "loaded") {
+    ++transcript_.programs;
+    loaded_.insert(process);
+    transcript_.unseen.erase(process);
+  } else if (type == "exec") {
+    expect(process, program_in(pairs));
+  } else if (type == "exec-failed") {
+    transcript_.unseen.erase(process);
+  } else if (type == "spawned") {
+    // The child may well have spoken before its parent.
+    const int child = number_in<int>(value_of(pairs, "child"));
+    if (!loaded_.contains(child)) expect(child, program_in(pairs));
+  } else if (type == "report" && !value_of(pairs, "step").empty()) {
+    transcript_.cycles.push_back(cycle_in(pairs, started_));
+  } else if (type == "report") {
+    transcript_.is_stuck |= transcript_.reports.emplace_back(report_in(pairs)).is_stuck;
+  } else if (type == "end-run") {
+    transcript_.is_to_be_ended = true;
+  } else if (type == "stop-ended") {
+    transcript_.has_stop_ended = true;
+  } else if (type == "note" || type == "blind" || type == "partly-blind") {
+    (type == "note"    ? transcript_.notes
+     : type == "blind" ? transcript_.blind_spots
+                       : transcript_.partial_views)
+        .emplace(value_of(pairs, "checker"), value_of(pairs, "text"));
+  } else if (const auto injection = injection_named(value_of(pairs, "injection"))) {
+    std::vector<Address> stack;
+    for (const auto& [key, value] : pairs)
+      if (key == "frame") stack.push_back(address_in(value));
+    transcript_.injections.emplace(*injection, stack);
+  }
+}
+
+}  // namespace strain::fuzz::run
