@@ -6,16 +6,33 @@
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 engines=$build/engines
-declare -A debian_engines=([libtorch@1.13]=libtorch-dev [eigen@3.4]=libeigen3-dev
-  [xtensor@0.24]=libxtensor-dev)
-declare -A conda_engines=([libtorch@2.14]='libtorch=2.14=cpu_mkl*' [ggml@0.12]='llama.cpp=9222=cpu*'
-  [mlx@0.31]='mlx=0.31' [eigen@5.0]='eigen=5.0' [xtensor@0.27]='xtensor=0.27')
+# An engine's folder has a file of pins. Each line is `VERSION apt|conda PACKAGE`, or `all from ENGINE`
+# for one that comes in another's packages.
+declare -A debian_engines=() conda_engines=() comes_from=()
+for pins in "$root"/fuzz/engines/*/pins; do
+  pinned=$(basename "${pins%/pins}")
+  while read -r version registry package; do
+    case $registry in
+      apt) debian_engines[$pinned@$version]=$package ;;
+      conda) conda_engines[$pinned@$version]=$package ;;
+      from) comes_from[$pinned]=$package ;;
+      *) fail "$pins: '$registry' is none of apt, conda and from" ;;
+    esac
+  done <"$pins"
+done
+
+# Prints an engine's name, with or without a version, as its prefix has it.
+prefix_name() {
+  local name=${1,,}
+  local bare=${name%%@*}
+  [[ $bare ]] && echo "${comes_from[$bare]:-$bare}${name#"$bare"}"
+  return 0
+}
 
 # Prints the prefixes that an engine's name stands for, oldest first. With no name, prints all.
 prefixes_of() {
-  local known name=${1:-}
-  name=${name,,}
-  name=${name/#torchscript/libtorch}
+  local known name
+  name=$(prefix_name "${1:-}")
   for known in "${!debian_engines[@]}" "${!conda_engines[@]}"; do
     if [[ $# == 0 || $name == "$known" || $name == "${known%@*}" ]]; then echo "$known"; fi
   done | sort --version-sort
@@ -62,8 +79,8 @@ install_prefix() {
 # Makes sure that some version of the engine is installed: Debian's, if it has one. A name that is no
 # outside engine's is left for `strain` to judge.
 need_engine() {
-  local prefix name=${1,,}
-  name=${name/#torchscript/libtorch}
+  local prefix name
+  name=$(prefix_name "$1")
   if [[ $name != *@* ]] && compgen -G "$engines/$name@*" >/dev/null; then return; fi
   prefix=$(prefixes_of "$name" | head -n 1)
   if [[ $prefix ]]; then install_prefix "$prefix" || exit 2; fi

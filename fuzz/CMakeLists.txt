@@ -20,16 +20,18 @@ endfunction()
 
 # Fuzz targets link the harness with no sanitizer and no coverage, so that the time and the guidance
 # go to the engine. The harness's own tests link it under ASan.
-set(harness program model ops finding oracle generator reduce worker/memory.cc)
-strain_add_library(strain_harness ${harness})
-strain_add_library(strain_harness_address ${harness})
+set(harness program model ops finding oracle generator reduce)
+strain_add_library(strain_harness ${harness} worker/driver.cc worker/memory.cc)
+strain_add_library(strain_harness_address ${harness} worker/memory.cc)
 strain_sanitize(strain_harness_address address)
 
 strain_add_library(strain_worker worker/worker.cc)
 add_library(strain_own_heap OBJECT worker/own_heap.cc)
 target_include_directories(strain_own_heap PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(strain_own_heap PRIVATE -fsized-deallocation)
-strain_add_library(strain_programs worker/programs)
+strain_add_library(strain_programs worker/programs output/export)
+file(GLOB export_sources CONFIGURE_DEPENDS output/export/*.cc)
+set_source_files_properties(${export_sources} PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(strain_programs PUBLIC strain_harness)
 
 # What an adapter outside this repository links. It sees none of the harness but its interface.
@@ -49,6 +51,9 @@ if(STRAIN_INSTALL)
   install(FILES add_adapter.cmake ${PROJECT_SOURCE_DIR}/sanitizers/flags.cmake
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Strain)
 endif()
+
+# ci/fuzz chooses among these what to build.
+file(WRITE ${PROJECT_BINARY_DIR}/fuzz-targets.txt "")
 
 # strain_add_fuzzer(<name> SANITIZER address|thread|none [SOURCES ...] LIBRARIES ...
 #                   [SHIPPED [LOCAL]])
@@ -78,13 +83,14 @@ function(strain_add_fuzzer name)
     set_target_properties(${target} PROPERTIES
       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRAIN_TARGET_DIR})
     add_dependencies(strain_tools ${target})
+    file(APPEND ${PROJECT_BINARY_DIR}/fuzz-targets.txt "${name}\n")
     if(STRAIN_INSTALL AND NOT arg_LOCAL)
       install(TARGETS ${target} DESTINATION ${STRAIN_TARGET_DIR})
     endif()
   endif()
 endfunction()
 
-strain_add_library(strain_campaign process output output/* engines/*/export campaign
+strain_add_library(strain_campaign process output output/html campaign
                    ${PROJECT_SOURCE_DIR}/repro/explain ${PROJECT_SOURCE_DIR}/repro/runner
                    ${PROJECT_SOURCE_DIR}/sanitizers/run)
 target_link_libraries(strain_campaign PUBLIC strain_harness Threads::Threads)
@@ -94,8 +100,7 @@ target_compile_definitions(strain_campaign PRIVATE STRAIN_TARGETS_FROM_BIN="${ta
 
 file(GLOB command_sources CONFIGURE_DEPENDS command/*.cc)
 add_executable(strain ${command_sources})
-# Nothing refers to an exporter's backend, which registers itself.
-target_link_libraries(strain PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,strain_campaign> CLI11::CLI11)
+target_link_libraries(strain PRIVATE strain_campaign CLI11::CLI11)
 target_compile_definitions(strain PRIVATE STRAIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(strain PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
@@ -109,7 +114,7 @@ endif()
 add_custom_target(strain_tools DEPENDS strain)
 add_subdirectory(engines)
 add_subdirectory(selftest)
-file(GLOB parts CONFIGURE_DEPENDS output/*/part.cmake ../repro/*/part.cmake
+file(GLOB parts CONFIGURE_DEPENDS */part.cmake ../repro/*/part.cmake
      ../sanitizers/*/part.cmake)
 foreach(part IN LISTS parts)
   include(${part})

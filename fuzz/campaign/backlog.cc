@@ -14,7 +14,7 @@ enum Urgency : std::uint8_t { kFirst, kSoon, kOtherOp, kUnexplained, kExplained 
 
 std::pair<int, int> Backlog::rank_of(const Item& item, bool would_pass) {
   if (item.origin) return {kOtherOp, 0};
-  const auto [all, unexplained] = taken_[item.finding.title];
+  const auto [all, unexplained] = taken_[item.finding.title()];
   if (!item.path.empty()) return {kFirst, 0};
   if (item.is_explained) return {kExplained, all};
   return {would_pass || unexplained < kUnexplainedAtOnce ? kSoon : kUnexplained, all};
@@ -23,7 +23,7 @@ std::pair<int, int> Backlog::rank_of(const Item& item, bool would_pass) {
 void Backlog::add(Finding finding) {
   const bool is_explained = ledger_.may_explain(finding);
   const std::scoped_lock lock(mutex_);
-  const bool is_first = taken_.try_emplace(finding.title).second;
+  const bool is_first = taken_.try_emplace(finding.title()).second;
   std::string path = is_first ? folder_.hold(finding.input) : "";
   items_.push_back({std::move(finding), std::move(path), is_explained});
   if (items_.size() <= kMostItems) return;
@@ -58,7 +58,7 @@ std::optional<Backlog::Item> Backlog::take(Reach reach) {
     items_.erase(next);
     if (item.origin && ledger_.has_in_op(*item.origin, item.finding.op)) continue;
     if (item.origin) return item;
-    auto& [all, unexplained] = taken_[item.finding.title];
+    auto& [all, unexplained] = taken_[item.finding.title()];
     ++all;
     if (!item.is_explained) ++unexplained;
     return item;

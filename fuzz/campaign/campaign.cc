@@ -306,13 +306,11 @@ class Campaign {
     const bool is_running = status.running.get() != 0;
     const Death death =
         explain_death(ending, options_.limits, is_running && status.outside_engine.get() == 0,
-                      {.kind = {},
-                       .title = {},
-                       .op = std::string(is_running ? status.op.get() : ""),
+                      {.op = std::string(is_running ? status.op.get() : ""),
                        .dtype = std::string(is_running ? status.dtype.get() : ""),
                        .input = std::string(status.input_as_run())});
     const Finding& finding = death.finding;
-    if (steering_.count_death(finding.title) > kDeathsExamined && ledger_.may_explain(finding))
+    if (steering_.count_death(finding.title()) > kDeathsExamined && ledger_.may_explain(finding))
       return steering_.avoid(finding, status.keys);
     const std::string path = folder_.hold(finding.input);
     if (examine(triage, finding, path)) {

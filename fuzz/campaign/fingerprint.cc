@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "fuzz/ops/table.h"
-#include "fuzz/oracle/whole.h"
 #include "fuzz/program/parser.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
@@ -21,7 +20,7 @@ std::string listed(const Names& names) { return names.empty() ? "none" : joined(
 
 std::string symptom_of(const Symptom& symptom) {
   return fmt::format("{}{}{}{}", symptom.of_gradient ? "a gradient's " : "",
-                     symptom.is_bad_access() ? "bad memory access" : symptom.what,
+                     symptom.is_bad_access() ? "bad memory access" : symptom.text(),
                      symptom.site.empty() ? "" : " in " + symptom.site,
                      symptom.of_whole_run ? kInAWholeRun : "");
 }
@@ -94,11 +93,9 @@ Names verbs_in(std::string_view input) {
 
 Fingerprint::Fingerprint(const Identity& identity, std::string_view program) {
   const Symptom symptom(identity.sign);
-  const std::optional<Survey> seen = identity.op.empty() ? std::nullopt
-                                                         : survey({.kind = identity.sign.kind,
-                                                                   .title = identity.sign.title,
-                                                                   .op = identity.sign.op,
-                                                                   .input = std::string(program)});
+  Finding with_input = identity.sign;
+  with_input.input = program;
+  const std::optional<Survey> seen = identity.op.empty() ? std::nullopt : survey(with_input);
   if (!seen) {
     facts = {{"title", identity.title}, {"set of verbs", listed(verbs_in(program))}};
     return;

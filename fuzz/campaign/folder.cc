@@ -45,7 +45,7 @@ std::string slug_of(std::string_view title) {
 
 }  // namespace
 
-Folder::Folder(fs::path path, const Fuzzer& fuzzer) : path_(std::move(path)) {
+Folder::Folder(fs::path path, const Fuzzer& fuzzer) : path_(std::move(path)), exporter_(fuzzer) {
   make_folder(path_);
   lock_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), path_);
   // Some network file systems have no locks, and a campaign can do without.
@@ -154,7 +154,7 @@ void Folder::save(std::string_view group, SavedFinding& saved, const Summary& su
   write_own(folder / "finding.txt", render(saved, summary));
   if (group == "findings")
     write_own(folder / "report.md",
-              saved.bug.report.empty() ? markdown_of(saved, summary) : saved.bug.report);
+              saved.bug.report.empty() ? markdown_of(saved, summary, exporter_) : saved.bug.report);
   write_whole(folder / kFindingName, json_of(saved));
   if (!is_new) return;
   make_folder(home.parent_path());

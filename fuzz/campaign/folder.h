@@ -4,6 +4,7 @@
 
 #include "fuzz/campaign/stored.h"
 #include "fuzz/process/descriptor.h"
+#include "fuzz/process/exporter.h"
 
 namespace strain::fuzz {
 
@@ -47,6 +48,7 @@ class Folder {
  private:
   std::filesystem::path path_;
   Descriptor lock_;
+  mutable ExportServer exporter_;
 };
 
 }  // namespace strain::fuzz

@@ -65,8 +65,7 @@ bool agrees(const std::string& title, const Bug& bug) {
   const Names trigger = trigger_in(key);
   const auto says = [&](std::string_view words) { return key.find(words) != std::string::npos; };
   const bool names_bad_access = says("heap corruption") || says("sigsegv") || says("sigbus");
-  return (says(key_of(symptom.what.substr(0, symptom.what.find(": ")))) ||
-          (symptom.is_bad_access() && names_bad_access)) &&
+  return (says(key_of(symptom.what)) || (symptom.is_bad_access() && names_bad_access)) &&
          (ops.empty() || ops.contains(bug.identity.op) || ops.contains(bug.finding.op)) &&
          (trigger.empty() || trigger == trigger_in(now));
 }
@@ -99,9 +98,8 @@ std::vector<Bug> Known::examine(Triage& triage, const Triage::Effort& effort) {
     std::vector<Bug> bugs;
     for (int round = 0; round < kRounds && std::ranges::none_of(bugs, is_as_written); ++round) {
       const std::string& input = entry.written.input;
-      std::vector<Bug> met = triage.diagnose(
-          {.kind = {}, .title = {}, .input = are_programs_ ? text_for_round(input, round) : input},
-          effort);
+      std::vector<Bug> met =
+          triage.diagnose({.input = are_programs_ ? text_for_round(input, round) : input}, effort);
       for (Bug& bug : met) {
         if (&bug == &met.back() || is_as_written(bug)) bugs.push_back(std::move(bug));
       }
@@ -142,8 +140,8 @@ bool Known::accepts(const Identity& identity, const Fingerprint& fingerprint) {
     is_accepted = is_accepted || has_title || std::ranges::any_of(entry.shown, is_same);
   }
   const auto is_alike = [&](const Identity& each) {
-    return std::tie(each.title, each.sign.title, each.op, each.circumstances) ==
-           std::tie(identity.title, identity.sign.title, identity.op, identity.circumstances);
+    return std::tuple(each.title, each.sign.title(), each.op, each.circumstances) ==
+           std::tuple(identity.title, identity.sign.title(), identity.op, identity.circumstances);
   };
   if (is_accepted && std::ranges::none_of(accepted_, is_alike)) accepted_.push_back(identity);
   return is_accepted;

@@ -157,8 +157,8 @@ class Fields {
 
   static void read_fields(const Fields& summary, Entry& entry) {
     const Fields fields(summary.object_, summary.file_, entry.damage);
-    fields.read("title", entry.finding.title);
-    fields.read("kind", entry.finding.kind);
+    fields.read("title", entry.title);
+    fields.read("kind", entry.kind);
     fields.read("op", entry.finding.op);
     fields.read("dtype", entry.finding.dtype);
     fields.read("line", entry.finding.line);
@@ -186,7 +186,7 @@ std::string replay_in(std::string_view printed) {
 }
 
 void read_files(const fs::path& folder, Entry& entry) {
-  if (entry.finding.title.empty()) entry.finding.title = "(no title)";
+  if (entry.title.empty()) entry.title = "(no title)";
   if (entry.path.empty()) return entry.damage.push_back("summary.json gives it no path");
   const auto attempt = [&](const auto& step) {
     try {
@@ -324,7 +324,7 @@ Strings all_damage(const Record& record) {
   for (const auto* entries : {&record.findings, &record.unexplained}) {
     for (const Entry& entry : *entries) {
       for (const std::string& note : entry.damage)
-        notes.push_back(fmt::format("'{}': {}", entry.finding.title, note));
+        notes.push_back(fmt::format("'{}': {}", entry.title, note));
     }
   }
   return notes;

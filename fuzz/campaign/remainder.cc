@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 
-#include "fuzz/finding/detail.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/forecast.h"
@@ -27,12 +25,7 @@ constexpr std::int64_t kMostWorkForValues = 1 << 18;
 
 /// A wrong gradient shows at a later line than that of the op which makes it.
 int line_to_blame(const Finding& finding) {
-  constexpr std::string_view kStart = "line ";
-  const std::string_view cause = detail_of(finding, "cause");
-  int line = finding.line;
-  if (cause.starts_with(kStart))
-    std::from_chars(cause.data() + kStart.size(), cause.data() + cause.size(), line);
-  return line;
+  return finding.blames_gradient ? finding.cause_line : finding.line;
 }
 
 /// The lines up to `blamed` that gave the engine's tensors their values.

@@ -6,7 +6,7 @@ namespace strain::fuzz {
 namespace {
 
 SavedFinding to_examine(const std::string& input, const std::string& path) {
-  return {{.finding = {.kind = {}, .title = {}, .input = input}, .identity = {}}, path};
+  return {{.finding = {.input = input}, .identity = {}}, path};
 }
 
 }  // namespace

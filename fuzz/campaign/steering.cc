@@ -50,13 +50,13 @@ int Steering::count_death(const std::string& title) {
 
 void Steering::avoid(const Finding& death, const std::array<std::uint64_t, 3>& keys) {
   const std::scoped_lock lock(mutex_);
-  const int count = ++escapes_[death.title];
+  const int count = ++escapes_[death.title()];
   if (keys_.size() == Status::kMostAvoided) return;
   const std::size_t level = count <= 2 ? 0 : count <= 6 ? 1 : 2;
   keys_.push_back(keys[level]);
   if (death.op.empty()) return;
   const std::array<std::string, 3> which = {"some lines", "lines in " + death.dtype, "all lines"};
-  note(death.op, fmt::format("{} are skipped, after '{}'", which[level], death.title));
+  note(death.op, fmt::format("{} are skipped, after '{}'", which[level], death.title()));
 }
 
 void Steering::avoid_input(std::uint64_t key) {

@@ -17,7 +17,7 @@ constexpr double kSecondsToFinish = 0.5;
 /// A rate rests on fewer runs if they take longer than this.
 constexpr double kSecondsForARate = 5;
 
-bool is_hang(const Finding& finding) { return finding.kind == "hang"; }
+bool is_hang(const Finding& finding) { return finding.kind == Kind::hang; }
 
 /// It hung outside the engine. Another try would take as long, and tell as little.
 bool has_stalled(const Replay& replay) { return replay.failure && is_hang(*replay.failure); }
@@ -100,7 +100,7 @@ Rate Triage::measure(const Finding& finding, long runs) {
 }
 
 void Triage::add_stack(Bug& bug) {
-  const bool is_death = bug.finding.kind == "crash" || bug.finding.kind == "sanitizer";
+  const bool is_death = bug.finding.kind == Kind::crash || bug.finding.kind == Kind::sanitizer;
   for (int attempt = 0; attempt < kTries; ++attempt) {
     Replay again = is_death ? replay(fuzzer_, bug.finding.input, limits_, should_stop_)
                             : bench_.run_alone(bug.finding.input, hasty_limits(bug.finding), true);
@@ -128,7 +128,7 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
   // The finding that was given may have symbols in its stack.
   Finding seen =
       shows_again(finding, again) && finding.line == again.finding->line ? finding : *again.finding;
-  if (seen.kind == "sanitizer" && Symptom(seen).site.empty())
+  if (seen.kind == Kind::sanitizer && Symptom(seen).site.empty())
     seen = replay(fuzzer_, seen.input, limits_, should_stop_).finding.value_or(seen);
   care.alone = care.alone || Symptom(seen).is_heap_corruption;
   std::vector<Bug> bugs;

@@ -1,19 +1,20 @@
-#include "fuzz/output/export/export.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "fuzz/campaign/inputs.h"
 #include "fuzz/campaign/triage.h"
 #include "fuzz/command/subcommand.h"
+#include "fuzz/finding/json.h"
 #include "fuzz/model/shape.h"
 #include "fuzz/ops/check.h"
-#include "fuzz/output/export/json.h"
 #include "fuzz/output/files.h"
+#include "fuzz/process/exporter.h"
 #include "fuzz/program/file.h"
+#include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
 #include "fuzz/reduce/declared.h"
 
@@ -38,6 +39,29 @@ struct Input {
   /// It was found in a folder, which may well hold programs that pass.
   bool is_optional;
 };
+
+/// One file that is made.
+struct Exported {
+  /// Empty for standard output.
+  std::string path;
+  std::string text = {};
+  /// The `file` and the `title` of each.
+  Json findings = Json::array();
+};
+
+std::string json_of(const std::vector<Exported>& files, const TargetInfo& info,
+                    std::string_view language) {
+  Json reproducers = Json::array();
+  for (const auto& [path, text, findings] : files) {
+    reproducers.push_back(
+        {{"path", path.empty() ? Json() : Json(path)}, {"findings", findings}, {"text", text}});
+  }
+  return json_text(Json{{"format", kJsonFormat},
+                        {"engine", info.engine},
+                        {"version", info.version},
+                        {"as", language},
+                        {"reproducers", reproducers}});
+}
 
 std::vector<Input> inputs_at(const std::vector<std::string>& paths) {
   std::vector<Input> inputs;
@@ -65,7 +89,7 @@ std::string name_for(const fs::path& file, std::set<std::string>& taken) {
   return name;
 }
 
-/// The reproducer spells out every declared tensor, and this process holds them all meanwhile.
+/// The reproducer spells out every declared tensor, and the worker holds them all meanwhile.
 void check_data_fits(const Program& program, const Limits& limits) {
   constexpr std::int64_t kBytesOfAnElement = 32;
   std::int64_t bytes = 0;
@@ -84,7 +108,7 @@ void check_data_fits(const Program& program, const Limits& limits) {
 
 /// Empty if the program passes every time.
 std::optional<Exhibit> exhibit_of(const std::string& file, int tries, const Fuzzer& fuzzer,
-                                  const TargetInfo& info, const Limits& limits, Triage& triage) {
+                                  const Limits& limits, Triage& triage) {
   const std::string input = read_input(file);
   check_data_fits(load_program(input), limits);
   for (int tried = 0; tried < tries; ++tried) {
@@ -93,16 +117,14 @@ std::optional<Exhibit> exhibit_of(const std::string& file, int tries, const Fuzz
       throw ProgramError(rejection->line, rejection->column, rejection->cause);
     if (result.failure) {
       throw std::runtime_error(fmt::format("{}: the worker ended outside the engine's code: {}",
-                                           file, result.failure->title));
+                                           file, result.failure->title()));
     }
     if (!result.finding) continue;
     const Rate rate =
-        result.finding->kind == "hang" ? Rate() : triage.measure(*result.finding, kTries);
+        result.finding->kind == Kind::hang ? Rate() : triage.measure(*result.finding, kTries);
     const std::vector<Bug> bugs = triage.diagnose(*result.finding, Triage::for_the_title());
-    if (!bugs.empty()) result.finding->title = bugs.back().identity.title;
-    return Exhibit{.finding = *std::move(result.finding),
-                   .info = info,
-                   .flags = fuzzer.flags,
+    return Exhibit{.finding = *result.finding,
+                   .title = bugs.empty() ? result.finding->title() : bugs.back().identity.title,
                    .notes = std::move(result.notes),
                    .is_flaky = tried > 0 || rate.failed < rate.runs};
   }
@@ -126,7 +148,8 @@ int export_command(const ExportOptions& options, bool json) {
                                                     : Language::cpp;
   const Fuzzer fuzzer = choose(list_fuzzers(own_target_folder()), options.choice);
   const TargetInfo info = describe(fuzzer);
-  check_language(info, language);
+  ExportServer exporter(fuzzer, options.limits);
+  exporter.write({language});
   const std::vector<Input> inputs = inputs_at(options.paths);
   const bool are_several = inputs.size() > 1 || inputs[0].is_optional;
   const bool is_suite = are_several && language == Language::gtest;
@@ -142,17 +165,21 @@ int export_command(const ExportOptions& options, bool json) {
            fmt::format("repro_{}.{}", name, language == Language::python ? "py" : "cc");
   };
 
+  const auto name_of = [](const fs::path& path) {
+    return path.empty() ? "repro" : path.filename().string();
+  };
+
   std::vector<Exported> files;
-  std::vector<Exhibit> exhibits;
   Exported suite{path_for("tests")};
+  ExportRequest tests{language, {}, name_of(suite.path)};
   std::vector<std::string> errors;
   std::set<std::string> names;
   Triage triage(fuzzer, options.limits);
   for (const auto& [file, is_optional] : inputs) {
     std::string where;
     try {
-      std::optional<Exhibit> exhibit = exhibit_of(file, is_optional ? kTriesInAFolder : kTries,
-                                                  fuzzer, info, options.limits, triage);
+      std::optional<Exhibit> exhibit =
+          exhibit_of(file, is_optional ? kTriesInAFolder : kTries, fuzzer, options.limits, triage);
       if (!exhibit) {
         const std::string note =
             fmt::format("{}: passes on {}, so there is no finding to export", file, label_of(info));
@@ -162,12 +189,10 @@ int export_command(const ExportOptions& options, bool json) {
       where = file + ": ";
       const std::string name = name_for(file, names);
       const fs::path path = path_for(name);
-      if (!path.empty()) exhibit->name = path.filename().string();
-      if (is_suite) exhibit->name = name;
-      Exported exported{path, reproducer(*exhibit, language), {{file, exhibit->finding.title}}};
+      Exported exported{path, exporter.write({language, {*exhibit}, name_of(path)})};
+      (is_suite ? suite : exported).findings.push_back({{"file", file}, {"title", exhibit->title}});
       if (is_suite) {
-        suite.findings.push_back(exported.findings[0]);
-        exhibits.push_back(*std::move(exhibit));
+        tests.exhibits.emplace_back(*std::move(exhibit)).name = name;
       } else {
         files.push_back(std::move(exported));
       }
@@ -177,9 +202,8 @@ int export_command(const ExportOptions& options, bool json) {
       errors.push_back(where + error.what());
     }
   }
-  if (!exhibits.empty()) {
-    suite.text = test_suite(
-        exhibits, suite.path.empty() ? "repro" : fs::path(suite.path).filename().string());
+  if (!tests.exhibits.empty()) {
+    suite.text = exporter.write(tests);
     files.push_back(std::move(suite));
   }
 

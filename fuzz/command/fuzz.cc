@@ -24,7 +24,7 @@ std::vector<TestCase> cases_of(const Summary& summary) {
     cases.push_back({render(blocked), Verdict::skipped, "not checked"});
   for (const SavedFinding& saved : summary.findings) {
     cases.push_back({saved.title(), saved.is_known ? Verdict::skipped : Verdict::failure,
-                     saved.is_known ? "known" : saved.bug.finding.kind,
+                     saved.is_known ? "known" : std::string(name_of(saved.bug.finding.kind)),
                      render(saved, summary) + "\n" + saved.bug.finding.input});
   }
   for (const Stale& entry : summary.stale)

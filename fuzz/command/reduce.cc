@@ -43,7 +43,7 @@ int reduce_command(const ReduceOptions& options, bool json) {
                              ": --out would overwrite the input; choose another file");
   const TargetInfo info = describe(fuzzer);
   Triage triage(fuzzer, options.limits, is_late);
-  const Finding unseen{.kind = {}, .title = {}, .input = input};
+  const Finding unseen{.input = input};
   // A program's finding is named by its op, so it needs no run of its own for a stack with symbols.
   const bool is_program = fuzzer.target == "programs";
   std::vector<Bug> bugs = is_program ? triage.diagnose(unseen, options.effort) : std::vector<Bug>();
@@ -76,9 +76,10 @@ int reduce_command(const ReduceOptions& options, bool json) {
   }
   const std::string text = fuzzer.target == "parsers" ? bug.finding.input : commented(bug);
   if (!options.out.empty()) write_whole(options.out, text);
-  fmt::print(stderr, "{}",
-             render(shown(bug), label_of(first.info),
-                    options.out.empty() ? "" : replay_command(fuzzer, options.out)));
+  fmt::print(
+      stderr, "{}",
+      render(with_triage_details(bug), label_of(first.info),
+             options.out.empty() ? "" : replay_command(fuzzer, options.out), bug.identity.title));
   if (json || options.out.empty()) fmt::print("{}", json ? json_of(bug, fuzzer) : text);
   return kFound;
 }

@@ -39,7 +39,8 @@ std::string render(const ReplayEntry& entry) {
   if (entry.bug && !entry.is_known) {
     std::string command = replay_command(entry.fuzzer, entry.file);
     if (!entry.known_lines.empty()) command += " --known " + shell_word(entry.list);
-    return printable(text) + render(shown(*entry.bug), engine, command);
+    return printable(text) +
+           render(with_triage_details(*entry.bug), engine, command, entry.bug->identity.title);
   }
   if (const std::string why = why_unchecked(entry); !entry.bug) {
     text = why.empty() ? fmt::format("{}: passed on {}\n", entry.file, engine)
@@ -84,7 +85,8 @@ class Player {
   ReplayEntry play(const std::string& file, const std::string& input, bool tries_the_bench) {
     ReplayEntry entry = judge_.judge(file, input, tries_the_bench);
     entry.list = options_.known;
-    if (entry.bug && options_.skips_reduction) entry.bug->identity.title = entry.bug->finding.title;
+    if (entry.bug && options_.skips_reduction)
+      entry.bug->identity.title = entry.bug->finding.title();
     has_checked_ = has_checked_ || why_unchecked(entry).empty();
     return entry;
   }
@@ -102,7 +104,7 @@ class Player {
   Bug diagnose(const Finding& finding) {
     Bug plain = unexamined(finding);
     if (options_.skips_reduction) {
-      plain.identity.title = finding.title;
+      plain.identity.title = finding.title();
       // Only an entry without a program can accept a finding that is not reduced.
       if (options_.known.empty() || known_.accepts(plain.identity, {plain.identity, finding.input}))
         return plain;

@@ -3,14 +3,6 @@
 set(STRAIN_ENGINES ${PROJECT_BINARY_DIR}/engines CACHE PATH
     "Holds a prefix, or a link to one, for each outside engine: <engine>@<version>")
 
-# An installed libtorch 1.13 needs no link of the user's.
-find_package(Torch 1.13 QUIET)
-if(Torch_FOUND AND Torch_VERSION VERSION_LESS 2 AND NOT EXISTS ${STRAIN_ENGINES}/libtorch@1.13)
-  file(MAKE_DIRECTORY ${STRAIN_ENGINES})
-  find_path(STRAIN_LIBTORCH_PREFIX include/ATen/ATen.h HINTS ${TORCH_INSTALL_PREFIX} /usr)
-  file(CREATE_LINK ${STRAIN_LIBTORCH_PREFIX} ${STRAIN_ENGINES}/libtorch@1.13 SYMBOLIC)
-endif()
-
 # Sets `result` to the versions of `engine` that have a prefix with `header` in its include folder.
 function(strain_find_versions result engine header)
   file(GLOB prefixes CONFIGURE_DEPENDS ${STRAIN_ENGINES}/${engine}@*)
@@ -26,15 +18,16 @@ function(strain_find_versions result engine header)
   set(${result} ${versions} PARENT_SCOPE)
 endfunction()
 
-# strain_add_outside(<engine>@<version> SOURCES ... [FROM <engine>@<version>] [INCLUDES ...]
-#                    [LIBRARIES ...] [OPTIONS ...] [STANDARD 17] [HEADER_ONLY])
+# strain_add_outside(<engine>@<version> SOURCES ... [PLAIN ...] [FROM <engine>@<version>]
+#                    [INCLUDES ...] [LIBRARIES ...] [OPTIONS ...] [STANDARD 17] [HEADER_ONLY])
 #
 # An adapter and its fuzz target. INCLUDES are folders of the engine's prefix, and LIBRARIES are
 # names in its lib folder. FROM names another engine's prefix. A HEADER_ONLY engine is built with
-# ASan, UBSan and edge coverage. Sets `adapter` to the adapter's library.
+# ASan, UBSan and edge coverage. PLAIN sources include none of the engine's headers, and are compiled
+# once for all its versions, with no sanitizer. Sets `adapter` to the adapter's library.
 function(strain_add_outside engine)
   cmake_parse_arguments(PARSE_ARGV 1 arg "HEADER_ONLY" "FROM;STANDARD"
-                        "SOURCES;INCLUDES;LIBRARIES;OPTIONS")
+                        "SOURCES;PLAIN;INCLUDES;LIBRARIES;OPTIONS")
   if(NOT arg_FROM)
     set(arg_FROM ${engine})
   endif()
@@ -47,6 +40,16 @@ function(strain_add_outside engine)
   target_include_directories(${adapter} SYSTEM PRIVATE ${prefix}/include ${arg_INCLUDES})
   if(arg_STANDARD)
     set_target_properties(${adapter} PROPERTIES CXX_STANDARD ${arg_STANDARD})
+  endif()
+
+  string(REGEX REPLACE "(.*)@.*" "strain_\\1_plain" plain ${engine})
+  if(arg_PLAIN)
+    if(NOT TARGET ${plain})
+      add_library(${plain} OBJECT ${arg_PLAIN})
+      target_include_directories(${plain} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/fuzz/include)
+      target_compile_options(${plain} PRIVATE -O1)
+    endif()
+    target_sources(${adapter} INTERFACE $<TARGET_OBJECTS:${plain}>)
   endif()
 
   set(sanitizer none)

@@ -32,8 +32,33 @@ std::pair<std::size_t, std::string_view> varying_part(std::string_view rest) {
 
 }  // namespace
 
-std::string render(const Finding& finding, std::string_view engine, std::string_view replay) {
-  std::string text = finding.title + "\n";
+std::string Finding::title() const {
+  std::string text = subject.value_or(op);
+  if (!text.empty()) text = fmt::format("{}{}: ", blames_gradient ? kGradientOf : "", text);
+  text += what;
+  if (!reason.empty()) text += ": " + reason;
+  if (!dtypes.empty()) text += " (" + dtypes + ")";
+  if (!function.empty()) text += " in " + function;
+  return in_whole_run ? text.append(kInAWholeRun) : text;
+}
+
+std::string_view Finding::detail(std::string_view label) const {
+  const auto found = std::ranges::find(details, label, &Detail::label);
+  return found == details.end() ? std::string_view() : found->text;
+}
+
+std::string site_in(std::span<const std::string_view> frames) {
+  for (const std::string_view frame : frames) {
+    const std::size_t end = frame.find(" at ");
+    if (end != std::string_view::npos && !frame.starts_with("operator"))
+      return std::string(frame.substr(0, end));
+  }
+  return {};
+}
+
+std::string render(const Finding& finding, std::string_view engine, std::string_view replay,
+                   std::string_view title) {
+  std::string text = (title.empty() ? finding.title() : std::string(title)) + "\n";
   const auto add = [&](std::string_view label, std::string_view body) {
     std::string head = std::string(label) + ":";
     for (const std::string_view line : split(trimmed(body), '\n')) {

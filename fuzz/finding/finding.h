@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "fuzz/finding/kind.h"
 #include "strain/fuzz/arguments.h"
 
 namespace strain::fuzz {
@@ -46,29 +48,82 @@ struct Witness {
   std::vector<Element> elements = {};
 };
 
+/// What a correct engine does with a line.
+enum class Answer : std::uint8_t { result, result_or_refusal, refusal };
+
+/// The commonest values of Finding::what. A value is only inaccurate if every wrong element is
+/// close to its interval.
+inline constexpr std::string_view kWrongValue = "wrong value";
+inline constexpr std::string_view kInaccurateValue = "inaccurate value";
+inline constexpr std::string_view kWrongResultCount = "wrong number of results";
+inline constexpr std::string_view kCrashWith = "crash with ";
+
+inline constexpr std::string_view kGradientOf = "gradient of ";
+inline constexpr std::string_view kInAWholeRun = ", in a whole run";
+/// Finding::op for a death in a whole run, when no one line is running.
+inline constexpr std::string_view kWholeProgram = "whole program";
+
 /// One thing that an engine did wrong.
 struct Finding {
-  /// A word such as "wrong-value" or "crash". docs/fuzzing.md lists them.
-  std::string kind;
-  /// The same for each occurrence of one bug, so it holds no shape, value or address.
-  std::string title;
+  Kind kind = Kind::none;
+  /// In Strain's words: "wrong value", "refuses a valid call". Like every part of the title, it is
+  /// the same for each occurrence of one bug, so it holds no shape, value or address.
+  std::string what = {};
   std::string op = {};
   std::string dtype = {};
   /// The failing line's number in `input`, and its text. Zero if no one line is to blame.
   int line = 0;
   std::string source = {};
+  /// For people to read. What Strain itself needs of a finding has a member.
   std::vector<Detail> details = {};
   /// What the target ran: for the `programs` target, a program's text.
   std::string input = {};
   /// How much there is to read and run in `input`. Of two occurrences, the cheaper one is kept.
   long cost = 0;
   std::optional<Witness> witness = {};
-  /// For a whole run: which of the ways to run it failed.
+
+  /// The constant part of the engine's own message.
+  std::string reason = {};
+  /// The dtypes that are likely to share the failing kernel: "f16 or bf16".
+  std::string dtypes = {};
+  /// What the title names in place of the op, where the cause is not the op's own: "linear ops", or
+  /// nothing at all.
+  std::optional<std::string> subject = {};
+  /// It showed at a `backward` or `grad` line. `op` and `cause_line` are those of the earlier line
+  /// whose gradient is wrong.
+  bool blames_gradient = false;
+  int cause_line = 0;
+  /// The lines pass one by one. `way` says which of the ways to run them whole failed, and `tensor`
+  /// which result of that is wrong.
+  bool in_whole_run = false;
   int way = 0;
+  std::string tensor = {};
+  /// For a finding about an error, the lack of one, or a death.
+  std::optional<Answer> answer = {};
+
+  /// For a death: the signal, as "SIGSEGV", and the seconds or the MiB that were passed.
+  std::string signal = {};
+  double limit = 0;
+  /// The first function in its stack that has a place in the source. For a death outside any line,
+  /// also the first function at all, which its title names.
+  std::string site = {};
+  std::string function = {};
+
+  /// "gradient of sin: wrong value (f32 or f64), in a whole run"
+  std::string title() const;
+  /// The text of the first detail under `label`, or nothing.
+  std::string_view detail(std::string_view label) const;
+  bool has_bad_address() const { return signal == "SIGSEGV" || signal == "SIGBUS"; }
 };
 
 /// The finding as it is printed, ending in a newline. `replay` is the command that replays it.
-std::string render(const Finding& finding, std::string_view engine, std::string_view replay);
+/// Without a `title`, it has its own.
+std::string render(const Finding& finding, std::string_view engine, std::string_view replay,
+                   std::string_view title = {});
+
+/// The function of the first frame that has a place in the source and a name, which a lambda has
+/// not.
+std::string site_in(std::span<const std::string_view> frames);
 
 /// The first line of an engine's message, without what varies between occurrences: numbers, lists,
 /// quoted names and folders.

@@ -1,67 +1,54 @@
 #include "fuzz/finding/messages.h"
 
 #include <algorithm>
-
-// The command is built without optimisation, and the linker would take its copies of the library's
-// templates for these too. A replay decodes two messages for each line.
-#define NLOHMANN_JSON_NAMESPACE_NO_VERSION 1
 #include <nlohmann/json.hpp>
+
+#include "fuzz/finding/json.h"
+
+// The library's own macro is for its unordered type alone.
+#define STRAIN_MAP_FIELDS(Type, ...)                                           \
+  void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {           \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
+  }                                                                            \
+  void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {         \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
+  }
 
 namespace strain::fuzz {
 
-using nlohmann::json;
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Detail, label, text)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Witness::Element, index, position, low, high, got, is_wrong)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Witness, name, result, dtype, shape, strides, storage, wrong,
-                                   elements)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetInfo, target, engine, version, ops, sanitizer)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, title, op, dtype, line, source, details, cost,
-                                   way)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Suspect, finding)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorNote, dtype, shape, strides, values, hash)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LineNote, line, source, outcome, why, results,
-                                                unjudged)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sample, index, subject, traits, program)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ended, by_signal, code)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rejection, line, column, cause)
+STRAIN_MAP_FIELDS(TargetInfo, target, engine, version, ops, sanitizer)
+STRAIN_MAP_FIELDS(Suspect, finding)
+STRAIN_MAP_FIELDS(TensorNote, dtype, shape, strides, values, hash)
+STRAIN_MAP_FIELDS(LineNote, line, source, outcome, why, results, unjudged)
+STRAIN_MAP_FIELDS(Sample, index, subject, traits, program)
+STRAIN_MAP_FIELDS(Ended, by_signal, code)
+STRAIN_MAP_FIELDS(Rejection, line, column, cause)
+STRAIN_MAP_FIELDS(Reproducer, text, error)
 
 namespace {
 
-json tagged(const TargetInfo& info) { return {{"info", info}}; }
-json tagged(const Suspect& suspect) { return {{"suspect", suspect}}; }
-json tagged(const LineNote& note) { return {{"note", note}}; }
-json tagged(const Rejection& rejection) { return {{"rejection", rejection}}; }
-json tagged(const Sample& sample) { return {{"sample", sample}}; }
-json tagged(const Ended& ended) { return {{"ended", ended}}; }
-json tagged(const Done& /*done*/) { return {{"done", true}}; }
+Json tagged(const TargetInfo& info) { return {{"info", info}}; }
+Json tagged(const Suspect& suspect) { return {{"suspect", suspect}}; }
+Json tagged(const LineNote& note) { return {{"note", note}}; }
+Json tagged(const Rejection& rejection) { return {{"rejection", rejection}}; }
+Json tagged(const Sample& sample) { return {{"sample", sample}}; }
+Json tagged(const Reproducer& reproducer) { return {{"reproducer", reproducer}}; }
+Json tagged(const Ended& ended) { return {{"ended", ended}}; }
+Json tagged(const Done& /*done*/) { return {{"done", true}}; }
 
 // An input may be any bytes, and a JSON string cannot.
-json tagged(const Finding& finding) {
+Json tagged(const Finding& finding) {
   const std::vector<unsigned char> bytes(finding.input.begin(), finding.input.end());
   const bool is_ascii = std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
   return {{"finding", finding},
-          {"witness", finding.witness ? json(*finding.witness) : json()},
-          {"input", is_ascii ? json(finding.input) : json(bytes)}};
+          {"cost", finding.cost},
+          {"witness", finding.witness ? Json(*finding.witness) : Json()},
+          {"input", is_ascii ? Json(finding.input) : Json(bytes)}};
 }
 
-}  // namespace
-
-std::string encode(const Message& message) {
-  const json value = std::visit([](const auto& typed) { return tagged(typed); }, message);
-  return value.dump(-1, ' ', false, json::error_handler_t::replace) + "\n";
-}
-
-Message decode(std::string_view line) {
-  const json value = json::parse(line);
-  if (value.contains("info")) return value["info"].get<TargetInfo>();
-  if (value.contains("suspect")) return value["suspect"].get<Suspect>();
-  if (value.contains("note")) return value["note"].get<LineNote>();
-  if (value.contains("rejection")) return value["rejection"].get<Rejection>();
-  if (value.contains("sample")) return value["sample"].get<Sample>();
-  if (value.contains("ended")) return value["ended"].get<Ended>();
-  if (value.contains("done")) return Done();
+Finding finding_in(const Json& value) {
   auto finding = value.at("finding").get<Finding>();
+  value.at("cost").get_to(finding.cost);
   if (!value.at("witness").is_null()) finding.witness = value["witness"].get<Witness>();
   if (value.at("input").is_string()) {
     finding.input = value["input"].get<std::string>();
@@ -70,6 +57,48 @@ Message decode(std::string_view line) {
     finding.input.assign(bytes.begin(), bytes.end());
   }
   return finding;
+}
+
+Json tagged(const ExportRequest& request) {
+  Json exhibits = Json::array();
+  for (const Exhibit& exhibit : request.exhibits) {
+    exhibits.emplace_back(tagged(exhibit.finding))
+        .update({{"title", exhibit.title},
+                 {"notes", exhibit.notes},
+                 {"flaky", exhibit.is_flaky},
+                 {"name", exhibit.name}});
+  }
+  return {{"export", exhibits}, {"language", request.language}, {"name", request.name}};
+}
+
+ExportRequest request_in(const Json& value) {
+  ExportRequest request{value.at("language"), {}, value.at("name")};
+  for (const Json& each : value.at("export")) {
+    request.exhibits.push_back(
+        {finding_in(each), each.at("title"), each.at("notes"), each.at("flaky"), each.at("name")});
+  }
+  return request;
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  const Json value = std::visit([](const auto& typed) { return tagged(typed); }, message);
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Message decode(std::string_view line) {
+  const Json value = Json::parse(line);
+  if (value.contains("info")) return value["info"].get<TargetInfo>();
+  if (value.contains("suspect")) return value["suspect"].get<Suspect>();
+  if (value.contains("note")) return value["note"].get<LineNote>();
+  if (value.contains("rejection")) return value["rejection"].get<Rejection>();
+  if (value.contains("sample")) return value["sample"].get<Sample>();
+  if (value.contains("export")) return request_in(value);
+  if (value.contains("reproducer")) return value["reproducer"].get<Reproducer>();
+  if (value.contains("ended")) return value["ended"].get<Ended>();
+  if (value.contains("done")) return Done();
+  return finding_in(value);
 }
 
 }  // namespace strain::fuzz

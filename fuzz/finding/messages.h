@@ -76,6 +76,36 @@ struct Sample {
   std::string program;
 };
 
+enum class Language : std::uint8_t { cpp, python, gtest };
+
+/// A finding with what its replay showed.
+struct Exhibit {
+  /// Its `input` is the program.
+  Finding finding;
+  /// That of its bug.
+  std::string title;
+  std::vector<LineNote> notes = {};
+  /// It did not show in every replay, so the reproducer runs many times.
+  bool is_flaky = false;
+  /// As a GoogleTest, it is called after this, or else after its title.
+  std::string name = {};
+};
+
+/// Asks a worker for one file. Only a GoogleTest holds several exhibits. With none, the worker only
+/// checks the language.
+struct ExportRequest {
+  Language language = Language::cpp;
+  std::vector<Exhibit> exhibits = {};
+  /// The file's name, for its build command. An extension is added if it has none.
+  std::string name = "repro";
+};
+
+/// The file's text, or why there is none.
+struct Reproducer {
+  std::string text;
+  std::string error = {};
+};
+
 /// The replay or the check has run to its end.
 struct Done {};
 
@@ -85,8 +115,8 @@ struct Ended {
   int code = 0;
 };
 
-using Message =
-    std::variant<TargetInfo, Finding, Suspect, LineNote, Rejection, Sample, Done, Ended>;
+using Message = std::variant<TargetInfo, Finding, Suspect, LineNote, Rejection, Sample,
+                             ExportRequest, Reproducer, Done, Ended>;
 
 /// Ends in a newline, and holds no other.
 std::string encode(const Message& message);

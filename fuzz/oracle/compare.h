@@ -23,11 +23,6 @@ struct Interval {
 /// the model cannot tell.
 std::optional<Interval> allowed(const Number& x, DType result, DType held);
 
-/// The natures of a mismatch between numbers. It is only inaccurate if every element is close to
-/// its interval.
-inline constexpr std::string_view kWrongValue = "wrong value";
-inline constexpr std::string_view kInaccurateValue = "inaccurate value";
-
 struct Mismatch {
   /// The row-major number of the first wrong element, and how many are wrong.
   std::int64_t first = 0;

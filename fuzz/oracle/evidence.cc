@@ -86,32 +86,34 @@ void add_evidence(Finding& finding, const StrayWrite& stray) {
   finding.witness = witness_of(stray.name, tensor, 1, {element});
 }
 
-void add_evidence(Finding& finding, const Failure& failure, std::string_view expected) {
+void add_evidence(Finding& finding, const Failure& failure) {
   const bool is_internal = failure.kind == Failure::Kind::internal;
   // Messages often start with the op's name, which the title has already.
   std::string reason = constant_part(failure.message);
   for (const std::string& start : {finding.op + ": ", finding.op + "_: "}) {
     if (reason.starts_with(start)) reason.erase(0, start.size());
   }
-  finding.kind = is_internal ? "internal-error" : "refused-valid";
-  finding.title = fmt::format("{}: {}: {}", finding.op,
-                              is_internal ? "internal error" : "refuses a valid call", reason);
-  finding.details.push_back({"expected", std::string(expected)});
+  finding.kind = is_internal ? Kind::internal_error : Kind::refused_valid;
+  finding.what = is_internal ? "internal error" : "refuses a valid call";
+  finding.reason = std::move(reason);
   finding.details.push_back({"got", failure.message});
 }
 
-std::string expectation_of(const Plan& plan) {
-  if (plan.legality == Legality::valid) return "a result";
+void add_expectation(Finding& finding, const Plan& plan) {
+  const bool is_valid = plan.legality == Legality::valid;
   const bool must = plan.legality == Legality::must_refuse;
-  return fmt::format("{}a clean refusal, as {}", must ? "" : "a result or ", plan.reason);
+  finding.answer = is_valid ? Answer::result : must ? Answer::refusal : Answer::result_or_refusal;
+  finding.details.push_back(
+      {"expected", is_valid ? "a result"
+                            : fmt::format("{}a clean refusal, as {}", must ? "" : "a result or ",
+                                          plan.reason)});
 }
 
-Finding finding_at(const Line& line, const Plan& plan, std::string_view kind,
-                   std::string_view what) {
+Finding finding_at(const Line& line, const Plan& plan, Kind kind, std::string_view what) {
   Instruction bare = line.instruction;
   bare.comment.clear();
-  Finding finding{.kind = std::string(kind),
-                  .title = fmt::format("{}: {}", line.op.spelling(), what),
+  Finding finding{.kind = kind,
+                  .what = std::string(what),
                   .op = line.op.spelling(),
                   .dtype = std::string(name_of(filed_dtype(line, plan))),
                   .line = bare.line,
@@ -127,16 +129,16 @@ Finding finding_at(const Line& line, const Plan& plan, std::string_view kind,
 
 Finding wrong_elements(const Line& line, const Plan& plan, std::size_t result, const Tensor& tensor,
                        const Mismatch& mismatch, const std::vector<Numbers>& values) {
-  Finding finding = finding_at(line, plan, "wrong-value",
-                               fmt::format("{} ({})", mismatch.nature, group_of(plan.compute)));
+  Finding finding = finding_at(line, plan, Kind::wrong_value, mismatch.nature);
   if (line.op.role == Role::grad) {
-    finding.kind = "wrong-gradient";
-    finding.title = fmt::format("grad: {}", mismatch.nature);
+    finding.kind = Kind::wrong_gradient;
   } else if (destination_overlaps_operand(line)) {
     // One missing check does this to every op that shares it, in every dtype.
-    finding.kind = "wrong-overlap";
-    finding.title =
-        subject_of(line.op.family) + ": wrong value where the destination overlaps an operand";
+    finding.kind = Kind::wrong_overlap;
+    finding.subject = subject_of(line.op.family);
+    finding.what = "wrong value where the destination overlaps an operand";
+  } else {
+    finding.dtypes = group_of(plan.compute);
   }
   finding.details.push_back({"element", place_of(mismatch, tensor)});
   if (line.op.family == Family::unary || line.op.family == Family::binary)

@@ -28,15 +28,15 @@ Witness witness_of(std::string_view name, const Tensor& tensor, std::int64_t wro
 /// Adds the place of a stray write to `finding`, and what it changed.
 void add_evidence(Finding& finding, const StrayWrite& stray);
 
-/// Gives `finding` the kind, title and details for a call that failed where it must not.
-void add_evidence(Finding& finding, const Failure& failure, std::string_view expected);
+/// Gives `finding` the kind and the message of a call that failed where it must not.
+void add_evidence(Finding& finding, const Failure& failure);
 
-/// What a correct engine does with the line: "a result", "a clean refusal, as ..." and so on.
-std::string expectation_of(const Plan& plan);
+/// Adds what a correct engine does with the line: "a result", "a clean refusal, as ..." and so on.
+void add_expectation(Finding& finding, const Plan& plan);
 
-/// A finding that names the line and its operands, titled "op: `what`".
-Finding finding_at(const Line& line, const Plan& plan, std::string_view kind,
-                   std::string_view what);
+/// A finding that names the line and its operands.
+Finding finding_at(const Line& line, const Plan& plan, Kind kind = Kind::none,
+                   std::string_view what = {});
 
 /// The same for wrong elements in `tensor`, which is the line's result number `result`. `values`
 /// are the operands' own, for a unary or binary op.

@@ -64,8 +64,9 @@ class Lockstep {
     const std::optional<Failure> failure =
         engine_.attempt([&](Adapter& adapter) { adapter.set_threads(info_.threads); });
     if (!failure || failure->kind == Failure::Kind::unsupported) return;
-    Finding finding{.kind = "", .title = "", .op = "set_num_threads"};
-    add_evidence(finding, *failure, "the thread count that every program starts with");
+    Finding finding{.op = "set_num_threads",
+                    .details = {{"expected", "the thread count that every program starts with"}}};
+    add_evidence(finding, *failure);
     throw std::move(finding);
   }
 
@@ -168,11 +169,11 @@ class Lockstep {
     if (line.destination != nullptr) {
       const Description now = engine_.describe(given[0]);
       if (is_unmoved(*line.destination, now)) return {};
-      fail(line, plan, "wrong-layout", "the destination is restrided or moved",
+      fail(line, plan, Kind::wrong_layout, "the destination is restrided or moved",
            {{"got", describe(now.layout)}});
     }
     if (given.size() != plan.results.size()) {
-      fail(line, plan, "wrong-shape", "wrong number of results",
+      fail(line, plan, Kind::wrong_shape, kWrongResultCount,
            {{"expected", std::to_string(plan.results.size())},
             {"got", std::to_string(given.size())}});
     }
@@ -206,13 +207,13 @@ class Lockstep {
   void check_memory(const Line& line, const Plan& plan, std::string_view what) {
     if (!allowance_.has_room_after(work_of(line, plan))) {
       if (first_unchecked_ == 0) first_unchecked_ = line.instruction.line;
-      unchecked_ = finding_at(line, plan, "stray-write", what);
+      unchecked_ = finding_at(line, plan, Kind::stray_write, what);
       return check_named(line.instruction);
     }
     const Engine::Inside inside(engine_);
     unchecked_.reset();
     if (const std::optional<StrayWrite> stray = find_stray_write(scope_.tensors(), &allowance_))
-      report(stray, finding_at(line, plan, "stray-write", what));
+      report(stray, finding_at(line, plan, Kind::stray_write, what));
     first_unchecked_ = 0;
   }
 
@@ -232,8 +233,9 @@ class Lockstep {
     const bool is_internal = failure.kind == Failure::Kind::internal;
     if (is_internal ||
         (failure.kind == Failure::Kind::refusal && plan.legality == Legality::valid)) {
-      Finding finding = finding_at(line, plan, "", "");
-      add_evidence(finding, failure, expectation_of(plan));
+      Finding finding = finding_at(line, plan);
+      add_expectation(finding, plan);
+      add_evidence(finding, failure);
       throw std::move(finding);
     }
     const bool is_lack = failure.kind == Failure::Kind::unsupported;
@@ -244,8 +246,11 @@ class Lockstep {
 
   Verdict accepted_without_result(const Line& line, const Plan& plan) {
     if (plan.legality == Legality::must_refuse) {
-      fail(line, plan, "accepted-invalid", fmt::format("accepts a call in which {}", plan.reason),
-           {{"expected", expectation_of(plan)}, {"got", "no error"}});
+      Finding finding = finding_at(line, plan, Kind::accepted_invalid,
+                                   fmt::format("accepts a call in which {}", plan.reason));
+      add_expectation(finding, plan);
+      finding.details.push_back({"got", "no error"});
+      throw std::move(finding);
     }
     adopt_unknown_effects(line, false);
     if (!lost_) check_memory(line, plan, "writes outside its destination");
@@ -297,7 +302,7 @@ class Lockstep {
             abstained ? "no one derivative holds for some element" : ""};
   }
 
-  [[noreturn]] static void fail(const Line& line, const Plan& plan, std::string_view kind,
+  [[noreturn]] static void fail(const Line& line, const Plan& plan, Kind kind,
                                 std::string_view what, const std::vector<Detail>& details) {
     Finding finding = finding_at(line, plan, kind, what);
     finding.details.insert(finding.details.end(), details.begin(), details.end());

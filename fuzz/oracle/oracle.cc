@@ -22,20 +22,14 @@ bool is_too_long_to_probe(const Program& program, const Finding& finding) {
   return program.size() > kLongestProbed && program[kLongestProbed].line <= finding.line;
 }
 
-bool is_of_whole_run(const Finding& finding) { return finding.title.ends_with(kInAWholeRun); }
-
 bool is_about_gradients(const Finding& finding) {
   return is_of_gradients(find_op(finding.op)->role);
 }
 
-bool has_nature(const Finding& finding, std::string_view nature) {
-  return finding.title.starts_with(fmt::format("{}: {}", finding.op, nature));
-}
-
 bool may_be_rounding(const Finding& finding) {
-  return finding.kind == "wrong-value" && !is_of_whole_run(finding) &&
+  return finding.kind == Kind::wrong_value && !finding.in_whole_run &&
          is_half(dtype_named(finding.dtype).value()) &&
-         (has_nature(finding, kWrongValue) || has_nature(finding, kInaccurateValue));
+         (finding.what == kWrongValue || finding.what == kInaccurateValue);
 }
 
 /// Passes runs on to another observer, and keeps their cost and what became of the last line.
@@ -107,7 +101,7 @@ std::array<Ints, 4> cotangent_strides(const Shape& shape) {
 
 std::optional<Finding> Oracle::judge(const Program& program, Observer& observer, Observer& prober) {
   std::optional<Finding> finding = run(program, observer, prober);
-  if (finding && is_of_whole_run(*finding)) blame_shortest_start(program, *finding, prober);
+  if (finding && finding->in_whole_run) blame_shortest_start(program, *finding, prober);
   if (finding && is_about_gradients(*finding)) blame_gradient(program, *finding, prober);
   if (finding && may_be_rounding(*finding)) blame_accumulator(program, *finding, prober);
   return finding;
@@ -149,10 +143,11 @@ void Oracle::blame_accumulator(const Program& program, Finding& finding, Observe
   Tally last(prober);
   if (run_in_lockstep(prefix, adapter_, lenient, arena_, last, prober)) return;
   // No bound holds for a long sum in a half, so any error would pass for this one.
-  if (last.outcome != Outcome::passed && !has_nature(finding, kInaccurateValue)) return;
-  finding.kind = "lost-precision";
-  finding.title = fmt::format("{}: partial results are rounded to f16 or bf16",
-                              op.family == Family::linear ? subject_of(op.family) : finding.op);
+  if (last.outcome != Outcome::passed && finding.what != kInaccurateValue) return;
+  finding.kind = Kind::lost_precision;
+  finding.what = "partial results are rounded to f16 or bf16";
+  finding.dtypes.clear();
+  if (op.family == Family::linear) finding.subject = subject_of(op.family);
   finding.details.push_back(
       {"cause", fmt::format("an accumulator in {} could give this, and the contract is f32",
                             finding.dtype)});
@@ -173,7 +168,7 @@ void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& 
       const std::vector<std::string>& names =
           line->form == Form::plain ? instruction.results : instruction.operands;
       const bool is_suspect = plan.has_result() && is_differentiable(*line, plan) && !names.empty();
-      const Finding suspect = is_suspect ? finding_at(*line, plan, "", "") : Finding();
+      const Finding suspect = is_suspect ? finding_at(*line, plan) : Finding();
       scope.simulate(*line, plan);
       if (!is_suspect) continue;
 
@@ -187,8 +182,8 @@ void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& 
         continue;
       // The op that is to blame may be one whose probe did not run.
       if (probes.has_skipped) return;
-      finding.title =
-          fmt::format("gradient of {}{}", suspect.op, finding.title.substr(finding.op.size()));
+      finding.blames_gradient = true;
+      finding.cause_line = suspect.line;
       finding.op = suspect.op;
       finding.details.push_back(
           {"cause", fmt::format("line {}: {}", suspect.line, suspect.source)});

@@ -36,8 +36,7 @@ bool shows(const Description& given, const Storage& storage, const Positions& po
 
 /// Holds one of the engine's tensors against the result that is meant.
 struct Checker {
-  void check(bool holds, std::string_view kind, std::string_view what,
-             std::string_view wanted = "") const {
+  void check(bool holds, Kind kind, std::string_view what, std::string_view wanted = "") const {
     if (holds) return;
     Finding finding = word(kind, what);
     finding.details.push_back({"expected", fmt::format("{} {}{}", name_of(meant.dtype),
@@ -47,13 +46,13 @@ struct Checker {
   }
 
   void check_form(bool may_run_backward) const {
-    check(layout.shape == meant.shape, "wrong-shape", "wrong shape");
-    check(layout.dtype == meant.dtype, "wrong-dtype", "wrong dtype");
-    check(is_sane(layout, may_run_backward), "wrong-layout", "strides that fit no storage");
+    check(layout.shape == meant.shape, Kind::wrong_shape, "wrong shape");
+    check(layout.dtype == meant.dtype, Kind::wrong_dtype, "wrong dtype");
+    check(is_sane(layout, may_run_backward), Kind::wrong_layout, "strides that fit no storage");
   }
 
   void check_contiguity(const Plan& plan) const {
-    check(!plan.result_is_contiguous || is_contiguous(positions_of(layout)), "wrong-layout",
+    check(!plan.result_is_contiguous || is_contiguous(positions_of(layout)), Kind::wrong_layout,
           "the result is not contiguous", ", contiguous");
   }
 
@@ -63,9 +62,7 @@ struct Checker {
 };
 
 Wording wording_at(const Line& line, const Plan& plan) {
-  return [&](std::string_view kind, std::string_view what) {
-    return finding_at(line, plan, kind, what);
-  };
+  return [&](Kind kind, std::string_view what) { return finding_at(line, plan, kind, what); };
 }
 
 }  // namespace
@@ -88,10 +85,11 @@ Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line
 
   const bool is_view =
       plan.aliasing != Aliasing::fresh && shows(given, *line[0].storage, result.positions);
-  checker.check(
-      is_view || plan.aliasing != Aliasing::view, "wrong-alias", "the view shows other elements",
-      result.positions.empty() ? ""
-                               : ", a view from position " + std::to_string(result.positions[0]));
+  checker.check(is_view || plan.aliasing != Aliasing::view, Kind::wrong_alias,
+                "the view shows other elements",
+                result.positions.empty()
+                    ? ""
+                    : ", a view from position " + std::to_string(result.positions[0]));
   checker.check_contiguity(plan);
   Tensor tensor = is_view ? Scope::view_result(line, plan, index)
                           : Scope::fresh_result(line, plan, given.layout);
@@ -104,7 +102,7 @@ Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line
   // An empty view may be all that is left of that storage, and need not keep its memory.
   checker.check(tensor.count() == 0 || storages.at(given.storage) == nullptr ||
                     std::ranges::none_of(scope.tensors(), shares),
-                "wrong-alias", "the result shares its storage with another tensor",
+                Kind::wrong_alias, "the result shares its storage with another tensor",
                 ", in new storage");
   attach(tensor, given.storage);
   return tensor;

@@ -10,7 +10,7 @@
 namespace strain::fuzz {
 
 /// Makes a finding of a kind, from what is wrong.
-using Wording = std::function<Finding(std::string_view kind, std::string_view what)>;
+using Wording = std::function<Finding(Kind kind, std::string_view what)>;
 
 /// The model's tensor for the line's result `index`, with the layout that the engine chose. Where
 /// the plan leaves the choice between a view and a copy, it is whichever the engine made.

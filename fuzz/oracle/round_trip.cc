@@ -16,7 +16,7 @@ std::optional<Finding> check_round_trip(const Instruction& declaration, Adapter&
   const Plan plan = scope.judge(line);
   const Tensor tensor = declare(line, plan, arena);
   observer.enter({line, plan, 0});
-  const auto finding = [&](std::string_view kind, std::string_view what, const std::string& got) {
+  const auto finding = [&](Kind kind, std::string_view what, const std::string& got) {
     Finding found = finding_at(line, plan, kind, what);
     found.details = {{"expected", describe(tensor)}, {"got", got}};
     return found;
@@ -24,14 +24,14 @@ std::optional<Finding> check_round_trip(const Instruction& declaration, Adapter&
 
   if (const std::optional<Failure> failure = engine.wrap(line, tensor)) {
     if (failure->kind != Failure::Kind::unsupported)
-      return finding("refused-valid", "wrap fails", failure->message);
+      return finding(Kind::refused_valid, "wrap fails", failure->message);
     observer.leave(declaration, Outcome::unsupported, failure->message);
     return std::nullopt;
   }
   const Description given = engine.describe(engine.results()[0]);
   if (is_unmoved(tensor, given)) return std::nullopt;
   const bool is_elsewhere = given.storage != tensor.storage->live;
-  return finding("wrong-layout",
+  return finding(Kind::wrong_layout,
                  is_elsewhere ? "describe gives other memory than wrap was given"
                               : "describe gives another layout than wrap was given",
                  describe(given.layout));

@@ -7,7 +7,7 @@ namespace strain::fuzz {
 // In a whole run the engine may choose other strides for its results, and so other copies.
 void Transcript::add(const Line& line, const Plan& plan) {
   lines_.push_back(&line.instruction);
-  if (line.op.role != Role::create) last_ = finding_at(line, plan, "", "");
+  if (line.op.role != Role::create) last_ = finding_at(line, plan);
   may_be_refused_ = may_be_refused_ || plan.legality != Legality::valid;
   if (line.op.role != Role::compute) return;
   computes_ = true;

@@ -1,7 +1,5 @@
 #include "fuzz/oracle/whole.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "fuzz/ops/table.h"
@@ -66,7 +64,7 @@ class Whole {
       }
     }
     if (const auto stray = find_stray_write(declared_)) {
-      Finding finding = finding_of("stray-write", "writes to a tensor that no line writes");
+      Finding finding = finding_of(Kind::stray_write, "writes to a tensor that no line writes");
       add_evidence(finding, *stray);
       throw std::move(finding);
     }
@@ -125,14 +123,16 @@ class Whole {
     const bool is_internal = failure_->kind == Failure::Kind::internal;
     if (!is_internal && transcript_.may_be_refused()) return;
     Finding finding = transcript_.last();
-    add_evidence(finding, *failure_, "the results of the run line by line");
-    finding.title += kInAWholeRun;
+    finding.details.push_back({"expected", "the results of the run line by line"});
+    add_evidence(finding, *failure_);
+    finding.in_whole_run = true;
     throw std::move(finding);
   }
 
   void check(const std::string& name, const Tensor& before) {
-    const Wording word = [&](std::string_view kind, std::string_view what) {
+    const Wording word = [&](Kind kind, std::string_view what) {
       Finding finding = finding_of(kind, what);
+      finding.tensor = name;
       finding.details.push_back({"tensor", name});
       return finding;
     };
@@ -150,10 +150,12 @@ class Whole {
     if (!comparison.mismatch) return;
     const bool is_gradient = needs_values(transcript_.lines().back());
     Finding finding =
-        word(is_gradient ? "wrong-gradient" : "wrong-value", comparison.mismatch->nature);
+        word(is_gradient ? Kind::wrong_gradient : Kind::wrong_value, comparison.mismatch->nature);
     // Which op came last is then chance.
-    if (!is_of_last_line(name))
-      finding.title = fmt::format("a line changes an earlier result{}", kInAWholeRun);
+    if (!is_of_last_line(name)) {
+      finding.subject = "";
+      finding.what = "a line changes an earlier result";
+    }
     finding.details.push_back({"element", place_of(*comparison.mismatch, now)});
     finding.details.push_back({"expected", comparison.mismatch->expected});
     finding.details.push_back({"got", comparison.mismatch->got});
@@ -162,10 +164,11 @@ class Whole {
     throw std::move(finding);
   }
 
-  Finding finding_of(std::string_view kind, std::string_view what) const {
+  Finding finding_of(Kind kind, std::string_view what) const {
     Finding finding = transcript_.last();
     finding.kind = kind;
-    finding.title = fmt::format("{}: {}{}", finding.op, what, kInAWholeRun);
+    finding.what = what;
+    finding.in_whole_run = true;
     return finding;
   }
 

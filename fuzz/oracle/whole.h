@@ -10,12 +10,6 @@
 
 namespace strain::fuzz {
 
-/// How the title of a finding ends if only a whole run shows it.
-inline constexpr std::string_view kInAWholeRun = ", in a whole run";
-
-/// What stands for the op in the title of a crash, when no one line is running.
-inline constexpr std::string_view kWholeProgram = "whole program";
-
 /// A program is run whole for its last results alone, and twice more with one or the other half of
 /// the results in between kept too: an engine must not reuse the memory of those.
 inline constexpr int kWholeWays = 3;

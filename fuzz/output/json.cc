@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "fuzz/finding/json.h"
 #include "fuzz/model/random.h"
 #include "fuzz/output/verdict.h"
 #include "fuzz/program/json_text.h"
@@ -12,8 +13,6 @@
 
 namespace strain::fuzz {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 double to_milliseconds(double seconds) { return std::round(seconds * 1e3) / 1e3; }
 
@@ -24,23 +23,10 @@ Json array_of(const std::vector<Item>& items, Convert convert) {
   return array;
 }
 
-Json of_finding(const Finding& finding) {
-  const auto of_detail = [](const Detail& detail) {
-    return Json{{"label", detail.label}, {"text", detail.text}};
-  };
-  return {{"title", finding.title},
-          {"kind", finding.kind},
-          {"op", finding.op},
-          {"dtype", finding.dtype},
-          {"line", finding.line},
-          {"source", finding.source},
-          {"details", array_of(finding.details, of_detail)}};
-}
-
 Json of_bug(const Bug& bug) {
-  Json value = of_finding(bug.finding);
+  Json value = bug.finding;
   value["title"] = bug.identity.title;
-  value["symptom"] = bug.finding.title;
+  value["symptom"] = bug.finding.title();
   value["ops"] = bug.identity.ops;
   value["needs"] = bug.needs;
   value["reproduces"] = {{"failed", bug.rate.failed}, {"runs", bug.rate.runs}};
@@ -59,21 +45,9 @@ Json of_saved(const SavedFinding& saved) {
 }
 
 Json of_identity(const Identity& identity) {
-  return {{"title", identity.title},     {"sign", of_finding(identity.sign)},
+  return {{"title", identity.title},     {"sign", Json(identity.sign)},
           {"op", identity.op},           {"ops", identity.ops},
           {"trigger", identity.trigger}, {"circumstances", identity.circumstances}};
-}
-
-Json of_witness(const Witness& witness) {
-  const auto of_element = [](const Witness::Element& element) {
-    return Json{{"index", element.index}, {"position", element.position},
-                {"low", element.low},     {"high", element.high},
-                {"got", element.got},     {"is_wrong", element.is_wrong}};
-  };
-  return {{"name", witness.name},       {"result", witness.result},
-          {"dtype", witness.dtype},     {"shape", witness.shape},
-          {"strides", witness.strides}, {"storage", witness.storage},
-          {"wrong", witness.wrong},     {"elements", array_of(witness.elements, of_element)}};
 }
 
 Json of_stale(const std::vector<Stale>& stale) {
@@ -94,27 +68,9 @@ Json of_moment(const Moment& moment) {
           {"findings", moment.findings}};
 }
 
-Finding to_finding(const Json& value) {
-  Finding finding{value.at("kind"), value.value("symptom", value.at("title")),
-                  value.at("op"),   value.at("dtype"),
-                  value.at("line"), value.at("source")};
-  for (const Json& detail : value.at("details"))
-    finding.details.push_back({detail.at("label"), detail.at("text")});
-  return finding;
-}
-
-Witness to_witness(const Json& value) {
-  Witness witness{value.at("name"),    value.at("result"),  value.at("dtype"), value.at("shape"),
-                  value.at("strides"), value.at("storage"), value.at("wrong")};
-  for (const Json& each : value.at("elements"))
-    witness.elements.push_back({each.at("index"), each.at("position"), each.at("low"),
-                                each.at("high"), each.at("got"), each.at("is_wrong")});
-  return witness;
-}
-
 Identity to_identity(const Json& value) {
-  return {value.at("title"), to_finding(value.at("sign")), value.at("op"),
-          value.at("ops"),   value.at("trigger"),          value.at("circumstances")};
+  return {value.at("title"), value.at("sign"),    value.at("op"),
+          value.at("ops"),   value.at("trigger"), value.at("circumstances")};
 }
 
 Totals to_totals(const Json& value) {
@@ -197,7 +153,7 @@ Json of_check(const Check& check) {
           {"ran", check.ran},
           {"failed", check.failed},
           {"advice", check.advice},
-          {"finding", check.finding ? of_finding(*check.finding) : Json()},
+          {"finding", check.finding ? Json(*check.finding) : Json()},
           {"program", check.finding ? check.finding->input : ""}};
 }
 
@@ -278,7 +234,7 @@ std::string json_of(const SavedFinding& saved) {
   value["identity"] = of_identity(bug.identity);
   for (std::size_t k = 0; k < saved.variants.size(); ++k)
     value["also"][k]["identity"] = of_identity(saved.variants[k].identity);
-  value["witness"] = bug.finding.witness ? of_witness(*bug.finding.witness) : Json();
+  value["witness"] = bug.finding.witness ? Json(*bug.finding.witness) : Json();
   return json_text(value);
 }
 
@@ -309,7 +265,7 @@ std::optional<Summary> summary_from(std::string_view text) {
     if (const Json why = value.value("inconclusive", Json()); !why.is_null())
       summary.left_out.push_back({{}, "a run was inconclusive: " + why.get<std::string>()});
     return summary;
-  } catch (const Json::exception&) {
+  } catch (const std::exception&) {
     return std::nullopt;
   }
 }
@@ -318,7 +274,7 @@ std::optional<SavedFinding> finding_from(std::string_view text) {
   try {
     const Json value = Json::parse(plain_text(text));
     SavedFinding saved{
-        .bug = {.finding = to_finding(value),
+        .bug = {.finding = value,
                 .identity = to_identity(value.at("identity")),
                 .needs = value.at("needs"),
                 .rate = {value.at("reproduces").at("failed"), value.at("reproduces").at("runs")},
@@ -326,11 +282,11 @@ std::optional<SavedFinding> finding_from(std::string_view text) {
         .seconds = value.at("seconds"),
         .replay = value.value("replay", "")};
     saved.bug.finding.cost = value.at("cost");
-    if (!value.at("witness").is_null()) saved.bug.finding.witness = to_witness(value["witness"]);
+    if (!value.at("witness").is_null()) saved.bug.finding.witness = value["witness"].get<Witness>();
     for (const Json& each : value.at("also"))
       saved.variants.push_back({to_identity(each.at("identity")), {}, each.at("path")});
     return saved;
-  } catch (const Json::exception&) {
+  } catch (const std::exception&) {
     return std::nullopt;
   }
 }

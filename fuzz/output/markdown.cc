@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <fstream>
 
-#include "fuzz/output/export/export.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -64,15 +63,13 @@ std::string describe_system() {
 }
 
 /// In Python if it can be, and otherwise in C++. Where there is none, it says why.
-std::string reproducer_of(const SavedFinding& saved, const Summary& summary) {
-  const Bug& bug = saved.bug;
-  Exhibit exhibit{bug.finding, summary.info, summary.fuzzer.flags, bug.notes};
-  exhibit.finding.title = bug.identity.title;
-  exhibit.is_flaky = bug.rate.failed < bug.rate.runs;
+std::string reproducer_of(const Bug& bug, ExportServer& exporter) {
+  const Exhibit exhibit{bug.finding, bug.identity.title, bug.notes,
+                        bug.rate.failed < bug.rate.runs};
   std::string why;
   for (const Language language : {Language::python, Language::cpp}) {
     try {
-      const std::string code = reproducer(exhibit, language);
+      const std::string code = exporter.write({language, {exhibit}});
       if (code.size() <= kLongestBlock)
         return block(code, language == Language::python ? "python" : "cpp");
       why = "it is too long for a tracker, so write it to a file with strain export";
@@ -96,7 +93,7 @@ std::string reproducer_in(std::string_view report) {
   return std::string(rest.substr(start, rest.find(fence, start) - start));
 }
 
-std::string markdown_of(const SavedFinding& saved, const Summary& summary) {
+std::string markdown_of(const SavedFinding& saved, const Summary& summary, ExportServer& exporter) {
   const Bug& bug = saved.bug;
   const Finding& finding = bug.finding;
   std::string text = fmt::format("# {}\n\n", escaped(saved.title()));
@@ -113,7 +110,7 @@ std::string markdown_of(const SavedFinding& saved, const Summary& summary) {
 
   const std::string outcome = render(finding, label_of(summary.info), "");
   text += "## Expected and got\n\n" + block(outcome);
-  text += std::string(kReproducerHeading.substr(1)) + reproducer_of(saved, summary);
+  text += std::string(kReproducerHeading.substr(1)) + reproducer_of(bug, exporter);
   text += "## Program\n\n" + block(finding.input) +
           block(replay_command(summary.fuzzer, summary.folder / saved.path), "sh");
   text += "## Versions\n\n| | |\n|---|---|\n";

@@ -102,10 +102,10 @@ std::string render(const Stale& entry) {
 }
 
 std::string render(const SavedFinding& saved, const Summary& summary) {
-  Finding finding = shown(saved.bug);
+  Finding finding = with_triage_details(saved.bug);
   for (const std::string& title : saved.other_titles()) finding.details.push_back({"also", title});
   return render(finding, label_of(summary.info),
-                replay_command(summary.fuzzer, summary.folder / saved.path));
+                replay_command(summary.fuzzer, summary.folder / saved.path), saved.title());
 }
 
 std::string render(const Summary& summary) {

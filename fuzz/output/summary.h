@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "fuzz/process/bug.h"
 #include "fuzz/process/catalog.h"
+#include "fuzz/reduce/bug.h"
 
 namespace strain::fuzz {
 

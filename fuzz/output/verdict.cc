@@ -17,7 +17,7 @@ bool has_run(const OpTotals& totals) {
 
 bool may_corrupt_memory(const Identity& identity) {
   const Symptom symptom(identity.sign);
-  return symptom.is_bad_access() || symptom.kind == "stray-write";
+  return symptom.is_bad_access() || symptom.kind == Kind::stray_write;
 }
 
 bool has_failed(const Summary& summary, const std::string& op) {

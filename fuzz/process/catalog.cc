@@ -17,9 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr std::array<std::string_view, 3> kSanitizers = {"address", "none", "thread"};
 
-constexpr std::array<OptionalEngine, 6> kOptionalEngines = {
-    {{"eigen"}, {"ggml"}, {"libtorch"}, {"mlx"}, {"torchscript"}, {"xtensor"}}};
-
 /// "libtorch" for "libtorch@1.13".
 std::string_view without_version(std::string_view engine) {
   return engine.substr(0, engine.find('@'));
@@ -94,11 +91,9 @@ std::string OptionalEngine::how_to_get() const {
 
 std::vector<OptionalEngine> missing_engines(const std::vector<Fuzzer>& fuzzers) {
   std::vector<OptionalEngine> missing;
-  for (const OptionalEngine& optional : kOptionalEngines) {
-    const auto is_it = [&](const Fuzzer& fuzzer) {
-      return without_version(fuzzer.engine) == optional.name;
-    };
-    if (std::none_of(fuzzers.begin(), fuzzers.end(), is_it)) missing.push_back(optional);
+  for (const std::string_view name : split(STRAIN_OUTSIDE_ENGINES, ' ')) {
+    const auto is_it = [&](const Fuzzer& fuzzer) { return without_version(fuzzer.engine) == name; };
+    if (std::none_of(fuzzers.begin(), fuzzers.end(), is_it)) missing.push_back({name});
   }
   return missing;
 }

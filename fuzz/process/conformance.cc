@@ -18,66 +18,25 @@ using Verdict = Check::Verdict;
 /// Fewer samples than this prove nothing about an attribute.
 constexpr int kLeastWithTrait = 2;
 
-struct Trial {
-  Sample sample;
-  std::optional<Finding> finding = {};
-  LineNote note = {};
-
-  bool ran() const {
-    return finding || (note.outcome != "unsupported" && note.outcome != "skipped");
-  }
-};
-
-std::vector<Trial> run_trials(const Fuzzer& fuzzer, const Limits& limits) {
-  std::vector<Trial> trials;
-  bool is_done = false;
-  const auto on_message = [&](Message message) {
-    if (auto* sample = std::get_if<Sample>(&message)) trials.push_back({std::move(*sample)});
-    is_done = is_done || std::holds_alternative<Done>(message);
-    if (trials.empty()) return;
-    if (auto* finding = std::get_if<Finding>(&message)) trials.back().finding = std::move(*finding);
-    if (auto* note = std::get_if<LineNote>(&message)) trials.back().note = std::move(*note);
-  };
-  while (!is_done) {
-    const std::size_t before = trials.size();
-    const int first = trials.empty() ? 0 : trials.back().sample.index + 1;
-    const SharedStatus status;
-    const Ending ending = run_worker(
-        {fuzzer.command({fmt::format("--conform={}", first), "-runs=0"}), {}, limits, on_message},
-        status);
-    if (is_done) break;
-    if (trials.size() == before) {
-      throw std::runtime_error(fmt::format("{} ended between two samples:\n{}",
-                                           fuzzer.path.string(), trimmed(ending.log)));
-    }
-    trials.back().finding =
-        explain_death(ending, limits, true,
-                      {.kind = {}, .title = {}, .op = std::string(status->op.get())})
-            .finding;
-  }
-  return trials;
-}
-
 std::string advice_for(std::string_view subject, const Finding& finding) {
-  const std::string& kind = finding.kind;
+  const Kind kind = finding.kind;
   if (subject == Sample::kTensors)
     return "wrap must borrow the buffer with its strides and offset, counted in elements, and "
            "describe must give them back; a copy hides bugs";
   if (subject == Sample::kInvalid) {
-    if (kind == "accepted-invalid")
+    if (kind == Kind::accepted_invalid)
       return "if the engine does not promise PyTorch's refusals, clear Contract::refuses_invalid";
-    if (kind == "internal-error")
+    if (kind == Kind::internal_error)
       return "classify must give Failure::Kind::refusal for the engine's own errors";
     return "if the engine leaves these checks to its callers, clear Contract::survives_invalid";
   }
-  if (kind == "wrong-alias")
+  if (kind == Kind::wrong_alias)
     return "if the engine's views may be copies, or its results may share memory, clear "
            "Contract::has_views";
-  if (kind == "wrong-dtype")
+  if (kind == Kind::wrong_dtype)
     return "check the dtype that describe gives, or convert the operands to Call::compute";
-  if (kind == "refused-valid" || kind == "internal-error")
-    return "check the arguments, and throw Unsupported for what the engine lacks";
-  if (kind == "lost-precision" || finding.title.find("inaccurate") != std::string::npos)
+  if (is_error(kind)) return "check the arguments, and throw Unsupported for what the engine lacks";
+  if (kind == Kind::lost_precision || finding.what == kInaccurateValue)
     return "declare the accuracy that the engine documents, in its Contract";
   if (subject == Sample::kGradients)
     return "check backward and grad, and that wrap honours requires_grad";
@@ -87,21 +46,20 @@ std::string advice_for(std::string_view subject, const Finding& finding) {
 }
 
 /// An attribute that every failing sample has, and that most samples fail with; or empty.
-std::string trait_to_blame(const std::vector<const Trial*>& trials, int failed,
-                           std::string_view kind) {
+std::string trait_to_blame(const std::vector<const SampleRun*>& trials, int failed, Kind kind) {
   std::map<std::string, std::pair<int, int>> ran_and_failed;
-  for (const Trial* trial : trials) {
+  for (const SampleRun* trial : trials) {
     for (const std::string& trait : trial->sample.traits) {
       ran_and_failed[trait].first += trial->ran() ? 1 : 0;
       ran_and_failed[trait].second += trial->finding ? 1 : 0;
     }
   }
-  const auto ran = std::ranges::count_if(trials, &Trial::ran);
+  const auto ran = std::ranges::count_if(trials, &SampleRun::ran);
   for (const auto& [trait, counts] : ran_and_failed) {
     // An attribute that is dropped or misread gives another result, and no crash.
-    if (kind == "crash" || kind == "sanitizer" || kind == "hang") break;
+    if (is_death(kind)) break;
     // A result of the right dtype shows that the attribute arrived.
-    if (trait.starts_with("dtype=") && kind != "wrong-dtype") continue;
+    if (trait.starts_with("dtype=") && kind != Kind::wrong_dtype) continue;
     if (counts.second == failed && failed >= kLeastWithTrait && 2 * failed > counts.first &&
         counts.first < ran)
       return trait;
@@ -109,9 +67,9 @@ std::string trait_to_blame(const std::vector<const Trial*>& trials, int failed,
   return "";
 }
 
-Check judge(const std::string& subject, const std::vector<const Trial*>& trials) {
+Check judge(const std::string& subject, const std::vector<const SampleRun*>& trials) {
   Check check{subject};
-  for (const Trial* trial : trials) {
+  for (const SampleRun* trial : trials) {
     check.ran += trial->ran() ? 1 : 0;
     if (!trial->finding) continue;
     ++check.failed;
@@ -140,17 +98,45 @@ std::string render(const Check& check, std::string_view engine) {
                        check.subject, check.advice.empty() ? "" : ": ", check.advice);
   }
   Finding finding = *check.finding;
-  finding.details.insert(finding.details.begin(), {"finding", finding.title});
-  finding.title =
+  finding.details.insert(finding.details.begin(), {"finding", finding.title()});
+  const std::string title =
       fmt::format("{}: {} of {} plain calls fail, so {}", check.subject, check.failed, check.ran,
                   check.verdict == Verdict::adapter ? "the adapter is most likely at fault"
                                                     : "this is more likely a bug in the engine");
   finding.details.push_back({"program", finding.input});
   if (!check.advice.empty()) finding.details.push_back({"fix", check.advice});
-  return render(finding, engine, "") + "\n";
+  return render(finding, engine, "", title) + "\n";
 }
 
 }  // namespace
+
+std::vector<SampleRun> run_samples(const Fuzzer& fuzzer, const Limits& limits) {
+  std::vector<SampleRun> trials;
+  bool is_done = false;
+  const auto on_message = [&](Message message) {
+    if (auto* sample = std::get_if<Sample>(&message)) trials.push_back({std::move(*sample)});
+    is_done = is_done || std::holds_alternative<Done>(message);
+    if (trials.empty()) return;
+    if (auto* finding = std::get_if<Finding>(&message)) trials.back().finding = std::move(*finding);
+    if (auto* note = std::get_if<LineNote>(&message)) trials.back().note = std::move(*note);
+  };
+  while (!is_done) {
+    const std::size_t before = trials.size();
+    const int first = trials.empty() ? 0 : trials.back().sample.index + 1;
+    const SharedStatus status;
+    const Ending ending = run_worker(
+        {fuzzer.command({fmt::format("--conform={}", first), "-runs=0"}), {}, limits, on_message},
+        status);
+    if (is_done) break;
+    if (trials.size() == before) {
+      throw std::runtime_error(fmt::format("{} ended between two samples:\n{}",
+                                           fuzzer.path.string(), trimmed(ending.log)));
+    }
+    trials.back().finding =
+        explain_death(ending, limits, true, {.op = std::string(status->op.get())}).finding;
+  }
+  return trials;
+}
 
 std::string_view name_of(Verdict verdict) {
   constexpr std::array<std::string_view, 4> kNames = {"passed", "never-ran", "engine", "adapter"};
@@ -165,10 +151,10 @@ Conformance check_conformance(const Fuzzer& fuzzer, const Limits& limits) {
   if (fuzzer.target != "programs")
     throw std::runtime_error("only the target 'programs' has an adapter to check");
   Conformance conformance{fuzzer, describe(fuzzer)};
-  const std::vector<Trial> trials = run_trials(fuzzer, limits);
+  const std::vector<SampleRun> trials = run_samples(fuzzer, limits);
   std::vector<std::string> subjects;
-  std::map<std::string, std::vector<const Trial*>> by_subject;
-  for (const Trial& trial : trials) {
+  std::map<std::string, std::vector<const SampleRun*>> by_subject;
+  for (const SampleRun& trial : trials) {
     if (!by_subject.contains(trial.sample.subject)) subjects.push_back(trial.sample.subject);
     by_subject[trial.sample.subject].push_back(&trial);
   }
@@ -176,8 +162,8 @@ Conformance check_conformance(const Fuzzer& fuzzer, const Limits& limits) {
   // that.
   std::set<std::string> blamed_ops;
   for (const std::string& subject : subjects) {
-    std::vector<const Trial*>& left = by_subject[subject];
-    std::erase_if(left, [&](const Trial* trial) {
+    std::vector<const SampleRun*>& left = by_subject[subject];
+    std::erase_if(left, [&](const SampleRun* trial) {
       return subject.starts_with("dtype ") && trial->finding &&
              blamed_ops.contains(trial->finding->op);
     });

@@ -11,6 +11,19 @@
 
 namespace strain::fuzz {
 
+struct SampleRun {
+  Sample sample;
+  std::optional<Finding> finding = {};
+  LineNote note = {};
+
+  bool ran() const {
+    return finding || (note.outcome != "unsupported" && note.outcome != "skipped");
+  }
+};
+
+/// Has a worker run every sample. A new one goes on after each death.
+std::vector<SampleRun> run_samples(const Fuzzer& fuzzer, const Limits& limits);
+
 /// The samples of one subject: an op in one form, a dtype, and so on.
 struct Check {
   enum class Verdict : std::uint8_t {

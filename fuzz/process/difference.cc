@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 
-#include "fuzz/finding/detail.h"
 #include "fuzz/ops/table.h"
 
 namespace strain::fuzz {
@@ -73,20 +72,15 @@ Differences between(const TensorNote& a, const TensorNote& b, const Evidence& ev
 }
 
 Difference shown_by(const Finding& finding) {
-  static const std::map<std::string_view, Difference> by_kind = {
-      {"wrong-shape", Difference::shape},    {"wrong-dtype", Difference::dtype},
-      {"wrong-layout", Difference::strides}, {"wrong-alias", Difference::strides},
-      {"wrong-value", Difference::value},    {"wrong-gradient", Difference::value},
-      {"wrong-overlap", Difference::value},  {"lost-precision", Difference::value},
-      {"stray-write", Difference::value}};
-  const auto found = by_kind.find(finding.kind);
-  return found == by_kind.end() ? Difference::error : found->second;
+  if (finding.kind == Kind::wrong_shape) return Difference::shape;
+  if (finding.kind == Kind::wrong_dtype) return Difference::dtype;
+  if (is_of_form(finding.kind)) return Difference::strides;
+  const bool is_of_values = is_of_elements(finding.kind) || finding.kind == Kind::stray_write;
+  return is_of_values ? Difference::value : Difference::error;
 }
 
 Differences between(const Finding& a, const Finding& b) {
-  const auto same = [&](std::string_view label) {
-    return detail_of(a, label) == detail_of(b, label);
-  };
+  const auto same = [&](std::string_view label) { return a.detail(label) == b.detail(label); };
   const auto elements_of = [](const Finding& finding) {
     std::vector<std::string_view> got;
     if (!finding.witness) return got;

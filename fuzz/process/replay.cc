@@ -132,7 +132,7 @@ Replay Bench::run(std::string_view input, const Limits& limits, bool with_tensor
   const bool was_used = has_child_;
   const Replay result = serve(request, input, limits);
   // What an earlier input did to the heap may be the cause. It is not that of a hang.
-  const bool is_hang = result.finding && result.finding->kind == "hang";
+  const bool is_hang = result.finding && result.finding->kind == Kind::hang;
   return was_used && !has_child_ && !is_hang ? serve(request, input, limits) : result;
 }
 

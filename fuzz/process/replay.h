@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "fuzz/process/bug.h"
 #include "fuzz/process/catalog.h"
 #include "fuzz/process/process.h"
+#include "fuzz/reduce/bug.h"
 
 namespace strain::fuzz {
 

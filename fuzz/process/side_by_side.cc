@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "fuzz/finding/detail.h"
 #include "fuzz/model/shape.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/parser.h"
@@ -71,8 +70,8 @@ std::string first_line(std::string_view message) {
 
 std::string cell_of(const Side& side, const std::vector<Side>& sides) {
   if (side.finding != nullptr) {
-    const std::string got = first_line(detail_of(*side.finding, "got"));
-    return fmt::format("finding: {}{}{}", side.finding->title, got.empty() ? "" : "; got ", got);
+    const std::string got = first_line(side.finding->detail("got"));
+    return fmt::format("finding: {}{}{}", side.finding->title(), got.empty() ? "" : "; got ", got);
   }
   if (side.note == nullptr) return "not reached";
   if (side.tensors().empty())

@@ -7,7 +7,6 @@
 
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
-#include "fuzz/oracle/whole.h"
 #include "fuzz/program/text.h"
 #include "fuzz/reduce/traits.h"
 
@@ -66,26 +65,27 @@ std::string subject_of(const Identity& identity, const Symptom& symptom) {
   const std::string ops = identity.ops.size() > kMostNamed
                               ? subject_of(find_op(identity.op)->family)
                               : joined(identity.ops, ", ");
-  return (symptom.of_gradient ? "gradient of " : "") + ops;
+  return std::string(symptom.of_gradient ? kGradientOf : "") + ops;
 }
 
 /// A sum that is kept in a half also overflows early, which no bound for rounding explains.
 bool overflows_as(const Identity& found, const Identity& rounded) {
   const Symptom symptom(found.sign);
   const Op* op = find_op(found.op);
-  if (rounded.sign.kind != "lost-precision" || symptom.kind != "wrong-value" || op == nullptr)
+  if (rounded.sign.kind != Kind::lost_precision || symptom.kind != Kind::wrong_value ||
+      op == nullptr)
     return false;
   const Traits large = bit(Trait::extreme_value) | bit(Trait::infinity);
   const Traits trigger = traits_named(found.trigger, *op);
   return (trigger & ~large) == bit(Trait::half) && (trigger & large) != 0 &&
-         (has(found.ops, rounded.op) || rounded.title.starts_with(subject_of(op->family) + ":"));
+         (has(found.ops, rounded.op) || rounded.sign.subject == subject_of(op->family));
 }
 
 /// For two findings in one op, whose symptoms are of one group.
 bool have_one_trigger(const Identity& known, const Identity& found) {
   const Symptom one(known.sign);
   const Symptom other(found.sign);
-  const bool shows_the_same = one.what == other.what;
+  const bool shows_the_same = one.reads_as(other);
   if (one.is_heap_corruption || other.is_heap_corruption) return true;
   if (!shows_the_same && one.group == Symptom::Group::elements &&
       need_other_attributes(known, found))
@@ -107,7 +107,17 @@ bool have_one_trigger(const Identity& known, const Identity& found) {
 }  // namespace
 
 Finding sign_of(const Finding& finding, const Finding& with_stack) {
-  Finding sign{finding.kind, finding.title, finding.op};
+  Finding sign{.kind = finding.kind,
+               .what = finding.what,
+               .op = finding.op,
+               .reason = finding.reason,
+               .dtypes = finding.dtypes,
+               .subject = finding.subject,
+               .blames_gradient = finding.blames_gradient,
+               .in_whole_run = finding.in_whole_run,
+               .signal = finding.signal,
+               .site = with_stack.site,
+               .function = finding.function};
   std::ranges::copy_if(with_stack.details, std::back_inserter(sign.details),
                        [](const Detail& detail) { return detail.label == "stack"; });
   return sign;
@@ -118,13 +128,13 @@ std::string title_of(const Identity& identity) {
   // With no trigger to tell them apart, a small error that is common would hide a gross one.
   if (symptom.is_slight && identity.trigger.empty()) symptom.what = kInaccurateValue;
   if (is_of_any_op(symptom)) return fmt::format("{} in {}", symptom.what, symptom.site);
-  if (identity.op.empty() || symptom.names_cause) return identity.sign.title;
+  if (identity.op.empty() || symptom.names_cause) return identity.sign.title();
   const std::string_view end = symptom.of_whole_run ? kInAWholeRun : "";
   if (is_left_behind(identity, symptom)) {
     const std::string_view when = needs(identity, Trait::after_backward) ? "after a backward"
                                   : symptom.of_whole_run                 ? "several ops"
                                                                          : "after another op";
-    return fmt::format("{}: {}{}", when, symptom.what, end);
+    return fmt::format("{}: {}{}", when, symptom.text(), end);
   }
   const std::string subject = subject_of(identity, symptom);
   if (!symptom.site.empty())
@@ -134,10 +144,9 @@ std::string title_of(const Identity& identity) {
   const bool goes_by_message =
       symptom.is_assert || symptom.is_heap_corruption || (has_message && identity.trigger.empty());
   const Names& traits = identity.trigger.empty() ? identity.circumstances : identity.trigger;
-  if (goes_by_message || traits.empty()) return fmt::format("{}: {}{}", subject, symptom.what, end);
-  return fmt::format("{}: {} ({}){}", subject,
-                     has_message ? symptom.what.substr(0, symptom.what.find(": ")) : symptom.what,
-                     joined(traits, ", "), end);
+  if (goes_by_message || traits.empty())
+    return fmt::format("{}: {}{}", subject, symptom.text(), end);
+  return fmt::format("{}: {} ({}){}", subject, symptom.what, joined(traits, ", "), end);
 }
 
 bool is_same_bug(const Identity& known, const Identity& found) {
@@ -152,7 +161,7 @@ bool is_same_bug(const Identity& known, const Identity& found) {
   if (overflows_as(found, known) || overflows_as(known, found)) return true;
 
   // What the engine or a sanitizer says tells more than a trigger does.
-  const bool shows_the_same = one.what == other.what;
+  const bool shows_the_same = one.reads_as(other);
   const bool share_an_op = has(known.ops, found.op) || has(found.ops, known.op);
   const bool share_a_trigger = !known.trigger.empty() && known.trigger == found.trigger;
   if (shows_the_same && one.group == Symptom::Group::refusal && (share_an_op || one.is_assert))

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fuzz/reduce/symptom.h"
+#include "fuzz/finding/symptom.h"
 
 namespace strain::fuzz {
 

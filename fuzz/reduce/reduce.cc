@@ -156,16 +156,19 @@ Finding sign_of_corruption(const Search& search) {
   const bool has_backward = std::ranges::any_of(
       search.program(), [](const Instruction& line) { return role_of(line) == Role::backward; });
   const Finding& finding = search.finding();
-  const std::string op = has_backward ? "backward" : search.survey().op->spelling();
-  return {finding.kind,
-          op + ": " + finding.title.substr(finding.op.empty() ? 0 : finding.op.size() + 2), op};
+  return {.kind = finding.kind,
+          .what = finding.what,
+          .op = has_backward ? "backward" : search.survey().op->spelling(),
+          .reason = finding.reason,
+          .signal = finding.signal};
 }
 
 }  // namespace
 
 Reduction reduce(const Finding& finding, const Trials& trials) {
   Search search(finding, trials);
-  if (search.survey().op == nullptr) return {{finding}, {finding.title, sign_of(finding, finding)}};
+  if (search.survey().op == nullptr)
+    return {{finding}, {finding.title(), sign_of(finding, finding)}};
   const bool is_complete = run_passes(search);
   Reduction reduction{.steps = search.steps(),
                       .identity = {},

@@ -32,9 +32,9 @@ std::ptrdiff_t ops_in(const Program& program) {
 /// The oracle names overlap or a half accumulator wherever one could be the cause. Neither is, if
 /// the op is as wrong without it.
 bool has_lost_its_cause(const Symptom& present, const Symptom& shown, const Survey& candidate) {
-  if (shown.kind != "wrong-value" || shown.op != present.op || shown.of_whole_run) return false;
-  return (present.kind == "wrong-overlap" && (candidate.traits & bit(Trait::aliased)) == 0) ||
-         (present.kind == "lost-precision" && (candidate.traits & bit(Trait::half)) == 0);
+  if (shown.kind != Kind::wrong_value || shown.op != present.op || shown.of_whole_run) return false;
+  return (present.kind == Kind::wrong_overlap && (candidate.traits & bit(Trait::aliased)) == 0) ||
+         (present.kind == Kind::lost_precision && (candidate.traits & bit(Trait::half)) == 0);
 }
 
 }  // namespace
@@ -122,7 +122,7 @@ std::optional<Trial> Search::look_at(Program candidate, bool with_tensors) {
 
 bool Search::is_clean(const Trial& trial) const {
   if (trial.finding || trial.notes.empty()) return false;
-  const bool needs_verdict = finding().witness && symptom_.kind != "stray-write";
+  const bool needs_verdict = finding().witness && symptom_.kind != Kind::stray_write;
   if (needs_verdict && trial.notes.back().outcome != "passed") return false;
   return std::ranges::none_of(trial.notes, [](const LineNote& note) {
     return note.outcome == "unsupported" || note.outcome == "skipped";

@@ -5,7 +5,7 @@
 #include <optional>
 #include <set>
 
-#include "fuzz/reduce/symptom.h"
+#include "fuzz/finding/symptom.h"
 #include "fuzz/reduce/traits.h"
 
 namespace strain::fuzz {

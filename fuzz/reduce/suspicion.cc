@@ -5,7 +5,7 @@
 namespace strain::fuzz {
 
 Suspicion::Suspicion(const Finding& finding)
-    : title_(finding.title), symptom_(finding), survey_(survey(finding)) {
+    : title_(finding.title()), symptom_(finding), survey_(survey(finding)) {
   // The destination of an in-place form is an input too.
   constexpr Traits kStridedInPlace = bit(Trait::in_place) | bit(Trait::strided_destination);
   if (survey_ && (survey_->traits & kStridedInPlace) == kStridedInPlace)
@@ -15,11 +15,11 @@ Suspicion::Suspicion(const Finding& finding)
 bool Suspicion::falls_on(const Identity& known) const {
   const Symptom symptom(known.sign);
   if (known.op.empty() || symptom.names_cause || symptom_.names_cause)
-    return known.sign.title == title_;
+    return known.sign.title() == title_;
 
   if (symptom.group != symptom_.group || symptom.of_gradient != symptom_.of_gradient) return false;
   if (!survey_ || std::ranges::count(known.ops, survey_->op->spelling()) == 0) return false;
-  if (known.trigger.empty()) return symptom.what == symptom_.what;
+  if (known.trigger.empty()) return symptom.reads_as(symptom_);
   return (traits_named(known.trigger, *survey_->op) & ~survey_->traits) == 0;
 }
 
@@ -28,7 +28,7 @@ bool Suspicion::has_all_of(const Identity& known) const {
   if (known.op.empty()) return true;
   const Symptom symptom(known.sign);
   const bool shows_the_same =
-      (symptom.what == symptom_.what && (symptom_.is_slight || !symptom.is_slight)) ||
+      (symptom.reads_as(symptom_) && (symptom_.is_slight || !symptom.is_slight)) ||
       (symptom.is_bad_access() && symptom_.is_bad_access());
   if (!shows_the_same || !survey_ || survey_->op->spelling() != known.op) return false;
   const Traits needed =

@@ -14,7 +14,7 @@ namespace strain::fuzz {
 /// A supervisor sets this in the environment, to the number of the protocol that it speaks, and
 /// opens these two descriptors: a pipe for messages, and a file that holds a Status.
 inline constexpr const char* kSupervisedVariable = "STRAIN_SUPERVISOR";
-inline constexpr std::string_view kProtocol = "2";
+inline constexpr std::string_view kProtocol = "3";
 inline constexpr int kMessageDescriptor = 3;
 inline constexpr int kStatusDescriptor = 4;
 
@@ -25,6 +25,8 @@ enum class Request : char {
   run_with_tensors = 't',
   /// The child then ends, and a sanitizer looks for leaks.
   run_and_leave = 'l',
+  /// The input is an ExportRequest. The child answers it, and ends.
+  write_reproducer = 'w',
   leave = 'x'
 };
 inline constexpr std::string_view kInputPath = "/dev/fd/5";

@@ -45,6 +45,13 @@ class Target {
   /// Runs the samples of the conformance check from the one numbered `first`, if it has an adapter.
   virtual void conform(int /*first*/) {}
 
+  /// Throws std::exception, naming the cause, where it cannot be written.
+  virtual std::string reproducer(const ExportRequest& /*request*/,
+                                 const std::string& /*sanitizer*/) const {
+    throw std::runtime_error("only programs can be exported, and not inputs of the target " +
+                             info().target);
+  }
+
   /// A new input. With no answer, libFuzzer mutates the bytes.
   virtual std::optional<std::string> mutate(std::string_view /*input*/, Random& /*random*/) {
     return std::nullopt;

@@ -48,6 +48,10 @@ void write_all(int descriptor, std::string_view bytes) {
   }
 }
 
+std::string own_sanitizer() {
+  return __asan_init != nullptr ? "address" : __tsan_init != nullptr ? "thread" : "none";
+}
+
 bool is_supervised() {
   const char* protocol = std::getenv(kSupervisedVariable);
   if (protocol != nullptr && protocol != kProtocol) {
@@ -157,9 +161,8 @@ class Worker {
  private:
   /// Whether it would have ended a run that checks nothing, had the harness not caught it.
   static bool is_fatal(const Finding& finding) {
-    constexpr std::array<std::string_view, 4> kKinds = {"deadlock", "sync-misuse", "exception",
-                                                        "internal-error"};
-    return std::ranges::count(kKinds, finding.kind) > 0;
+    return is_one_of(finding.kind,
+                     {Kind::deadlock, Kind::sync_misuse, Kind::exception, Kind::internal_error});
   }
 
   /// Saves one input in a hundred, without the lines that were skipped.
@@ -187,12 +190,12 @@ class Worker {
     if (!supervised_) {
       print(finding);
       // ClusterFuzz tells crashes apart by this line, since they all have one stack.
-      fmt::print(stderr, "ASSERTION FAILED: {}\n", printable(finding.title));
+      fmt::print(stderr, "ASSERTION FAILED: {}\n", printable(finding.title()));
       std::abort();
     }
     // The first goes out as it is, in case the engine dies while it is shrunk. A bug that keeps
     // coming back is sent less and less often.
-    std::uint64_t& times = seen_[Random::hash(finding.title) + target_->variety(finding)];
+    std::uint64_t& times = seen_[Random::hash(finding.title()) + target_->variety(finding)];
     if (!std::has_single_bit(++times)) return;
     if (times == 1) host_.send(finding);
     const Finding smaller = target_->shrink(finding);
@@ -201,9 +204,7 @@ class Worker {
 
   [[noreturn]] void describe() const {
     TargetInfo info = target_->info();
-    info.sanitizer = __asan_init != nullptr   ? "address"
-                     : __tsan_init != nullptr ? "thread"
-                                              : "none";
+    info.sanitizer = own_sanitizer();
     write_all(supervised_ ? kMessageDescriptor : STDOUT_FILENO, encode(info));
     leave(0);
   }
@@ -242,9 +243,22 @@ class Worker {
     leave(status);
   }
 
+  [[noreturn]] void write_reproducer() const {
+    std::string line;
+    std::getline(std::ifstream(std::string(kInputPath)), line);
+    try {
+      const auto request = std::get<ExportRequest>(decode(line));
+      host_.send(Reproducer{target_->reproducer(request, own_sanitizer())});
+    } catch (const std::exception& error) {
+      host_.send(Reproducer{{}, error.what()});
+    }
+    leave(0);
+  }
+
   [[noreturn]] void serve() {
     Request request{};
     while (read(STDIN_FILENO, &request, 1) == 1 && request != Request::leave) {
+      if (request == Request::write_reproducer) write_reproducer();
       host_.wants_tensors = request == Request::run_with_tensors;
       if (request == Request::run_and_leave) replay_and_leave(std::string(kInputPath));
       replay(std::string(kInputPath));

@@ -90,7 +90,7 @@ CaseRun run_program(const fs::path& file, const std::string& engine, const Phras
   if (result.rejection) {
     run.problem = fmt::format("line {}: {}", result.rejection->line, result.rejection->cause);
   } else if (const auto& finding = result.finding ? result.finding : result.failure) {
-    run.problem = "it gave the finding '" + finding->title + "'";
+    run.problem = "it gave the finding '" + finding->title() + "'";
   } else {
     run.problem = first_missing(phrases, run.output);
   }

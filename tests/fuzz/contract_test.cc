@@ -17,7 +17,7 @@ std::string outcomes_on(Tampered& adapter, const Program& program) {
   Outcomes outcomes;
   Observer prober;
   const std::optional<Finding> finding = Oracle(adapter).judge(program, outcomes, prober);
-  return finding ? finding->title : outcomes.letters;
+  return finding ? finding->title() : outcomes.letters;
 }
 
 std::string under(const Edit& edit, const std::string& lines, const Tampered::Apply& fault = {}) {

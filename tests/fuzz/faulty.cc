@@ -2,6 +2,7 @@
 // With "neg=segv@strided" it does so only for such an input. The other triggers are "long", of 16
 // elements or more, "threads", and "chance", which is half of the time. With "tensor=segv" it dies
 // of every tensor. "all" stands for each op that is not named, and "a+b" gives an op both faults.
+// With "adapter=mute" the adapter does not spell its calls.
 
 #include <unistd.h>
 
@@ -82,6 +83,7 @@ std::unique_ptr<Adapter> make_adapter() {
     return apply_with(faults[faults.contains(call.op) ? call.op : "all"], native, call);
   });
   if (faults["tensor"] == "segv") adapter->before_wrap = [] { std::raise(SIGSEGV); };
+  adapter->spells = faults["adapter"] != "mute";
   return adapter;
 }
 

@@ -35,19 +35,19 @@ inline Program program_of(const std::string& lines) { return load_program("strai
 inline std::string outcomes_of(const std::string& lines, const Tampered::Apply& fault = {}) {
   Outcomes outcomes;
   const std::optional<Finding> finding = judge(program_of(lines), fault, outcomes);
-  return finding ? finding->title : outcomes.letters;
+  return finding ? finding->title() : outcomes.letters;
 }
 
 inline Finding finding_in(const Program& program, const Tampered::Apply& fault) {
   Outcomes outcomes;
   const std::optional<Finding> without = judge(program, {}, outcomes);
   EXPECT_FALSE(without) << render(*without, "native", "");
-  return judge(program, fault, outcomes).value_or(Finding{"none", "nothing found"});
+  return judge(program, fault, outcomes).value_or(Finding{.what = "nothing found"});
 }
 
 inline std::string caught(const std::string& lines, const Tampered::Apply& fault) {
   const Finding finding = finding_in(program_of(lines), fault);
-  return finding.kind + " | " + finding.title;
+  return std::string(name_of(finding.kind)) + " | " + finding.title();
 }
 
 inline std::string detail(const Finding& finding, std::string_view label) {

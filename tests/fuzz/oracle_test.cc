@@ -183,7 +183,7 @@ TEST(Oracle, BlamesTheLineOfAStrayWriteWhereItCannotCheckAllMemoryAfterEachLine)
   for (const std::string& end : {filler, std::string("neg v\n"), "drop v\n" + filler,
                                  "fill_ v value=1\n" + filler, "v = neg a\n" + filler}) {
     const Finding finding = finding_in(program_of(start + end), fault);
-    EXPECT_EQ(finding.title, "abs: writes outside its destination") << end.substr(0, 20);
+    EXPECT_EQ(finding.title(), "abs: writes outside its destination") << end.substr(0, 20);
     EXPECT_EQ(finding.line, 307);
   }
 }
@@ -256,7 +256,7 @@ TEST(Oracle, WantsValidLinesRunAndInvalidOnesRefused) {
   EXPECT_EQ(finding_in(program_of(matrix() + "y = neg x"),
                        after("neg", [](const Native& x, const Native&) { return mm(x, x); }))
                 .kind,
-            "refused-valid");
+            Kind::refused_valid);
   EXPECT_EQ(
       outcomes_of(invalid, [](Adapter&, const Call&) -> Handles { throw Unsupported("no mm"); }),
       "pnS");
@@ -275,7 +275,8 @@ TEST(Oracle, BlamesAWrongGradientOnItsOp) {
   const auto with_slope_one =
       after("sin", [](const Native& x, const Native& y) { return detach(y) + (x - detach(x)); });
   const Finding finding = finding_in(program_of(kChain), with_slope_one);
-  EXPECT_EQ(finding.kind + " | " + finding.title, "wrong-gradient | gradient of sin: wrong value");
+  EXPECT_EQ(finding.kind, Kind::wrong_gradient);
+  EXPECT_EQ(finding.title(), "gradient of sin: wrong value");
   EXPECT_EQ(detail(finding, "cause"), "line 5: b = sin half");
 }
 

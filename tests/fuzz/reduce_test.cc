@@ -219,7 +219,7 @@ TEST(Reduce, FindsTheOpWithTheWrongGradientInALongChain) {
 
 TEST(Reduce, StopsOnALongProgramThatNeedsAllOfItsLines) {
   const std::string text = "strain 1\na = tensor shape=[1] value=1\n" + repeated("neg_ a\n", 500);
-  const Finding finding{.kind = "crash", .title = "neg: crash", .op = "neg", .input = text};
+  const Finding finding{.kind = Kind::crash, .what = "crash", .op = "neg", .input = text};
   int runs = 0;
   const Trials trials{[&](const std::string&, bool) {
     ++runs;
@@ -250,7 +250,7 @@ TEST(Identity, IsOneForASharedKernelInAnyDtypeAndAnyProgram) {
   for (int found = 0; found < 6;) {
     const std::string text = print_program(mutate({}, vocabulary, random));
     const std::optional<Finding> finding = run_on(fault, text).finding;
-    if (!finding || finding->kind != "wrong-value" || text.size() > 800) continue;
+    if (!finding || finding->kind != Kind::wrong_value || text.size() > 800) continue;
     ++found;
     const Identity identity = reduced(text.substr(text.find('\n') + 1), fault).identity;
     EXPECT_EQ(identity.title, "floor, ceil: wrong value (strided input)") << text;
@@ -262,7 +262,7 @@ TEST(Identity, IsNotOverlapWhereTheOpIsWrongWithoutIt) {
       "x = tensor shape=[4] values=[1,2,3,4]\nu = narrow x dim=0 start=0 length=3\n"
       "v = narrow x dim=0 start=1 length=3\nabs u out=v",
       off_by_one({"abs"}, [](const Call&) { return true; }));
-  EXPECT_EQ(reduction.steps[0].kind, "wrong-overlap");
+  EXPECT_EQ(reduction.steps[0].kind, Kind::wrong_overlap);
   EXPECT_EQ(reduction.identity.title, "abs: wrong value");
 }
 
@@ -279,15 +279,17 @@ TEST(Identity, TellsTwoBugsInOneOpApart) {
 }
 
 TEST(Identity, JoinsACrashToAWrongValueUnlessItNeedsMore) {
-  const auto of = [](const std::string& kind, const std::string& what,
+  const auto of = [](Kind kind, const std::string& what,
                      const std::vector<std::string>& circumstances) {
-    const Finding sign{kind, "roll: " + what, "roll"};
-    return Identity{sign.title, sign, "roll", {"roll"}, {"strided input"}, circumstances};
+    const Finding sign{
+        .kind = kind, .what = what, .op = "roll", .signal = kind == Kind::crash ? "SIGSEGV" : ""};
+    return Identity{sign.title(), sign, "roll", {"roll"}, {"strided input"}, circumstances};
   };
-  const Identity wrong = of("wrong-value", "wrong value", {});
-  EXPECT_TRUE(is_same_bug(wrong, of("crash", "crash with SIGSEGV", {"dims=", "many elements"})));
-  EXPECT_FALSE(is_same_bug(wrong, of("crash", "crash with SIGSEGV", {"shifts="})));
-  EXPECT_FALSE(is_same_bug(wrong, of("wrong-shape", "wrong shape", {})));
+  const Identity wrong = of(Kind::wrong_value, "wrong value", {});
+  EXPECT_TRUE(
+      is_same_bug(wrong, of(Kind::crash, "crash with SIGSEGV", {"dims=", "many elements"})));
+  EXPECT_FALSE(is_same_bug(wrong, of(Kind::crash, "crash with SIGSEGV", {"shifts="})));
+  EXPECT_FALSE(is_same_bug(wrong, of(Kind::wrong_shape, "wrong shape", {})));
 }
 
 TEST(Identity, DoesNotTakeInAnOpThatFailsWithoutTheTrigger) {

@@ -1,3 +1,3 @@
 add_executable(export_passing passing.cc)
-target_link_libraries(export_passing PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,strain_campaign>)
+target_link_libraries(export_passing PRIVATE strain_campaign)
 target_compile_options(export_passing PRIVATE -O0)

@@ -21,8 +21,8 @@ endif()
 # Optimising these two would take as long as all the rest.
 set_source_files_properties(products.cc reductions.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(version IN LISTS versions)
-  strain_add_outside(eigen@${version} SOURCES ${sources} INCLUDES include/eigen3
-                     OPTIONS ${options} HEADER_ONLY)
+  strain_add_outside(eigen@${version} HEADER_ONLY INCLUDES include/eigen3 OPTIONS ${options}
+                     SOURCES binary.cc eigen.cc moves.cc ops.cc products.cc reductions.cc runner.cc unary.cc
+                     PLAIN statement.cc variables.cc writer.cc)
 endforeach()

@@ -2,51 +2,16 @@
 
 #include "fuzz/engines/eigen/maps.h"
 
+#define BINARY(types, ...) ELEMENTWISE(Row::binary, types, T, __VA_ARGS__)
+#define COMPARISON(...) ELEMENTWISE(Row::binary, Compared, bool, __VA_ARGS__)
+#define WITH_SCALARS(types, ...) ELEMENTWISE(Row::flat, types, T, __VA_ARGS__)
+
 namespace strain::fuzz::eigen {
 namespace {
 
-template <typename... Types, typename Expression>
-Kernels binary(Expression /*expression*/) {
-  return compile<Types...>([]<typename T>(const Device& device, const Job& job) {
-    flat<T>(job.out).device(device) = Expression()(flat<T>(job.in[0]), flat<T>(job.in[1]));
-  });
-}
-
-template <typename Expression>
-Kernels numeric(Expression expression) {
-  return binary<f16, bf16, f32, f64, i32, i64>(expression);
-}
-
-template <typename Expression>
-Kernels arithmetic(Expression expression) {
-  return binary<f16, bf16, f32, f64, i32, i64, u8, bool>(expression);
-}
-
 /// A comparison of numbers has no packet path, so more dtypes would run no more of Eigen.
-template <typename Expression>
-Kernels comparison(Expression /*expression*/) {
-  return compile<f16, f32, i64, bool>([]<typename T>(const Device& device, const Job& job) {
-    flat<bool>(job.out).device(device) = Expression()(flat<T>(job.in[0]), flat<T>(job.in[1]));
-  });
-}
-
-template <typename... Types, typename Expression>
-Kernels with_scalar(Expression /*expression*/) {
-  return compile<Types...>([]<typename T>(const Device& device, const Job& job) {
-    flat<T>(job.out).device(device) =
-        Expression()(flat<T>(job.in[0]), scalar_as<T>(job.scalars[0]));
-  });
-}
-
-constexpr auto kPower = []<typename X>(const X& x, const X& y) {
-  using T = typename X::Scalar;
-  return x.binaryExpr(y, Eigen::internal::scalar_pow_op<T, T>());
-};
-
-constexpr auto kClip = []<typename T>(const Device& device, const Job& job) {
-  flat<T>(job.out).device(device) =
-      flat<T>(job.in[0]).clip(scalar_as<T>(job.scalars[0]), scalar_as<T>(job.scalars[1]));
-};
+using Compared = Types<f16, f32, i64, bool>;
+using Integers = Types<i32, i64>;
 
 constexpr auto kConstant = []<typename T>(const Device& device, const Job& job) {
   auto out = flat<T>(job.out);
@@ -61,29 +26,25 @@ constexpr auto kSelect = []<typename T>(const Device& device, const Job& job) {
 }  // namespace
 
 KernelTable binary_kernels() {
-  using Eigen::PropagateNaN;
   return {
-      {"add", arithmetic([](const auto& x, const auto& y) { return x + y; })},
-      {"sub", numeric([](const auto& x, const auto& y) { return x - y; })},
-      {"mul", arithmetic([](const auto& x, const auto& y) { return x * y; })},
-      {"div", binary<f16, bf16, f32, f64>([](const auto& x, const auto& y) { return x / y; })},
-      {"minimum",
-       numeric([](const auto& x, const auto& y) { return x.template cwiseMin<PropagateNaN>(y); })},
-      {"maximum",
-       numeric([](const auto& x, const auto& y) { return x.template cwiseMax<PropagateNaN>(y); })},
-      {"eq", comparison([](const auto& x, const auto& y) { return x == y; })},
-      {"ne", comparison([](const auto& x, const auto& y) { return x != y; })},
-      {"lt", comparison([](const auto& x, const auto& y) { return x < y; })},
-      {"le", comparison([](const auto& x, const auto& y) { return x <= y; })},
-      {"gt", comparison([](const auto& x, const auto& y) { return x > y; })},
-      {"ge", comparison([](const auto& x, const auto& y) { return x >= y; })},
-      {"pow", binary<f16, bf16, f32, f64>(kPower)},
-      {"pow by scalar",
-       with_scalar<f16, bf16, f32, f64, i32, i64>([](const auto& x, auto y) { return x.pow(y); })},
-      {"fmod", with_scalar<i32, i64>([](const auto& x, auto y) { return x % y; })},
-      {"clip", compile<f16, bf16, f32, f64, i32, i64>(kClip)},
-      {"constant", compile<f16, bf16, f32, f64, i32, i64, u8, bool>(kConstant)},
-      {"select", compile_by_size(kSelect)},
+      {"add", BINARY(Every, x + y)},
+      {"sub", BINARY(Signed, x - y)},
+      {"mul", BINARY(Every, x * y)},
+      {"div", BINARY(Floats, x / y)},
+      {"minimum", BINARY(Signed, x.template cwiseMin<Eigen::PropagateNaN>(y))},
+      {"maximum", BINARY(Signed, x.template cwiseMax<Eigen::PropagateNaN>(y))},
+      {"eq", COMPARISON(x == y)},
+      {"ne", COMPARISON(x != y)},
+      {"lt", COMPARISON(x < y)},
+      {"le", COMPARISON(x <= y)},
+      {"gt", COMPARISON(x > y)},
+      {"ge", COMPARISON(x >= y)},
+      {"pow", BINARY(Floats, x.binaryExpr(y, Eigen::internal::scalar_pow_op<T, T>()))},
+      {"pow by scalar", WITH_SCALARS(Signed, x.pow(a))},
+      {"fmod", WITH_SCALARS(Integers, x % a)},
+      {"clip", WITH_SCALARS(Signed, x.clip(a, b))},
+      {"constant", {compile(Every(), kConstant), "out.constant(a)"}},
+      {"select", {compile_by_size(kSelect), "x.select(y, z)", Row::flat | Row::by_size}},
   };
 }
 

@@ -45,7 +45,50 @@ struct Job {
 using Kernel = void (*)(const Device&, const Job&);
 /// By dtype. It is null where the kernel is not compiled.
 using Kernels = std::array<Kernel, 8>;
-using KernelTable = std::map<std::string_view, Kernels>;
+
+struct Parts;
+
+/// One expression: its kernels, and its text for reproducers.
+struct Row {
+  enum Kind : std::uint8_t {
+    shaped = 0,
+    /// Every tensor is seen as a vector.
+    flat = 1,
+    /// The dtypes of one size share an element type.
+    by_size = 2,
+    /// The text is the destination, to which the operand is assigned.
+    into = 4,
+    /// The row is also the op of its name, with that many operands. Both are flat.
+    unary = 8 | flat,
+    binary = 16 | flat,
+  };
+
+  Kernels kernels;
+  /// In it `x`, `y` and `z` are the operands, `out` is the destination, `a` and `b` are the
+  /// scalars, `T` is the element type, and `dims` or `$` is what `arguments` gives.
+  std::string_view text;
+  unsigned kind = flat;
+  std::string (*arguments)(const Parts&) = nullptr;
+};
+using KernelTable = std::map<std::string_view, Row>;
+
+/// The values of Row::arguments. Each spells lists of the job as its kernels pass them.
+namespace spell {
+std::string first_list(const Parts& parts);
+std::string first_order(const Parts& parts);
+std::string result_shape(const Parts& parts);
+std::string one_axis(const Parts& parts);
+std::string slice(const Parts& parts);
+std::string into_slice(const Parts& parts);
+std::string strided_slice(const Parts& parts);
+std::string chip(const Parts& parts);
+std::string reverse(const Parts& parts);
+std::string view(const Parts& parts);
+std::string reduced(const Parts& parts);
+std::string contract(const Parts& parts);
+std::string convolve(const Parts& parts);
+std::string image_patches(const Parts& parts);
+}  // namespace spell
 
 KernelTable unary_kernels();
 KernelTable binary_kernels();
@@ -56,5 +99,7 @@ KernelTable product_kernels();
 /// A device over a new pool of `threads`, which lives as long as it does.
 std::shared_ptr<const Device> make_device(int threads);
 std::string version();
+/// The flags for the instruction sets that the kernels were compiled for.
+std::string_view instruction_sets();
 
 }  // namespace strain::fuzz::eigen

@@ -73,22 +73,42 @@ T scalar_as(const Scalar& scalar) {
   return static_cast<T>(std::get<std::int64_t>(scalar));
 }
 
-/// Compiles `Body`, which is `[]<typename T>(const Device&, const Job&)`, for each of `Types`.
-template <typename... Types, typename Body>
-Kernels compile(Body /*body*/) {
+template <typename...>
+struct Types {};
+using Floats = Types<f16, bf16, f32, f64>;
+using Signed = Types<f16, bf16, f32, f64, i32, i64>;
+using Every = Types<f16, bf16, f32, f64, i32, i64, u8, bool>;
+
+/// Compiles `Body`, which is `[]<typename T>(const Device&, const Job&)`, for each of `Ts`.
+template <typename... Ts, typename Body>
+Kernels compile(Types<Ts...> /*types*/, Body /*body*/) {
   Kernels kernels = {};
-  ((kernels[dtype_index<Types>()] =
-        [](const Device& device, const Job& job) {
-          Body().template operator()<Types>(device, job);
-        }),
+  ((kernels[dtype_index<Ts>()] =
+        [](const Device& device, const Job& job) { Body().template operator()<Ts>(device, job); }),
    ...);
   return kernels;
 }
 
+/// A row of flat tensors, whose text is the very expression that is compiled.
+#define ELEMENTWISE(kind, types, Result, ...)                                    \
+  Row {                                                                          \
+    compile(types(),                                                             \
+            []<typename T>(const Device& device, const Job& job) {               \
+              [[maybe_unused]] const auto x = flat<T>(job.in.front());           \
+              [[maybe_unused]] const auto y = flat<T>(job.in.back());            \
+              [[maybe_unused]] const T a =                                       \
+                  job.scalars.empty() ? T() : scalar_as<T>(job.scalars.front()); \
+              [[maybe_unused]] const T b =                                       \
+                  job.scalars.empty() ? T() : scalar_as<T>(job.scalars.back());  \
+              flat<Result>(job.out).device(device) = __VA_ARGS__;                \
+            }),                                                                  \
+        #__VA_ARGS__, kind                                                       \
+  }
+
 /// For a body that only moves elements: the dtypes of one size share a kernel.
 template <typename Body>
 Kernels compile_by_size(Body body) {
-  Kernels kernels = compile<f16, f32, f64, u8>(body);
+  Kernels kernels = compile(Types<f16, f32, f64, u8>(), body);
   kernels[dtype_index<bf16>()] = kernels[dtype_index<f16>()];
   kernels[dtype_index<i32>()] = kernels[dtype_index<f32>()];
   kernels[dtype_index<i64>()] = kernels[dtype_index<f64>()];

@@ -93,26 +93,31 @@ constexpr auto kReshape = []<typename T>(const Device& device, const Job& job) {
   map<T>(job.out).device(device) = map<T>(job.in[0]).reshape(by_dim<T>(job.out.shape));
 };
 
+Row move(auto body, std::string_view text, std::string (*arguments)(const Parts&)) {
+  const unsigned direction = text.starts_with("out") ? Row::into : Row::shaped;
+  return {compile_by_size(body), text, Row::by_size | direction, arguments};
+}
+
 }  // namespace
 
 KernelTable move_kernels() {
   return {
-      {"reshape", compile_by_size(kReshape)},
-      {"slice", compile_by_size(kSlice)},
-      {"strided slice", compile_by_size(kStridedSlice)},
-      {"chip", compile_by_size(kChip)},
-      {"shuffle", compile_by_size(kShuffle)},
-      {"broadcast", compile_by_size(kBroadcast)},
-      {"reverse", compile_by_size(kReverse)},
+      {"reshape", move(kReshape, "x.reshape($)", spell::result_shape)},
+      {"slice", move(kSlice, "x.slice($)", spell::slice)},
+      {"strided slice", move(kStridedSlice, "x.stridedSlice($)", spell::strided_slice)},
+      {"chip", move(kChip, "x.chip($)", spell::chip)},
+      {"shuffle", move(kShuffle, "x.shuffle($)", spell::first_order)},
+      {"broadcast", move(kBroadcast, "x.broadcast($)", spell::first_list)},
+      {"reverse", move(kReverse, "x.reverse($)", spell::reverse)},
 #if EIGEN_VERSION_AT_LEAST(3, 4, 90)
-      {"roll", compile_by_size(kRoll)},
+      {"roll", move(kRoll, "x.roll($)", spell::first_list)},
 #endif
-      {"concatenate", compile_by_size(kConcatenate)},
-      {"patches", compile_by_size(kPatches)},
-      {"view", compile_by_size(kView)},
-      {"into view", compile_by_size(kIntoView)},
-      {"into slice", compile_by_size(kIntoSlice)},
-      {"into shuffle", compile_by_size(kIntoShuffle)},
+      {"concatenate", move(kConcatenate, "x.concatenate(y, $)", spell::one_axis)},
+      {"patches", move(kPatches, "x.extract_patches($)", spell::first_list)},
+      {"view", move(kView, "x$", spell::view)},
+      {"into view", move(kIntoView, "out$", spell::view)},
+      {"into slice", move(kIntoSlice, "out.slice($)", spell::into_slice)},
+      {"into shuffle", move(kIntoShuffle, "out.shuffle($)", spell::first_order)},
   };
 }
 

@@ -385,14 +385,9 @@ std::map<std::string_view, Op> all_ops() {
       {"max_pool2d", {"image patches", pool}},
       {"avg_pool2d", {"image patches", pool}},
   };
-  for (const char* name :
-       {"neg", "abs", "sign", "exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "reciprocal", "sin",
-        "cos", "tanh", "sigmoid", "erf", "floor", "ceil", "round"}) {
-    ops[name] = {name, unary};
-  }
-  for (const char* name :
-       {"add", "sub", "mul", "div", "minimum", "maximum", "eq", "ne", "lt", "le", "gt", "ge"}) {
-    ops[name] = {name, binary};
+  for (const auto& [name, row] : all_kernels()) {
+    if (row.kind == Row::unary) ops.try_emplace(name, name, unary);
+    if (row.kind == Row::binary) ops.try_emplace(name, name, binary);
   }
   for (const char* name : {"sum", "mean", "prod", "amax", "amin"}) ops[name] = {name, reduce};
   for (const char* name : {"reshape", "squeeze", "unsqueeze"}) ops[name] = {"reshape", reshape};
@@ -416,7 +411,8 @@ void Op::run_into(const Runner& runner, const Call& call, const Tensor& destinat
 const Op* find_op(std::string_view name) {
   static const std::map<std::string_view, Op> ops = all_ops();
   const auto found = ops.find(name);
-  return found != ops.end() && has_kernel(found->second.kernel) ? &found->second : nullptr;
+  return found != ops.end() && all_kernels().contains(found->second.kernel) ? &found->second
+                                                                            : nullptr;
 }
 
 }  // namespace strain::fuzz::eigen

@@ -41,9 +41,12 @@ constexpr auto kImagePatches = []<typename T>(const Device& device, const Job& j
 }  // namespace
 
 KernelTable product_kernels() {
-  return {{"contract", compile<f32, f64>(kContract)},
-          {"convolve", compile<f32, f64>(kConvolve)},
-          {"image patches", compile<f32, f64>(kImagePatches)}};
+  const Types<f32, f64> wide;
+  return {{"contract", {compile(wide, kContract), "$", Row::shaped, spell::contract}},
+          {"convolve", {compile(wide, kConvolve), "x$", Row::shaped, spell::convolve}},
+          {"image patches",
+           {compile(wide, kImagePatches), "x.extract_image_patches($, a)", Row::shaped,
+            spell::image_patches}}};
 }
 
 std::shared_ptr<const Device> make_device(int threads) {
@@ -62,6 +65,14 @@ std::string version() {
 #else
   return EIGEN_MAKESTRING(EIGEN_WORLD_VERSION) "." EIGEN_MAKESTRING(
       EIGEN_MAJOR_VERSION) "." EIGEN_MAKESTRING(EIGEN_MINOR_VERSION);
+#endif
+}
+
+std::string_view instruction_sets() {
+#ifdef __AVX2__
+  return " -mavx2 -mfma -mf16c";
+#else
+  return "";
 #endif
 }
 

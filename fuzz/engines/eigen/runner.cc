@@ -10,21 +10,10 @@ std::int64_t bytes_of(DType dtype) {
   return kBytes[static_cast<std::size_t>(dtype)];
 }
 
-const KernelTable& all_kernels() {
-  static const KernelTable table = [] {
-    KernelTable all;
-    for (const auto family :
-         {unary_kernels, binary_kernels, move_kernels, reduction_kernels, product_kernels}) {
-      all.merge(family());
-    }
-    return all;
-  }();
-  return table;
-}
-
 Kernel kernel_of(std::string_view name, DType dtype) {
   const auto found = all_kernels().find(name);
-  return found == all_kernels().end() ? nullptr : found->second[static_cast<std::size_t>(dtype)];
+  return found == all_kernels().end() ? nullptr
+                                      : found->second.kernels[static_cast<std::size_t>(dtype)];
 }
 
 /// A layout as `map.slice(origin, extents).stride(steps).shuffle(order).broadcast(repeats)`.
@@ -128,14 +117,25 @@ bool is_dense(const Layout& layout) {
   return view && view->stages() == 0;
 }
 
-bool has_kernel(std::string_view name) { return all_kernels().contains(name); }
+const KernelTable& all_kernels() {
+  static const KernelTable table = [] {
+    KernelTable all;
+    for (const auto family :
+         {unary_kernels, binary_kernels, move_kernels, reduction_kernels, product_kernels}) {
+      all.merge(family());
+    }
+    return all;
+  }();
+  return table;
+}
 
 bool has_kernel(std::string_view name, DType dtype) { return kernel_of(name, dtype) != nullptr; }
 
 void Runner::run(std::string_view name, const Job& job) const {
   const Kernel kernel = kernel_of(name, (job.in.empty() ? job.out : job.in.back()).dtype);
   if (kernel == nullptr) throw Unsupported("no kernel is compiled for this dtype");
-  kernel(device_, job);
+  launches_ != nullptr ? launches_->push_back({&all_kernels().at(name), job})
+                       : kernel(*device_, job);
 }
 
 void Runner::move(std::string_view name, Job job) const {

@@ -25,16 +25,23 @@ Dense part(const Dense& dense, std::int64_t first, Ints shape);
 Tensor tensor_of(const Dense& dense);
 bool is_dense(const Layout& layout);
 
-/// Whether this version of Eigen has the kernel.
-bool has_kernel(std::string_view name);
+/// Those that this version of Eigen has.
+const KernelTable& all_kernels();
 /// Whether the kernel is compiled for `dtype`.
 bool has_kernel(std::string_view name, DType dtype);
+
+struct Launch {
+  const Row* row;
+  Job job;
+};
 
 /// Each method throws Unsupported for a kernel that is not compiled, or a layout that no expression
 /// describes.
 class Runner {
  public:
-  explicit Runner(const Device& device) : device_(device) {}
+  explicit Runner(const Device& device) : device_(&device) {}
+  /// It computes nothing, and adds each job to `launches`.
+  explicit Runner(std::vector<Launch>& launches) : launches_(&launches) {}
 
   /// The kernel is that for the dtype of the last operand, or of the result if there is none.
   void run(std::string_view name, const Job& job) const;
@@ -52,7 +59,8 @@ class Runner {
  private:
   Dense converted(const Dense& elements, DType dtype) const;
 
-  const Device& device_;
+  const Device* device_ = nullptr;
+  std::vector<Launch>* launches_ = nullptr;
 };
 
 }  // namespace strain::fuzz::eigen

@@ -38,12 +38,6 @@ ggml_backend_t start_backend() {
 
 class GgmlAdapter final : public Adapter {
  public:
-  GgmlAdapter() {
-    for (const auto& family : {view_ops(), elementwise_ops(), row_ops(), product_ops()}) {
-      for (const Op& op : family) ops_.emplace(op.name, op);
-    }
-  }
-
   EngineInfo info() const override {
     EngineInfo info{"ggml", ggml_version(), ggml_contract()};
     info.runs_whole = true;
@@ -58,14 +52,14 @@ class GgmlAdapter final : public Adapter {
   }
 
   bool supports(std::string_view op, Form form) const override {
-    const auto found = ops_.find(op);
-    return found != ops_.end() && form != Form::out &&
-           found->second.forms != (form == Form::plain ? Forms::in_place : Forms::plain);
+    const Op* const found = op_named(op);
+    return found != nullptr && form != Form::out &&
+           found->forms != (form == Form::plain ? Forms::in_place : Forms::plain);
   }
 
   bool computes_in(std::string_view op, DType dtype) const override {
-    const auto found = ops_.find(op);
-    const std::vector<DType>& dtypes = found == ops_.end() ? kEveryDType : found->second.dtypes;
+    const Op* const found = op_named(op);
+    const std::vector<DType>& dtypes = found == nullptr ? kEveryDType : found->dtypes;
     return std::find(dtypes.begin(), dtypes.end(), dtype) != dtypes.end();
   }
 
@@ -74,7 +68,7 @@ class GgmlAdapter final : public Adapter {
     ggml_context* const ctx = graph->begin_line(1);
     Node storage = ggml_new_tensor_1d(ctx, type_of(buffer.layout.dtype), buffer.elements);
     storage->data = buffer.storage;
-    Node node = graph->end_line({strided(ctx, storage, buffer.layout)})[0];
+    Node node = graph->end_line({strided({ctx}, storage, buffer.layout)})[0];
     return Tensor{node, buffer.layout.shape.size(), graph};
   }
 
@@ -83,7 +77,7 @@ class GgmlAdapter final : public Adapter {
     need(call.results[0].shape.size() <= GGML_MAX_DIMS, "at most four dims");
     const std::shared_ptr<Graph> graph = current_graph();
     ggml_context* const ctx = graph->begin_line(call.operands.size() + call.results.size());
-    const Nodes nodes = graph->end_line(ops_.at(call.op).build({ctx, call, call.arguments}));
+    const Nodes nodes = graph->end_line(op_named(call.op)->build({{ctx}, call, call.arguments}));
     if (call.form == Form::in_place) call.operand<Tensor>(0).node = nodes[0];
     std::vector<Handle> results;
     results.reserve(nodes.size());
@@ -126,13 +120,25 @@ class GgmlAdapter final : public Adapter {
 
   std::unique_ptr<ggml_backend, decltype(&ggml_backend_free)> backend_{start_backend(),
                                                                        ggml_backend_free};
-  std::map<std::string_view, Op> ops_;
   Arena arena_;
   std::weak_ptr<Graph> graph_;
   std::shared_ptr<Graph> deferred_;
 };
 
 }  // namespace
+
+const Op* op_named(std::string_view name) {
+  static const std::map<std::string_view, Op> ops = [] {
+    std::map<std::string_view, Op> all;
+    for (const auto& family : {view_ops(), elementwise_ops(), row_ops(), product_ops()}) {
+      for (const Op& op : family) all.emplace(op.name, op);
+    }
+    return all;
+  }();
+  const auto found = ops.find(name);
+  return found == ops.end() ? nullptr : &found->second;
+}
+
 }  // namespace strain::fuzz::ggml
 
 std::unique_ptr<strain::fuzz::Adapter> strain::fuzz::make_adapter() {

@@ -9,8 +9,8 @@
 namespace strain::fuzz::ggml {
 namespace {
 
-using Unary = Node (*)(ggml_context*, Node);
-using Binary = Node (*)(ggml_context*, Node, Node);
+using Unary = Function<Node>;
+using Binary = Function<Node, Node>;
 
 /// The first operand. An in-place form cannot convert it.
 Node subject(const Line& line) {
@@ -32,16 +32,16 @@ Op unary(std::string_view name, Unary plain, Unary in_place) {
 
 Nodes gelu(const Line& line) {
   if (line.args.word("approximate") == "none") {
-    return mapped(line, ggml_gelu_erf, ggml_gelu_erf_inplace);
+    return mapped(line, GGML(gelu_erf), GGML(gelu_erf_inplace));
   }
   // By design (GGML_GELU_FP16) it rounds an f32 to f16, and looks that up in a table of f16.
   need(line.call.compute == DType::f16, "f16 to give gelu the precision of its dtype");
-  return mapped(line, ggml_gelu, ggml_gelu_inplace);
+  return mapped(line, GGML(gelu), GGML(gelu_inplace));
 }
 
 Nodes pow(const Line& line) {
   need(line.args.has("exponent") && line.args.real("exponent") == 2, "the exponent 2");
-  return mapped(line, ggml_sqr, ggml_sqr_inplace);
+  return mapped(line, GGML(sqr), GGML(sqr_inplace));
 }
 
 Nodes clamp(const Line& line) {
@@ -54,19 +54,19 @@ Nodes clamp(const Line& line) {
   need(low <= high, "bounds that are in order");
   Node a = subject(line);
   need_packed_rows(a);
-  return {ggml_clamp(line.ctx, a, low, high)};
+  return {GGML(clamp)(line.ctx, a, low, high)};
 }
 
-Node combined(ggml_context* ctx, Binary op, Node a, Node b) {
+Node combined(Context ctx, Binary op, Node a, Node b) {
   need_packed_rows(a);
   need(ggml_can_repeat(b, a), "a second operand that repeats to the first");
   return op(ctx, a, b);
 }
 
-Node constant(ggml_context* ctx, float value) {
-  ggml_set_no_alloc(ctx, false);
-  Node node = ggml_new_f32(ctx, value);
-  ggml_set_no_alloc(ctx, true);
+Node constant(Context ctx, float value) {
+  ggml_set_no_alloc(ctx.own, false);
+  Node node = GGML(new_f32)(ctx, value);
+  ggml_set_no_alloc(ctx.own, true);
   return node;
 }
 
@@ -83,7 +83,7 @@ Nodes with_number(const Line& line, Binary op) {
   if (name == "div" || !can_scale(a)) {
     return {combined(line.ctx, op, a, constant(line.ctx, number))};
   }
-  const auto scale = line.in_place() ? ggml_scale_bias_inplace : ggml_scale_bias;
+  const auto scale = line.in_place() ? GGML(scale_bias_inplace) : GGML(scale_bias);
   if (name == "mul") return {scale(line.ctx, a, number, 0)};
   return {scale(line.ctx, a, 1, name == "add" ? number : -number)};
 }
@@ -111,33 +111,33 @@ Op binary(std::string_view name, Binary plain, Binary in_place) {
 
 }  // namespace
 
-Node plus(ggml_context* ctx, Node a, Node b) { return combined(ctx, ggml_add, a, b); }
-Node times(ggml_context* ctx, Node a, Node b) { return combined(ctx, ggml_mul, a, b); }
+Node plus(Context ctx, Node a, Node b) { return combined(ctx, GGML(add), a, b); }
+Node times(Context ctx, Node a, Node b) { return combined(ctx, GGML(mul), a, b); }
 
 std::vector<Op> elementwise_ops() {
   return {
-      unary("neg", ggml_neg, ggml_neg_inplace),
-      unary("abs", ggml_abs, ggml_abs_inplace),
-      unary("sign", ggml_sgn, ggml_sgn_inplace),
-      unary("exp", ggml_exp, ggml_exp_inplace),
-      unary("expm1", ggml_expm1, ggml_expm1_inplace),
-      unary("log", ggml_log, ggml_log_inplace),
-      unary("sqrt", ggml_sqrt, ggml_sqrt_inplace),
-      unary("sin", ggml_sin, ggml_sin_inplace),
-      unary("cos", ggml_cos, ggml_cos_inplace),
-      unary("tanh", ggml_tanh, ggml_tanh_inplace),
-      unary("sigmoid", ggml_sigmoid, ggml_sigmoid_inplace),
-      unary("relu", ggml_relu, ggml_relu_inplace),
-      unary("floor", ggml_floor, ggml_floor_inplace),
-      unary("ceil", ggml_ceil, ggml_ceil_inplace),
-      unary("round", ggml_round, ggml_round_inplace),
+      unary("neg", GGML(neg), GGML(neg_inplace)),
+      unary("abs", GGML(abs), GGML(abs_inplace)),
+      unary("sign", GGML(sgn), GGML(sgn_inplace)),
+      unary("exp", GGML(exp), GGML(exp_inplace)),
+      unary("expm1", GGML(expm1), GGML(expm1_inplace)),
+      unary("log", GGML(log), GGML(log_inplace)),
+      unary("sqrt", GGML(sqrt), GGML(sqrt_inplace)),
+      unary("sin", GGML(sin), GGML(sin_inplace)),
+      unary("cos", GGML(cos), GGML(cos_inplace)),
+      unary("tanh", GGML(tanh), GGML(tanh_inplace)),
+      unary("sigmoid", GGML(sigmoid), GGML(sigmoid_inplace)),
+      unary("relu", GGML(relu), GGML(relu_inplace)),
+      unary("floor", GGML(floor), GGML(floor_inplace)),
+      unary("ceil", GGML(ceil), GGML(ceil_inplace)),
+      unary("round", GGML(round), GGML(round_inplace)),
       {"gelu", Forms::both, kF32AndF16, gelu},
       {"pow", Forms::both, kFloats, pow},
       {"clamp", Forms::in_place, kF32AndF16, clamp},
-      binary("add", ggml_add, ggml_add_inplace),
-      binary("sub", ggml_sub, ggml_sub_inplace),
-      binary("mul", ggml_mul, ggml_mul_inplace),
-      binary("div", ggml_div, ggml_div_inplace),
+      binary("add", GGML(add), GGML(add_inplace)),
+      binary("sub", GGML(sub), GGML(sub_inplace)),
+      binary("mul", GGML(mul), GGML(mul_inplace)),
+      binary("div", GGML(div), GGML(div_inplace)),
   };
 }
 

@@ -62,7 +62,7 @@ Layout layout_of(Node a, std::size_t rank) {
   return layout;
 }
 
-Node strided(ggml_context* ctx, Node a, const Layout& layout) {
+Node strided(Context ctx, Node a, const Layout& layout) {
   const std::size_t size = ggml_element_size(a);
   const std::size_t rank = layout.shape.size();
   const Extents ne = extents_of(layout.shape);
@@ -85,41 +85,41 @@ Node strided(ggml_context* ctx, Node a, const Layout& layout) {
   std::swap(order[0], order[first]);
   const auto [w, x, y, z] = order;
   return arranged(
-      ctx, ggml_view_4d(ctx, a, ne[w], ne[x], ne[y], ne[z], nb[x], nb[y], nb[z], offset), order);
+      ctx, GGML(view_4d)(ctx, a, ne[w], ne[x], ne[y], ne[z], nb[x], nb[y], nb[z], offset), order);
 }
 
-Node arranged(ggml_context* ctx, Node a, const Axes& order) {
+Node arranged(Context ctx, Node a, const Axes& order) {
   if (order == kInOrder) return a;
-  if (order == Axes{1, 0, 2, 3}) return ggml_transpose(ctx, a);
+  if (order == Axes{1, 0, 2, 3}) return GGML(transpose)(ctx, a);
   // ggml_permute takes the inverse: where each axis goes.
   Axes target{};
   for (int axis = 0; axis < GGML_MAX_DIMS; ++axis) target[order[axis]] = axis;
-  return ggml_permute(ctx, a, target[0], target[1], target[2], target[3]);
+  return GGML(permute)(ctx, a, target[0], target[1], target[2], target[3]);
 }
 
-Node moved(ggml_context* ctx, Node a, int from, int to) {
+Node moved(Context ctx, Node a, int from, int to) {
   Axes order = kInOrder;
   for (; from < to; ++from) std::swap(order[from], order[from + 1]);
   for (; from > to; --from) std::swap(order[from], order[from - 1]);
   return arranged(ctx, a, order);
 }
 
-Node reshaped(ggml_context* ctx, Node a, const Extents& extents) {
+Node reshaped(Context ctx, Node a, const Extents& extents) {
   if (extents_of(a) == extents) return a;
   need_contiguous(a);
-  return ggml_reshape_4d(ctx, a, extents[0], extents[1], extents[2], extents[3]);
+  return GGML(reshape_4d)(ctx, a, extents[0], extents[1], extents[2], extents[3]);
 }
 
-Node repeated(ggml_context* ctx, Node a, const Extents& extents) {
+Node repeated(Context ctx, Node a, const Extents& extents) {
   if (extents_of(a) == extents) return a;
   need(ggml_element_size(a) <= 4, "a narrower dtype to repeat");
   need_packed_rows(a);
-  return ggml_repeat_4d(ctx, a, extents[0], extents[1], extents[2], extents[3]);
+  return GGML(repeat_4d)(ctx, a, extents[0], extents[1], extents[2], extents[3]);
 }
 
-Node converted(ggml_context* ctx, Node a, ggml_type type) {
+Node converted(Context ctx, Node a, ggml_type type) {
   need_conversion(a->type, type);
-  return a->type == type ? a : ggml_cast(ctx, a, type);
+  return a->type == type ? a : GGML(cast)(ctx, a, type);
 }
 
 void need_conversion(ggml_type from, ggml_type to) {

@@ -3,17 +3,14 @@
 // A program's shapes, layouts and dtypes in ggml's terms. Every node has four axes, and axis 0 is
 // the program's last dim. A function here throws Unsupported where ggml would abort.
 
-#include <ggml.h>
-
 #include <array>
 #include <vector>
 
+#include "fuzz/engines/ggml/calls.h"
 #include "strain/fuzz/adapter.h"
 
 namespace strain::fuzz::ggml {
 
-using Node = ggml_tensor*;
-using Nodes = std::vector<Node>;
 /// One number for each axis.
 using Axes = std::array<int, GGML_MAX_DIMS>;
 using Extents = std::array<std::int64_t, GGML_MAX_DIMS>;
@@ -38,16 +35,16 @@ Node storage_of(Node a);
 Layout layout_of(Node a, std::size_t rank);
 
 /// A view with `layout`, whose offset is from the first element of `a`.
-Node strided(ggml_context* ctx, Node a, const Layout& layout);
+Node strided(Context ctx, Node a, const Layout& layout);
 /// A view whose axis `i` is axis `order[i]` of `a`.
-Node arranged(ggml_context* ctx, Node a, const Axes& order);
+Node arranged(Context ctx, Node a, const Axes& order);
 /// A view in which axis `from` has moved to `to`, and the others keep their order.
-Node moved(ggml_context* ctx, Node a, int from, int to);
+Node moved(Context ctx, Node a, int from, int to);
 
 // These give `a` itself if there is nothing to do.
-Node reshaped(ggml_context* ctx, Node a, const Extents& extents);
-Node repeated(ggml_context* ctx, Node a, const Extents& extents);
-Node converted(ggml_context* ctx, Node a, ggml_type type);
+Node reshaped(Context ctx, Node a, const Extents& extents);
+Node repeated(Context ctx, Node a, const Extents& extents);
+Node converted(Context ctx, Node a, ggml_type type);
 
 /// Demands that ggml_cpy and ggml_cast have a kernel for the two types.
 void need_conversion(ggml_type from, ggml_type to);

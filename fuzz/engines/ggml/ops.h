@@ -19,7 +19,7 @@ struct Tensor {
 
 /// A valid call, and the context for its nodes.
 struct Line {
-  ggml_context* ctx;
+  Context ctx;
   const Call& call;
   const Arguments& args;
 
@@ -63,9 +63,11 @@ std::vector<Op> view_ops();
 std::vector<Op> elementwise_ops();
 std::vector<Op> row_ops();
 std::vector<Op> product_ops();
+/// Null if ggml has no such op.
+const Op* op_named(std::string_view name);
 
 /// `a + b` and `a * b`, where `b` broadcasts to `a`.
-Node plus(ggml_context* ctx, Node a, Node b);
-Node times(ggml_context* ctx, Node a, Node b);
+Node plus(Context ctx, Node a, Node b);
+Node times(Context ctx, Node a, Node b);
 
 }  // namespace strain::fuzz::ggml

@@ -11,23 +11,23 @@ bool batch_repeats(Node a, Node b) {
 }
 
 /// The dot products of the rows of `a` with those of `b`.
-Node row_products(ggml_context* ctx, Node a, Node b) {
+Node row_products(Context ctx, Node a, Node b) {
   need(batch_repeats(a, b), "one factor with the whole batch");
   need(!ggml_is_transposed(a), "a first factor that is not transposed");
   need_packed_rows(a);
   need_packed_rows(b);
-  return ggml_mul_mat(ctx, a, b);
+  return GGML(mul_mat)(ctx, a, b);
 }
 
 Nodes matmul(const Line& line) {
-  ggml_context* const ctx = line.ctx;
+  const Context ctx = line.ctx;
   Node left = line[0];
   // ggml_mul_mat takes the right factor by columns. One that is stored by rows has to be copied.
-  Node columns = line.rank(1) == 1 ? line[1] : ggml_transpose(ctx, line[1]);
-  if (!has_packed_rows(columns)) columns = ggml_cont(ctx, columns);
+  Node columns = line.rank(1) == 1 ? line[1] : GGML(transpose)(ctx, line[1]);
+  if (!has_packed_rows(columns)) columns = GGML(cont)(ctx, columns);
   Node product = batch_repeats(columns, left)
                      ? row_products(ctx, columns, left)
-                     : ggml_transpose(ctx, row_products(ctx, left, columns));
+                     : GGML(transpose)(ctx, row_products(ctx, left, columns));
   product = converted(ctx, product, left->type);
   // The axis that stands in for a vector's missing dim goes to the end.
   if (line.rank(0) == 1) product = moved(ctx, product, 1, GGML_MAX_DIMS - 1);
@@ -41,7 +41,7 @@ Nodes mm(const Line& line) {
   if (right->type != GGML_TYPE_F32 || !has_packed_rows(right) || ggml_is_transposed(right)) {
     return matmul(line);
   }
-  return {ggml_out_prod(line.ctx, right, ggml_transpose(line.ctx, line[0]))};
+  return {GGML(out_prod)(line.ctx, right, GGML(transpose)(line.ctx, line[0]))};
 }
 
 /// An attribute of a window, along axis 0 and axis 1.
@@ -58,11 +58,11 @@ Pair pair_of(const Line& line, std::string_view key) {
 Nodes conv2d(const Line& line) {
   Node image = line[0];
   Node kernel = line[1];
-  auto convolve = ggml_conv_2d_dw_direct;
+  auto convolve = GGML(conv_2d_dw_direct);
   if (line.args.integer("groups") == 1) {
     need_contiguous(kernel);
     // The direct kernel reads its image as f32. The other one is im2col and a matrix product.
-    convolve = image->type == GGML_TYPE_F32 ? ggml_conv_2d_direct : ggml_conv_2d;
+    convolve = image->type == GGML_TYPE_F32 ? GGML(conv_2d_direct) : GGML(conv_2d);
     if (image->type != GGML_TYPE_F32) {
       need_packed_rows(image);
       need_packed_rows(kernel);
@@ -96,8 +96,8 @@ Nodes pool(const Line& line, ggml_op_pool op) {
   } else {
     need(args.flag("count_include_pad") || padding.x + padding.y == 0, "the padding to count");
   }
-  Node y = ggml_pool_2d(line.ctx, line[0], op, kernel.x, kernel.y, stride.x, stride.y,
-                        static_cast<float>(padding.x), static_cast<float>(padding.y));
+  Node y = GGML(pool_2d)(line.ctx, line[0], op, kernel.x, kernel.y, stride.x, stride.y,
+                         static_cast<float>(padding.x), static_cast<float>(padding.y));
   return {converted(line.ctx, y, line[0]->type)};
 }
 

@@ -21,7 +21,7 @@ T& element(Node a, const Extents& index) {
 
 /// A custom node, each of whose elements is what `value` gives for the node and the index.
 template <auto value>
-Node tabulated(ggml_context* ctx, ggml_type type, const Extents& ne, Nodes sources) {
+Node tabulated(Context ctx, ggml_type type, const Extents& ne, Nodes sources) {
   const auto kernel = [](Node result, int thread, int /*threads*/, void* /*user*/) {
     for (std::int64_t at = 0; thread == 0 && at < ggml_nelements(result); ++at) {
       Extents index{};
@@ -29,8 +29,12 @@ Node tabulated(ggml_context* ctx, ggml_type type, const Extents& ne, Nodes sourc
       element<decltype(value(result, index))>(result, index) = value(result, index);
     }
   };
-  return ggml_custom_4d(ctx, type, ne[0], ne[1], ne[2], ne[3], sources.data(),
-                        static_cast<int>(sources.size()), kernel, 1, nullptr);
+  const auto make = [&] {
+    return ggml_custom_4d(ctx.own, type, ne[0], ne[1], ne[2], ne[3], sources.data(),
+                          static_cast<int>(sources.size()), kernel, 1, nullptr);
+  };
+  if (ctx.log == nullptr) return make();
+  return ctx.log->add(ctx.own, {"ggml_custom_4d", {sources.begin(), sources.end()}, kernel}, make);
 }
 
 // A program's indices are i64 and ggml's are i32, and it has no conversion between them.
@@ -39,12 +43,12 @@ To same_index(Node result, const Extents& index) {
   return static_cast<To>(element<From>(result->src[0], index));
 }
 
-Node widened(ggml_context* ctx, Node indices) {
+Node widened(Context ctx, Node indices) {
   return tabulated<same_index<std::int64_t, std::int32_t>>(ctx, GGML_TYPE_I64, extents_of(indices),
                                                            {indices});
 }
 
-Node narrowed(ggml_context* ctx, Node indices, const Extents& extents) {
+Node narrowed(Context ctx, Node indices, const Extents& extents) {
   return tabulated<same_index<std::int32_t, std::int64_t>>(ctx, GGML_TYPE_I32, extents, {indices});
 }
 
@@ -74,34 +78,34 @@ Nodes sum(const Line& line) {
   Node a = line.input();
   const bool is_last = dims.size() == 1 && line.axis(dims[0]) == 0;
   const bool by_rows = is_last && a->type == GGML_TYPE_F32;
-  if (!by_rows && (dims.empty() || dims.size() >= line.rank())) return {ggml_sum(line.ctx, a)};
+  if (!by_rows && (dims.empty() || dims.size() >= line.rank())) return {GGML(sum)(line.ctx, a)};
   need(a->type == GGML_TYPE_F32, "f32 to sum along some dims");
   need_packed_rows(a);
-  if (by_rows) return as_result(line, ggml_sum_rows(line.ctx, a));
+  if (by_rows) return as_result(line, GGML(sum_rows)(line.ctx, a));
   Extents kept = extents_of(a);
   for (const std::int64_t dim : dims) kept[line.axis(dim)] = 1;
-  Node shape = ggml_new_tensor(line.ctx, a->type, GGML_MAX_DIMS, kept.data());
-  return as_result(line, ggml_repeat_back(line.ctx, a, shape));
+  Node shape = GGML(new_tensor_4d)(line.ctx, a->type, kept[0], kept[1], kept[2], kept[3]);
+  return as_result(line, GGML(repeat_back)(line.ctx, a, shape));
 }
 
-Nodes mean(const Line& line) { return as_result(line, ggml_mean(line.ctx, reduced_rows(line))); }
+Nodes mean(const Line& line) { return as_result(line, GGML(mean)(line.ctx, reduced_rows(line))); }
 
 Nodes argmax(const Line& line) {
   Node rows = reduced_rows(line);
   need(ggml_is_matrix(rows), "a matrix");
-  return as_result(line, widened(line.ctx, ggml_argmax(line.ctx, rows)));
+  return as_result(line, widened(line.ctx, GGML(argmax)(line.ctx, rows)));
 }
 
 Nodes cumsum(const Line& line) {
   Node rows = moved(line.ctx, line.input(), line_axis(line), 0);
   need_packed_rows(rows);
-  return {moved(line.ctx, ggml_cumsum(line.ctx, rows), 0, line_axis(line))};
+  return {moved(line.ctx, GGML(cumsum)(line.ctx, rows), 0, line_axis(line))};
 }
 
 Nodes softmax(const Line& line) {
   Node rows = moved(line.ctx, line.input(), line_axis(line), 0);
   need_contiguous(rows);
-  return {moved(line.ctx, ggml_soft_max(line.ctx, rows), 0, line_axis(line))};
+  return {moved(line.ctx, GGML(soft_max)(line.ctx, rows), 0, line_axis(line))};
 }
 
 Nodes layer_norm(const Line& line) {
@@ -110,7 +114,7 @@ Nodes layer_norm(const Line& line) {
   for (std::size_t axis = 1; axis < dims; ++axis) extents[0] *= std::exchange(extents[axis], 1);
   Node rows = reshaped(line.ctx, line[0], extents);
   need_packed_rows(rows);
-  Node y = ggml_norm(line.ctx, rows, static_cast<float>(line.args.real("eps")));
+  Node y = GGML(norm)(line.ctx, rows, static_cast<float>(line.args.real("eps")));
   y = reshaped(line.ctx, y, extents_of(line[0]));
   if (line.operands() > 1) y = times(line.ctx, y, line[1]);
   return {line.operands() > 2 ? plus(line.ctx, y, line[2]) : y};
@@ -129,12 +133,12 @@ Nodes ordered(const Line& line, const std::function<Node(Node rows)>& order) {
 Nodes sort(const Line& line) {
   need(!line.args.flag("stable"), "a sort that need not be stable");
   const auto order = line.args.flag("descending") ? GGML_SORT_ORDER_DESC : GGML_SORT_ORDER_ASC;
-  return ordered(line, [&](Node rows) { return ggml_argsort(line.ctx, rows, order); });
+  return ordered(line, [&](Node rows) { return GGML(argsort)(line.ctx, rows, order); });
 }
 
 Nodes topk(const Line& line) {
   need(line.args.flag("largest"), "largest=true");
-  const auto top = line.args.flag("sorted") ? ggml_argsort_top_k : ggml_top_k;
+  const auto top = line.args.flag("sorted") ? GGML(argsort_top_k) : GGML(top_k);
   return ordered(line,
                  [&](Node rows) { return top(line.ctx, rows, as_int(line.args.integer("k"))); });
 }
@@ -142,7 +146,7 @@ Nodes topk(const Line& line) {
 /// ggml_get_rows gives f32 for a half.
 Node rows_at(const Line& line, Node table, Node indices) {
   const Extents extents = {indices->ne[0], table->ne[2], table->ne[3], 1};
-  Node rows = ggml_get_rows(line.ctx, table, narrowed(line.ctx, indices, extents));
+  Node rows = GGML(get_rows)(line.ctx, table, narrowed(line.ctx, indices, extents));
   return converted(line.ctx, rows, table->type);
 }
 
@@ -179,8 +183,8 @@ Nodes scatter(const Line& line) {
        "a source of the index's shape");
   Node table = single_rows(line, line[0]);
   Node source = single_rows(line, converted(line.ctx, line[2], GGML_TYPE_F32));
-  return {
-      from_single_rows(line, ggml_set_rows(line.ctx, table, source, element_indices(line, table)))};
+  return {from_single_rows(line,
+                           GGML(set_rows)(line.ctx, table, source, element_indices(line, table)))};
 }
 
 }  // namespace

@@ -109,7 +109,8 @@ Nodes as_strided(const Line& line) {
   layout.offset = line.args.maybe_integer("storage_offset").value_or(layout.offset);
   // In a run line by line, a leaf keeps the line that made the storage out of this line's graph.
   Node storage = storage_of(line[0]);
-  if (storage->data != nullptr) storage = ggml_view_tensor(line.ctx, storage);
+  if (storage->data != nullptr && line.ctx.log == nullptr)
+    storage = ggml_view_tensor(line.ctx.own, storage);
   return {strided(line.ctx, storage, layout)};
 }
 
@@ -147,23 +148,23 @@ Nodes reshape_as_view(const Line& line) {
 Nodes reshape(const Line& line) {
   if (ggml_is_contiguous(line[0])) return reshape_as_view(line);
   const Extents ne = extents_of(line.result_shape());
-  return {ggml_cont_4d(line.ctx, line[0], ne[0], ne[1], ne[2], ne[3])};
+  return {GGML(cont_4d)(line.ctx, line[0], ne[0], ne[1], ne[2], ne[3])};
 }
 
 Nodes to(const Line& line) {
   const ggml_type type = type_of(line.args.dtype("dtype"));
   need_conversion(line[0]->type, type);
-  return {ggml_cast(line.ctx, line[0], type)};
+  return {GGML(cast)(line.ctx, line[0], type)};
 }
 
 Nodes copy(const Line& line) {
   need_conversion(line[1]->type, line[0]->type);
-  return {ggml_cpy(line.ctx, repeated(line.ctx, line[1], extents_of(line[0])), line[0])};
+  return {GGML(cpy)(line.ctx, repeated(line.ctx, line[1], extents_of(line[0])), line[0])};
 }
 
 Nodes fill(const Line& line) {
   need_contiguous(line[0]);
-  return {ggml_fill_inplace(line.ctx, line[0], static_cast<float>(line.args.real("value")))};
+  return {GGML(fill_inplace)(line.ctx, line[0], static_cast<float>(line.args.real("value")))};
 }
 
 Nodes join(const Line& line, bool stacks) {
@@ -171,10 +172,10 @@ Nodes join(const Line& line, bool stacks) {
   const auto piece = [&](std::size_t operand) {
     return moved(line.ctx, line.input(operand), stacks ? GGML_MAX_DIMS - 1 : axis, axis);
   };
-  if (line.operands() == 1) return {ggml_dup(line.ctx, piece(0))};
+  if (line.operands() == 1) return {GGML(dup)(line.ctx, piece(0))};
   Node joined = piece(0);
   for (std::size_t operand = 1; operand < line.operands(); ++operand) {
-    joined = ggml_concat(line.ctx, joined, piece(operand), axis);
+    joined = GGML(concat)(line.ctx, joined, piece(operand), axis);
   }
   return {joined};
 }
@@ -191,7 +192,7 @@ Nodes roll(const Line& line) {
     by[axis] = as_int((by[axis] + shifts[k] % a->ne[axis]) % a->ne[axis]);
   }
   return {
-      reshaped(line.ctx, ggml_roll(line.ctx, a, by[0], by[1], by[2], by[3]), extents_of(line[0]))};
+      reshaped(line.ctx, GGML(roll)(line.ctx, a, by[0], by[1], by[2], by[3]), extents_of(line[0]))};
 }
 
 Nodes triangle(const Line& line, bool upper) {
@@ -202,15 +203,15 @@ Nodes triangle(const Line& line, bool upper) {
   if (!line.in_place() && a->ne[0] == a->ne[1] && (diagonal == 0 || is_strict)) {
     const ggml_tri_type strict = upper ? GGML_TRI_TYPE_UPPER : GGML_TRI_TYPE_LOWER;
     const ggml_tri_type whole = upper ? GGML_TRI_TYPE_UPPER_DIAG : GGML_TRI_TYPE_LOWER_DIAG;
-    return {ggml_tri(line.ctx, a, is_strict ? strict : whole)};
+    return {GGML(tri)(line.ctx, a, is_strict ? strict : whole)};
   }
   need(!upper && diagonal >= 0, "a square matrix cut at its diagonal, or a causal mask");
   need_packed_rows(a);
-  return {(line.in_place() ? ggml_diag_mask_zero_inplace : ggml_diag_mask_zero)(line.ctx, a,
-                                                                                as_int(diagonal))};
+  return {(line.in_place() ? GGML(diag_mask_zero_inplace) : GGML(diag_mask_zero))(
+      line.ctx, a, as_int(diagonal))};
 }
 
-Op copying(std::string_view name, Node (*copy)(ggml_context*, Node)) {
+Op copying(std::string_view name, Function<Node> copy) {
   return {name, Forms::plain, kEveryDType,
           [copy](const Line& line) -> Nodes { return {copy(line.ctx, line[0])}; }};
 }
@@ -233,8 +234,8 @@ std::vector<Op> view_ops() {
       view("unfold", unfold),
       {"chunk", Forms::plain, kEveryDType, chunk},
       {"as_strided", Forms::plain, kEveryDType, as_strided},
-      copying("contiguous", ggml_cont),
-      copying("clone", ggml_dup),
+      copying("contiguous", GGML(cont)),
+      copying("clone", GGML(dup)),
       {"to", Forms::plain, kEveryDType, to},
       {"copy", Forms::in_place, kEveryDType, copy},
       {"fill", Forms::in_place, kF32, fill},

@@ -31,6 +31,11 @@ constexpr std::array<Capability, 3> kCapabilities = {
      {"avx2", "AVX2", "AVX2", "AVX2"},
      {"avx512", "AVX512_CORE", "AVX512", "AVX512"}}};
 
+auto capability_named(std::string_view name) {
+  return std::find_if(kCapabilities.begin(), kCapabilities.end(),
+                      [&](const Capability& each) { return each.aten == name; });
+}
+
 /// ATen's own test, which it skips once it is told what to use.
 bool cpu_has(std::string_view name) {
 #if defined(__x86_64__)
@@ -66,19 +71,25 @@ std::string capability_in_use() {
 
 }  // namespace
 
+std::vector<std::pair<const char*, const char*>> environment_for(std::string_view name) {
+  const auto chosen = capability_named(name);
+  if (chosen == kCapabilities.end()) return {};
+  return {{"ATEN_CPU_CAPABILITY", chosen->aten},
+#if defined(__x86_64__)
+          {"ONEDNN_MAX_CPU_ISA", chosen->onednn},
+          {"MKL_ENABLE_INSTRUCTIONS", chosen->mkl}
+#endif
+  };
+}
+
 void choose_capability(std::string_view name) {
   const std::string given(name);
-  const auto chosen = std::find_if(kCapabilities.begin(), kCapabilities.end(),
-                                   [&](const Capability& each) { return each.aten == name; });
+  const auto chosen = capability_named(name);
   if (chosen == kCapabilities.end())
     throw Unsupported("libtorch has no CPU capability '" + given +
                       "'; choose default, avx2 or avx512");
   if (!cpu_has(name)) throw Unsupported("this CPU lacks " + given);
-  setenv("ATEN_CPU_CAPABILITY", chosen->aten, 1);
-#if defined(__x86_64__)
-  setenv("ONEDNN_MAX_CPU_ISA", chosen->onednn, 1);
-  setenv("MKL_ENABLE_INSTRUCTIONS", chosen->mkl, 1);
-#endif
+  for (const auto& [variable, value] : environment_for(name)) setenv(variable, value, 1);
   // ATen ignores a capability for which it was not built.
   if (capability_in_use() != chosen->shown)
     throw Unsupported("this build of libtorch has no kernels for " + given);

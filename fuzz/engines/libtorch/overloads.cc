@@ -1,3 +1,6 @@
+// The table of ops. One that PyTorch has as a function of the same name, with no named overload,
+// needs no row.
+
 #include "fuzz/engines/libtorch/overloads.h"
 
 #include <ATen/ScalarOps.h>
@@ -18,15 +21,20 @@ constexpr std::string_view kNamespace = "aten::";
 struct Overloads {
   std::string plain = {};
   std::string out = "out";
+  Home home = Home::torch;
 };
 
 Overloads overloads_of(const Call& call) {
   static const std::map<std::string_view, Overloads> fixed = {
       {"transpose", {"int"}},
-      {"slice", {"Tensor"}},
+      {"view", {"", "", Home::method}},
+      {"expand", {"", "", Home::method}},
+      {"unfold", {"", "", Home::method}},
+      {"contiguous", {"", "", Home::method}},
+      {"slice", {"Tensor", "", Home::aten}},
       {"select", {"int"}},
       {"fill", {"Scalar"}},
-      {"to", {"dtype"}},
+      {"to", {"dtype", "", Home::method}},
       {"add", {"Tensor"}},
       {"sub", {"Tensor"}},
       {"mul", {"Tensor"}},
@@ -38,6 +46,9 @@ Overloads overloads_of(const Call& call) {
       {"softmax", {"int", "int_out"}},
       {"log_softmax", {"int", "int_out"}},
       {"sort", {"stable"}},
+      {"gelu", {"", "out", Home::functional}},
+      {"avg_pool2d", {"", "out", Home::functional}},
+      {"cross_entropy", {"", "", Home::functional}},
       {"scatter_reduce", {"two", "two_out"}}};
   constexpr std::array<std::string_view, 8> kByOperand = {"remainder", "fmod", "eq", "ne",
                                                           "lt",        "le",   "gt", "ge"};
@@ -78,14 +89,15 @@ c10::OperatorHandle operator_for(const Call& call) {
 }
 
 /// The attribute that fills a schema's argument, which is of type `type` once it is present.
-Actual attribute(const Arguments& args, const c10::Argument& formal, const c10::Type& type) {
+std::optional<Actual> attribute(const Arguments& args, const c10::Argument& formal,
+                                const c10::Type& type) {
   const std::string& name = formal.name();
   const std::string key = name == "size" && args.has("shape") ? "shape" : name;
   if (name == "correction" && !args.has(key)) return Scalar(std::int64_t{args.flag("unbiased")});
-  if (!args.has(key)) return Omitted{};
-  if (name == "dtype") return Scalar(static_cast<std::int64_t>(to_torch(args.dtype(key))));
+  if (!args.has(key)) return std::nullopt;
+  if (name == "dtype") return args.dtype(key);
   if (name == "reduction")
-    return Scalar(std::int64_t{args.word(key) == "none" ? 0 : args.word(key) == "mean" ? 1 : 2});
+    return Reduction{args.word(key) == "none" ? 0 : args.word(key) == "mean" ? 1 : 2};
   switch (type.kind()) {
     case c10::TypeKind::BoolType:
       return Scalar(args.flag(key));
@@ -110,7 +122,7 @@ std::vector<Parameter> parameters_for(const Call& call, const c10::FunctionSchem
   for (const c10::Argument& formal : schema.arguments()) {
     const auto optional = formal.type()->cast<c10::OptionalType>();
     const c10::Type& type = optional ? *optional->getElementType() : *formal.type();
-    Actual actual;
+    std::optional<Actual> actual;
     if (formal.is_out()) {
       actual = call.out;
     } else if (type.kind() == c10::TypeKind::TensorType && next < call.operands.size()) {
@@ -120,8 +132,8 @@ std::vector<Parameter> parameters_for(const Call& call, const c10::FunctionSchem
     } else {
       actual = attribute(call.arguments, formal, type);
     }
-    if (std::holds_alternative<Omitted>(actual) && !formal.default_value()) actual = None{};
-    parameters.push_back({formal.name(), formal.kwarg_only(), std::move(actual)});
+    const bool is_omitted = !actual && formal.default_value();
+    parameters.push_back({formal.name(), std::move(actual).value_or(None()), is_omitted});
   }
   return parameters;
 }
@@ -141,7 +153,40 @@ c10::IValue value_of(const Actual& actual, const c10::Argument& formal, TensorOf
   }
   if (const auto* word = std::get_if<std::string>(&actual)) return *word;
   if (const auto* ints = std::get_if<Ints>(&actual)) return *ints;
-  return formal.default_value().value_or(c10::IValue());
+  if (const auto* dtype = std::get_if<DType>(&actual)) return to_torch(*dtype);
+  if (const auto* reduction = std::get_if<Reduction>(&actual)) return reduction->number;
+  return {};
+}
+
+Actual actual_of(const c10::IValue& value) {
+  if (value.isBool()) return Scalar(value.toBool());
+  if (value.isInt()) return Scalar(value.toInt());
+  if (value.isDouble()) return Scalar(value.toDouble());
+  if (value.isString()) return value.toStringRef();
+  if (value.isIntList()) return value.toIntVector();
+  return None();
+}
+
+/// Fills in what only a call's text needs.
+void add_formal(Parameter& parameter, const c10::Argument& formal) {
+  const auto& fallback = formal.default_value();
+  parameter.has_default = fallback.has_value();
+  parameter.is_keyword_only = formal.kwarg_only();
+  parameter.is_optional = formal.type()->kind() == c10::TypeKind::OptionalType;
+  parameter.is_tensor = formal.type()->kind() == c10::TypeKind::TensorType;
+  if (!fallback) return;
+  const Actual usual = actual_of(*fallback);
+  if (parameter.is_omitted) parameter.actual = usual;
+  parameter.is_default = std::visit(
+      [&](const auto& given) {
+        using Type = std::decay_t<decltype(given)>;
+        if constexpr (std::is_same_v<Type, None> || std::is_same_v<Type, Reduction>) {
+          return parameter.is_omitted;
+        } else {
+          return std::holds_alternative<Type>(usual) && std::get<Type>(usual) == given;
+        }
+      },
+      parameter.actual);
 }
 
 }  // namespace
@@ -150,9 +195,15 @@ Invocation invocation_of(const Call& call) {
   const c10::OperatorHandle handle = operator_for(call);
   const c10::FunctionSchema& schema = handle.schema();
   const std::string_view name = schema.name();
-  return {name.substr(kNamespace.size()),
-          schema.returns().at(0).type()->kind() == c10::TypeKind::ListType,
-          parameters_for(call, schema)};
+  Home home = overloads_of(call).home;
+  // The functions of torch.nn.functional are no methods, and have no forms in place there.
+  if (call.form == Form::in_place) home = home == Home::functional ? Home::aten : Home::method;
+  Invocation invocation{name.substr(kNamespace.size()), home,
+                        schema.returns().at(0).type()->kind() == c10::TypeKind::ListType,
+                        parameters_for(call, schema)};
+  for (std::size_t k = 0; k < invocation.parameters.size(); ++k)
+    add_formal(invocation.parameters[k], schema.arguments()[k]);
+  return invocation;
 }
 
 std::vector<at::Tensor> dispatch(const Call& call, TensorOf tensor_of) {
@@ -161,8 +212,11 @@ std::vector<at::Tensor> dispatch(const Call& call, TensorOf tensor_of) {
   const std::vector<Parameter> parameters = parameters_for(call, handle.schema());
   torch::jit::Stack stack;
   stack.reserve(formals.size());
-  for (std::size_t k = 0; k < formals.size(); ++k)
-    stack.push_back(value_of(parameters[k].actual, formals[k], tensor_of));
+  for (std::size_t k = 0; k < formals.size(); ++k) {
+    stack.push_back(parameters[k].is_omitted
+                        ? *formals[k].default_value()
+                        : value_of(parameters[k].actual, formals[k], tensor_of));
+  }
   handle.callBoxed(&stack);
   if (stack[0].isTensorList()) return stack[0].toTensorVector();
   std::vector<at::Tensor> results;

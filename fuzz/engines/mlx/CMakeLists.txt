@@ -1,5 +1,5 @@
 strain_find_versions(versions mlx mlx/ops.h)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(version IN LISTS versions)
-  strain_add_outside(mlx@${version} LIBRARIES mlx
-                     SOURCES arithmetic.cc history.cc indexing.cc mlx.cc shapes.cc step.cc)
+  strain_add_outside(mlx@${version} SOURCES ${sources} LIBRARIES mlx)
 endforeach()

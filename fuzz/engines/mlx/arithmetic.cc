@@ -1,7 +1,5 @@
 // The elementwise ops, the reductions, the products and the nn ops.
 
-#include <mlx/fast.h>
-
 #include <cmath>
 #include <numeric>
 
@@ -10,35 +8,32 @@
 namespace strain::fuzz::mlx {
 namespace {
 
-using Unary = mx::array (*)(const mx::array&, mx::StreamOrDevice);
-using Binary = mx::array (*)(const mx::array&, const mx::array&, mx::StreamOrDevice);
-using Reduction = mx::array (*)(const mx::array&, const std::vector<int>&, bool,
-                                mx::StreamOrDevice);
+#define UNARY(function) one([](const Step& s) { return MX(function, s.promoted(0)); })
+#define BINARY(function) one([](const Step& s) { return MX(function, s.promoted(0), other(s)); })
+#define REDUCTION(function)                                                      \
+  one([](const Step& s) {                                                        \
+    return MX(function, s.promoted(0), reduced_axes(s), s.args.flag("keepdim")); \
+  })
 
-Mapping unary(Unary op) {
-  return one([op](const Step& s) { return op(s.promoted(0), {}); });
-}
-
-mx::array apply_binary(const Step& s, Binary op, std::string_view scalar_key = "other") {
+/// The second operand, or the number that stands in for it.
+Array other(const Step& s) {
   need(!s.args.has("alpha") || s.args.real("alpha") == 1, "MLX has no alpha");
-  return op(s.promoted(0), s.operands().size() == 2 ? s.promoted(1) : s.scalar(scalar_key), {});
+  if (s.operands().size() == 2) return s.promoted(1);
+  return s.scalar(s.args.has("exponent") ? "exponent" : "other");
 }
 
-Mapping binary(Binary op, std::string_view scalar_key = "other") {
-  return one([=](const Step& s) { return apply_binary(s, op, scalar_key); });
-}
-
-mx::array divide(const Step& s) {
+Array divide(const Step& s) {
   const std::string& mode = s.args.word("rounding_mode");
   need(mode != "trunc", "MLX has no division that truncates");
-  return apply_binary(s, mode == "floor" ? mx::floor_divide : mx::divide);
+  return mode == "floor" ? MX(floor_divide, s.promoted(0), other(s))
+                         : MX(divide, s.promoted(0), other(s));
 }
 
-mx::array clamp(const Step& s) {
+Array clamp(const Step& s) {
   const auto bound = [&](std::string_view key) {
     return s.args.has(key) ? std::optional(s.scalar(key)) : std::nullopt;
   };
-  return mx::clip(s.promoted(0), bound("min"), bound("max"));
+  return MX(clip, s.promoted(0), bound("min"), bound("max"));
 }
 
 /// An empty list means every dim to PyTorch, and none to MLX.
@@ -50,23 +45,17 @@ std::vector<int> reduced_axes(const Step& s) {
   return axes;
 }
 
-Mapping reduction(Reduction op) {
-  return one([op](const Step& s) {
-    return op(s.promoted(0), reduced_axes(s), s.args.flag("keepdim"), {});
-  });
-}
-
 // MLX adds bool and u8 in 32 bits, which no tensor of a program can overflow.
-mx::array sum(const Step& s) {
-  const bool widens_itself = s[0].itemsize() == 1 && s.compute() == mx::int64;
-  const mx::array total =
-      mx::sum(widens_itself ? s[0] : s.promoted(0), reduced_axes(s), s.args.flag("keepdim"));
-  return widens_itself ? mx::astype(total, mx::int64) : total;
+Array sum(const Step& s) {
+  const bool widens_itself = s[0].dtype().size() == 1 && s.compute() == mx::int64;
+  const Array total =
+      MX(sum, widens_itself ? s[0] : s.promoted(0), reduced_axes(s), s.args.flag("keepdim"));
+  return widens_itself ? as_type(total, mx::int64) : total;
 }
 
-mx::array var(const Step& s) {
+Array var(const Step& s) {
   const int ddof = s.args.has("correction") ? s.integer("correction") : s.args.flag("unbiased");
-  return mx::var(s[0], reduced_axes(s), s.args.flag("keepdim"), ddof);
+  return MX(var, s[0], reduced_axes(s), s.args.flag("keepdim"), ddof);
 }
 
 /// An attribute that MLX takes as a `float`, even beside f64 arrays.
@@ -79,101 +68,103 @@ float single(const Step& s, std::string_view key) {
 }
 
 // MLX has one product for all ranks, so it need not refuse the ranks that `mm` does.
-mx::array fixed_rank_product(const Step& s) {
+Array fixed_rank_product(const Step& s) {
   s.meant();
-  return mx::matmul(s[0], s[1]);
+  return MX(matmul, s[0], s[1]);
 }
 
 // MLX documents `beta * C + alpha * (A @ B)`, in which zero times an infinity is NaN. A program's
 // `beta=0` leaves the input out, so it is masked.
-mx::array added_product(const Step& s) {
+Array added_product(const Step& s) {
   s.meant();
-  const mx::array input = s.args.real("beta") == 0
-                              ? mx::where(mx::array(false, mx::bool_), s[0], s.scalar("beta"))
-                              : s[0];
-  return mx::addmm(input, s[1], s[2], single(s, "alpha"), single(s, "beta"));
+  const Array input = s.args.real("beta") == 0
+                          ? MX(where, s.number(false, mx::bool_), s[0], s.scalar("beta"))
+                          : s[0];
+  return MX(addmm, input, s[1], s[2], single(s, "alpha"), single(s, "beta"));
 }
 
-mx::array layer_norm(const Step& s) {
+Array layer_norm(const Step& s) {
   const Ints normalized = s.args.ints("normalized_shape");
   need(s.rank() > 0 && normalized == Ints{s[0].shape(-1)}, "MLX normalizes the last dim alone");
   const auto optional = [&](std::size_t k) {
     return k < s.operands().size() ? std::optional(s[k]) : std::nullopt;
   };
-  return mx::fast::layer_norm(s[0], optional(1), optional(2), single(s, "eps"));
+  return MX(fast::layer_norm, s[0], optional(1), optional(2), single(s, "eps"));
 }
 
 // MLX's images and weights have their channels last. The bias is added as mlx.nn.Conv2d adds it.
-mx::array conv2d(const Step& s) {
+Array conv2d(const Step& s) {
   s.meant();
   const auto pair = [&](std::string_view key) {
     const std::vector<int> values = narrowed(s.args.pair(key));
     return std::pair(values[0], values[1]);
   };
   const bool is_batch = s.rank() == 4;
-  mx::array y = mx::conv2d(mx::moveaxis(is_batch ? s[0] : mx::expand_dims(s[0], 0), 1, 3),
-                           mx::moveaxis(s[1], 1, 3), pair("stride"), pair("padding"),
-                           pair("dilation"), s.integer("groups"));
-  if (s.operands().size() == 3) y = mx::add(y, s[2]);
-  y = mx::moveaxis(y, 3, 1);
-  return is_batch ? y : mx::squeeze(y, 0);
+  Array y = MX(conv2d, MX(moveaxis, is_batch ? s[0] : MX(expand_dims, s[0], 0), 1, 3),
+               MX(moveaxis, s[1], 1, 3), pair("stride"), pair("padding"), pair("dilation"),
+               s.integer("groups"));
+  if (s.operands().size() == 3) y = MX(add, y, s[2]);
+  y = MX(moveaxis, y, 3, 1);
+  return is_batch ? y : MX(squeeze, y, 0);
 }
 
 }  // namespace
 
 Mappings arithmetic_mappings() {
   return {
-      {"neg", unary(mx::negative)},
-      {"abs", unary(mx::abs)},
-      {"sign", unary(mx::sign)},
-      {"exp", unary(mx::exp)},
-      {"expm1", unary(mx::expm1)},
-      {"log", unary(mx::log)},
-      {"log1p", unary(mx::log1p)},
-      {"sqrt", unary(mx::sqrt)},
-      {"rsqrt", unary(mx::rsqrt)},
-      {"reciprocal", unary(mx::reciprocal)},
-      {"sin", unary(mx::sin)},
-      {"cos", unary(mx::cos)},
-      {"tanh", unary(mx::tanh)},
-      {"sigmoid", unary(mx::sigmoid)},
-      {"relu", one([](const Step& s) { return mx::maximum(s[0], mx::array(0, s[0].dtype())); })},
-      {"erf", unary(mx::erf)},
-      {"floor", unary(mx::floor)},
-      {"ceil", unary(mx::ceil)},
-      {"round", unary(mx::round)},
+      {"neg", UNARY(negative)},
+      {"abs", UNARY(abs)},
+      {"sign", UNARY(sign)},
+      {"exp", UNARY(exp)},
+      {"expm1", UNARY(expm1)},
+      {"log", UNARY(log)},
+      {"log1p", UNARY(log1p)},
+      {"sqrt", UNARY(sqrt)},
+      {"rsqrt", UNARY(rsqrt)},
+      {"reciprocal", UNARY(reciprocal)},
+      {"sin", UNARY(sin)},
+      {"cos", UNARY(cos)},
+      {"tanh", UNARY(tanh)},
+      {"sigmoid", UNARY(sigmoid)},
+      {"relu", one([](const Step& s) {
+         return MX(maximum, s[0], s.number(std::int64_t{0}, s[0].dtype()));
+       })},
+      {"erf", UNARY(erf)},
+      {"floor", UNARY(floor)},
+      {"ceil", UNARY(ceil)},
+      {"round", UNARY(round)},
 
-      {"add", binary(mx::add)},
-      {"sub", binary(mx::subtract)},
-      {"mul", binary(mx::multiply)},
+      {"add", BINARY(add)},
+      {"sub", BINARY(subtract)},
+      {"mul", BINARY(multiply)},
       {"div", one(divide)},
-      {"floor_divide", binary(mx::floor_divide)},
-      {"remainder", binary(mx::remainder)},
-      {"pow", binary(mx::power, "exponent")},
-      {"minimum", binary(mx::minimum)},
-      {"maximum", binary(mx::maximum)},
-      {"eq", binary(mx::equal)},
-      {"ne", binary(mx::not_equal)},
-      {"lt", binary(mx::less)},
-      {"le", binary(mx::less_equal)},
-      {"gt", binary(mx::greater)},
-      {"ge", binary(mx::greater_equal)},
-      {"where", one([](const Step& s) { return mx::where(s[0], s.promoted(1), s.promoted(2)); })},
+      {"floor_divide", BINARY(floor_divide)},
+      {"remainder", BINARY(remainder)},
+      {"pow", BINARY(power)},
+      {"minimum", BINARY(minimum)},
+      {"maximum", BINARY(maximum)},
+      {"eq", BINARY(equal)},
+      {"ne", BINARY(not_equal)},
+      {"lt", BINARY(less)},
+      {"le", BINARY(less_equal)},
+      {"gt", BINARY(greater)},
+      {"ge", BINARY(greater_equal)},
+      {"where", one([](const Step& s) { return MX(where, s[0], s.promoted(1), s.promoted(2)); })},
       {"clamp", one(clamp)},
-      {"masked_fill", one([](const Step& s) { return mx::where(s[1], s.scalar("value"), s[0]); })},
+      {"masked_fill", one([](const Step& s) { return MX(where, s[1], s.scalar("value"), s[0]); })},
 
       {"sum", one(sum)},
-      {"mean", reduction(mx::mean)},
-      {"prod", reduction(mx::prod)},
-      {"amax", reduction(mx::max)},
-      {"amin", reduction(mx::min)},
+      {"mean", REDUCTION(mean)},
+      {"prod", REDUCTION(prod)},
+      {"amax", REDUCTION(max)},
+      {"amin", REDUCTION(min)},
       {"var", one(var)},
-      {"logsumexp", reduction(mx::logsumexp)},
-      {"cumsum", one([](const Step& s) { return mx::cumsum(s.promoted(0), s.axis()); })},
+      {"logsumexp", REDUCTION(logsumexp)},
+      {"cumsum", one([](const Step& s) { return MX(cumsum, s.promoted(0), s.axis()); })},
       {"softmax",
-       one([](const Step& s) { return mx::softmax(s.promoted(0), s.axis(), /*precise=*/true); })},
+       one([](const Step& s) { return MX(softmax, s.promoted(0), s.axis(), /*precise=*/true); })},
 
-      {"matmul", one([](const Step& s) { return mx::matmul(s[0], s[1]); })},
+      {"matmul", one([](const Step& s) { return MX(matmul, s[0], s[1]); })},
       {"mm", one(fixed_rank_product)},
       {"bmm", one(fixed_rank_product)},
       {"addmm", one(added_product)},

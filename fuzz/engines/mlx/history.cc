@@ -23,6 +23,12 @@ struct Origin {
 
 namespace {
 
+using Values = std::vector<mx::array>;
+
+Values results_of(const Call& call, const Values& operands) {
+  return values_of((*find_mapping(call.op))(Step(call, Arrays(operands.begin(), operands.end()))));
+}
+
 bool is_floating(const mx::array& array) { return mx::issubdtype(array.dtype(), mx::floating); }
 
 /// Adds `origin` to `order`, after all that it depends on.
@@ -35,21 +41,21 @@ void list_origins(Origin* origin, std::set<Origin*>& seen, std::vector<Origin*>&
 }
 
 /// The results of the last origin in `order`, with `primals` in place of the leaves.
-Arrays remake(const std::vector<Origin*>& order, const Arrays& primals) {
-  std::map<const Origin*, Arrays> made;
+Values remake(const std::vector<Origin*>& order, const Values& primals) {
+  std::map<const Origin*, Values> made;
   auto primal = primals.begin();
   for (const Origin* origin : order) {
     if (origin->source) {
       made[origin] = {origin->is_leaf ? *primal++ : *origin->source};
       continue;
     }
-    Arrays operands;
+    Values operands;
     for (const auto& [from, index] : origin->operands) {
       // MLX leaves it to the caller to keep gradients out of indices and other integers.
       const mx::array& operand = made[from.get()][index];
       operands.push_back(is_floating(operand) ? operand : mx::stop_gradient(operand));
     }
-    made[origin] = (*find_mapping(origin->call->op))(Step(*origin->call, operands));
+    made[origin] = results_of(*origin->call, operands);
   }
   return made[order.back()];
 }
@@ -73,7 +79,7 @@ unsigned limits_of(const Call& call) {
 std::vector<Tensor> record(const Call& call) {
   const auto origin = std::make_shared<Origin>(Origin{.call = call});
   origin->call->operands.clear();
-  Arrays operands;
+  Values operands;
   bool requires_grad = false;
   unsigned limits = limits_of(call);
   for (std::size_t k = 0; k < call.operands.size(); ++k) {
@@ -84,7 +90,7 @@ std::vector<Tensor> record(const Call& call) {
     requires_grad = requires_grad || (operand.requires_grad && call.op != "detach");
   }
   std::vector<Tensor> results;
-  for (const mx::array& array : (*find_mapping(call.op))(Step(call, operands))) {
+  for (const mx::array& array : results_of(call, operands)) {
     results.push_back({array, origin, results.size(), requires_grad && is_floating(array), limits});
   }
   return results;
@@ -96,11 +102,11 @@ void accumulate_gradients(const Tensor& root, const mx::array& cotangent) {
   list_origins(root.origin.get(), seen, order);
   std::vector<Origin*> leaves = order;
   std::erase_if(leaves, [](const Origin* origin) { return !origin->is_leaf; });
-  Arrays primals;
+  Values primals;
   for (const Origin* leaf : leaves) primals.push_back(*leaf->source);
 
-  const auto function = [&](const Arrays& in) { return Arrays{remake(order, in)[root.index]}; };
-  Arrays gradients = mx::vjp(function, primals, {cotangent}).second;
+  const auto function = [&](const Values& in) { return Values{remake(order, in)[root.index]}; };
+  Values gradients = mx::vjp(function, primals, {cotangent}).second;
   for (std::size_t k = 0; k < leaves.size(); ++k) {
     if (leaves[k]->gradient) gradients[k] = mx::add(*leaves[k]->gradient, gradients[k]);
   }

@@ -7,24 +7,24 @@
 namespace strain::fuzz::mlx {
 namespace {
 
-using Scatter = mx::array (*)(const mx::array&, const Arrays&, const mx::array&,
-                              const std::vector<int>&, mx::StreamOrDevice);
+#define SCATTER(function) \
+  scatter_elements(s, [](const auto&... given) { return MX(function, given...); })
 
-mx::array widened(const mx::array& indices) { return mx::astype(indices, mx::int64); }
+Array widened(const Array& indices) { return as_type(indices, mx::int64); }
 
-mx::array argmax(const Step& s) {
+Array argmax(const Step& s) {
   const bool keep = s.args.flag("keepdim");
-  return widened(s.args.has("dim") ? mx::argmax(s[0], s.axis(), keep) : mx::argmax(s[0], keep));
+  return widened(s.args.has("dim") ? MX(argmax, s[0], s.axis(), keep) : MX(argmax, s[0], keep));
 }
 
-mx::array argmin(const Step& s) {
+Array argmin(const Step& s) {
   const bool keep = s.args.flag("keepdim");
-  return widened(s.args.has("dim") ? mx::argmin(s[0], s.axis(), keep) : mx::argmin(s[0], keep));
+  return widened(s.args.has("dim") ? MX(argmin, s[0], s.axis(), keep) : MX(argmin, s[0], keep));
 }
 
 Arrays sort(const Step& s) {
   need(!s.args.flag("descending"), "MLX sorts only in ascending order");
-  return {mx::sort(s[0], s.axis()), widened(mx::argsort(s[0], s.axis()))};
+  return {MX(sort, s[0], s.axis()), widened(MX(argsort, s[0], s.axis()))};
 }
 
 // mx::topk gives no indices, and need not order its values as mx::argpartition does. So it gives
@@ -38,9 +38,9 @@ Arrays topk(const Step& s) {
   mx::Shape stop = s[0].shape();
   if (largest) start[dim] = stop[dim] - k;
   stop[dim] = start[dim] + k;
-  const mx::array indices =
-      mx::slice(mx::argpartition(s[0], largest ? -k : k - 1, s.axis()), start, stop);
-  return {largest && k == 1 ? mx::topk(s[0], k, s.axis()) : mx::take_along_axis(s[0], indices, dim),
+  const Array indices =
+      MX(slice, MX(argpartition, s[0], largest ? -k : k - 1, s.axis()), start, stop);
+  return {largest && k == 1 ? MX(topk, s[0], k, s.axis()) : MX(take_along_axis, s[0], indices, dim),
           widened(indices)};
 }
 
@@ -61,7 +61,7 @@ struct Coordinates {
     for (const int axis : axes) {
       mx::Shape shape(s.rank(), 1);
       shape[axis] = s[1].shape(axis);
-      indices.push_back(axis == dim ? s[1] : mx::reshape(mx::arange(shape[axis]), shape));
+      indices.push_back(axis == dim ? s[1] : MX(reshape, s.arange(shape[axis]), shape));
     }
   }
 
@@ -69,55 +69,57 @@ struct Coordinates {
   Arrays indices;
 };
 
-mx::array gather(const Step& s) {
-  if (spans_other_dims(s)) return mx::take_along_axis(s[0], s[1], s.axis());
+Array gather(const Step& s) {
+  if (spans_other_dims(s)) return MX(take_along_axis, s[0], s[1], s.axis());
   const Coordinates at(s);
-  return mx::reshape(mx::gather(s[0], at.indices, at.axes, mx::Shape(s.rank(), 1)), s[1].shape());
+  return MX(reshape, MX(gather, s[0], at.indices, at.axes, mx::Shape(s.rank(), 1)), s[1].shape());
 }
 
-mx::array sent_by(const Step& s) {
-  if (s.operands().size() == 2) return mx::broadcast_to(s.scalar("value"), s[1].shape());
+Array sent_by(const Step& s) {
+  if (s.operands().size() == 2) return MX(broadcast_to, s.scalar("value"), s[1].shape());
   need(s[2].shape() == s[1].shape(), "MLX takes no source that is larger than the index");
   return s[2];
 }
 
-mx::array scatter_elements(const Step& s, Scatter op) {
+Array scatter_elements(const Step& s, const auto& op) {
   const Coordinates at(s);
   // An update is a slice with the destination's rank.
   mx::Shape shape = s[1].shape();
   shape.resize(2 * shape.size(), 1);
-  return op(s[0], at.indices, mx::reshape(sent_by(s), shape), at.axes, {});
+  return op(s[0], at.indices, MX(reshape, sent_by(s), shape), at.axes);
 }
 
-mx::array scatter(const Step& s) {
-  return spans_other_dims(s) ? mx::put_along_axis(s[0], s[1], sent_by(s), s.axis())
-                             : scatter_elements(s, mx::scatter);
+Array scatter(const Step& s) {
+  return spans_other_dims(s) ? MX(put_along_axis, s[0], s[1], sent_by(s), s.axis())
+                             : SCATTER(scatter);
 }
 
-mx::array scatter_add(const Step& s) {
-  return spans_other_dims(s) ? mx::scatter_add_axis(s[0], s[1], sent_by(s), s.axis())
-                             : scatter_elements(s, mx::scatter_add);
+Array scatter_add(const Step& s) {
+  return spans_other_dims(s) ? MX(scatter_add_axis, s[0], s[1], sent_by(s), s.axis())
+                             : SCATTER(scatter_add);
 }
 
-mx::array scatter_reduce(const Step& s) {
+Array scatter_reduce(const Step& s) {
   const std::string& how = s.args.word("reduce");
   need(how != "mean" && s.args.flag("include_self"), "MLX has no such scatter");
-  if (how == "sum") return scatter_elements(s, mx::scatter_add);
-  if (how == "prod") return scatter_elements(s, mx::scatter_prod);
-  if (how == "amax") return scatter_elements(s, mx::scatter_max);
-  return scatter_elements(s, mx::scatter_min);
+  if (how == "sum") return SCATTER(scatter_add);
+  if (how == "prod") return SCATTER(scatter_prod);
+  if (how == "amax") return SCATTER(scatter_max);
+  return SCATTER(scatter_min);
 }
 
-mx::array index_select(const Step& s) {
+Array index_list(const Step& s) { return s[1].ndim() > 0 ? s[1] : MX(atleast_1d, s[1]); }
+
+Array index_select(const Step& s) {
   need(s[1].ndim() <= 1, "MLX takes an index of any rank");
-  return mx::take(s[0], mx::atleast_1d(s[1]), s.axis());
+  return MX(take, s[0], index_list(s), s.axis());
 }
 
-mx::array index_add(const Step& s) {
+Array index_add(const Step& s) {
   const int dim = s.position();
   need(s.args.real("alpha") == 1, "MLX has no alpha");
-  const mx::array slices = mx::expand_dims(mx::moveaxis(s[2], dim, 0), dim + 1);
-  return mx::scatter_add(s[0], mx::atleast_1d(s[1]), slices, dim);
+  const Array slices = MX(expand_dims, MX(moveaxis, s[2], dim, 0), dim + 1);
+  return MX(scatter_add, s[0], index_list(s), slices, dim);
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ class MlxAdapter final : public Adapter {
 
   std::vector<Handle> apply(const Call& call) override {
     std::vector<Handle> results;
-    Arrays arrays;
+    std::vector<mx::array> arrays;
     limits_ = limits_of(call);
     for (const Tensor& result : record(call)) {
       results.emplace_back(result);
@@ -144,7 +144,7 @@ class MlxAdapter final : public Adapter {
   void evaluate(const std::vector<Handle*>& outputs) override {
     deferring_ = false;
     limits_ = 0;
-    Arrays arrays;
+    std::vector<mx::array> arrays;
     for (const Handle* output : outputs) arrays.push_back(tensor_of(*output).array);
     mx::eval(std::move(arrays));
   }

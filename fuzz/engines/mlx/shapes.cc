@@ -7,16 +7,16 @@ namespace {
 
 /// The arguments of mx::slice, which mean what those of a Python slice do.
 struct Ranges {
-  explicit Ranges(const mx::array& x) : start(x.ndim(), 0), stop(x.shape()), step(x.ndim(), 1) {}
+  explicit Ranges(const Array& x) : start(x.ndim(), 0), stop(x.shape()), step(x.ndim(), 1) {}
 
-  mx::array of(const mx::array& x) const { return mx::slice(x, start, stop, step); }
+  Array of(const Array& x) const { return MX(slice, x, start, stop, step); }
 
   mx::Shape start;
   mx::Shape stop;
   mx::Shape step;
 };
 
-mx::array slice(const Step& s) {
+Array slice(const Step& s) {
   const int dim = s.position();
   Ranges ranges(s[0]);
   if (s.args.has("start")) ranges.start[dim] = s.integer("start");
@@ -25,7 +25,7 @@ mx::array slice(const Step& s) {
   return ranges.of(s[0]);
 }
 
-mx::array narrow(const Step& s) {
+Array narrow(const Step& s) {
   const int dim = s.position();
   const int start = s.integer("start");
   Ranges ranges(s[0]);
@@ -35,7 +35,7 @@ mx::array narrow(const Step& s) {
 }
 
 // What Python's x[::-1] calls. The result has negative strides.
-mx::array flip(const Step& s) {
+Array flip(const Step& s) {
   s.meant();
   if (s.rank() == 0) return s[0];
   Ranges ranges(s[0]);
@@ -48,53 +48,54 @@ mx::array flip(const Step& s) {
   return ranges.of(s[0]);
 }
 
-mx::array select(const Step& s) {
+Array select(const Step& s) {
   s.meant();
-  return mx::take(s[0], s.integer("index"), s.axis());
+  return MX(take, s[0], s.integer("index"), s.axis());
 }
 
 // MLX refuses to squeeze a size other than 1, as NumPy does. PyTorch leaves that dim alone.
-mx::array squeeze(const Step& s) {
-  if (!s.args.has("dim")) return mx::squeeze(s[0]);
+Array squeeze(const Step& s) {
+  if (!s.args.has("dim")) return MX(squeeze, s[0]);
   std::vector<int> axes = narrowed(s.args.ints("dim"));
   if (s.is_valid()) {
     std::erase_if(axes, [&](int axis) { return s.rank() == 0 || s[0].shape(axis) != 1; });
   }
-  return mx::squeeze(s[0], axes);
+  return MX(squeeze, s[0], axes);
 }
 
 Arrays chunk(const Step& s) {
   const int dim = s.position();
   const std::vector<Meant>& pieces = s.meant();
+  const int count = narrowed(std::ssize(pieces));
   if (pieces.front().shape == pieces.back().shape) {
-    return mx::split(s[0], narrowed(std::ssize(pieces)), s.axis());
+    return split(s[0], count, count, s.axis());
   }
   mx::Shape cuts;
   for (std::int64_t k = 1; k < std::ssize(pieces); ++k) {
     cuts.push_back(narrowed(k * pieces[0].shape[dim]));
   }
-  return mx::split(s[0], cuts, s.axis());
+  return split(s[0], count, cuts, s.axis());
 }
 
 // The strides of mx::as_strided count in the operand's row-major order, whatever its layout.
-mx::array unfold(const Step& s) {
+Array unfold(const Step& s) {
   const int dim = s.position("dimension");
   mx::Strides strides(s.rank(), 1);
   for (int k = s.rank() - 1; k > 0; --k) strides[k - 1] = strides[k] * s[0].shape(k);
   const std::int64_t within = strides[dim];
   strides.push_back(within);
   strides[dim] *= s.integer("step");
-  return mx::as_strided(s[0], shape_of(s.meant()[0].shape), strides, 0);
+  return MX(as_strided, s[0], shape_of(s.meant()[0].shape), strides, 0);
 }
 
-mx::array expand(const Step& s) { return mx::broadcast_to(s[0], shape_of(s.meant()[0].shape)); }
+Array expand(const Step& s) { return MX(broadcast_to, s[0], shape_of(s.meant()[0].shape)); }
 
-mx::array roll(const Step& s) {
+Array roll(const Step& s) {
   const mx::Shape shifts = shape_of(s.args.ints("shifts"));
   const std::vector<int> axes = narrowed(s.args.ints("dims"));
   need(axes.empty() ? shifts.size() == 1 : shifts.size() <= axes.size(),
        "MLX takes more shifts than axes");
-  return axes.empty() ? mx::roll(s[0], shifts) : mx::roll(s[0], shifts, axes);
+  return axes.empty() ? MX(roll, s[0], shifts) : MX(roll, s[0], shifts, axes);
 }
 
 Arrays all_promoted(const Step& s) {
@@ -108,32 +109,32 @@ Arrays all_promoted(const Step& s) {
 Mappings shape_mappings() {
   return {
       {"reshape",
-       one([](const Step& s) { return mx::reshape(s[0], shape_of(s.args.ints("shape"))); })},
+       one([](const Step& s) { return MX(reshape, s[0], shape_of(s.args.ints("shape"))); })},
       {"transpose",
-       one([](const Step& s) { return mx::swapaxes(s[0], s.axis("dim0"), s.axis("dim1")); })},
+       one([](const Step& s) { return MX(swapaxes, s[0], s.axis("dim0"), s.axis("dim1")); })},
       {"permute",
-       one([](const Step& s) { return mx::transpose(s[0], narrowed(s.args.ints("dims"))); })},
+       one([](const Step& s) { return MX(transpose, s[0], narrowed(s.args.ints("dims"))); })},
       {"slice", one(slice)},
       {"narrow", one(narrow)},
       {"select", one(select)},
       {"expand", one(expand)},
       {"squeeze", one(squeeze)},
-      {"unsqueeze", one([](const Step& s) { return mx::expand_dims(s[0], s.integer("dim")); })},
+      {"unsqueeze", one([](const Step& s) { return MX(expand_dims, s[0], s.integer("dim")); })},
       {"chunk", chunk},
       {"diagonal", one([](const Step& s) {
-         return mx::diagonal(s[0], s.integer("offset"), s.axis("dim1"), s.axis("dim2"));
+         return MX(diagonal, s[0], s.integer("offset"), s.axis("dim1"), s.axis("dim2"));
        })},
       {"unfold", one(unfold)},
-      {"detach", one([](const Step& s) { return mx::stop_gradient(s[0]); })},
-      {"contiguous", one([](const Step& s) { return mx::contiguous(s[0]); })},
-      {"clone", one([](const Step& s) { return mx::copy(s[0]); })},
-      {"to", one([](const Step& s) { return mx::astype(s[0], to_mlx(s.args.dtype("dtype"))); })},
-      {"cat", one([](const Step& s) { return mx::concatenate(all_promoted(s), s.axis()); })},
-      {"stack", one([](const Step& s) { return mx::stack(all_promoted(s), s.integer("dim")); })},
+      {"detach", one([](const Step& s) { return MX(stop_gradient, s[0]); })},
+      {"contiguous", one([](const Step& s) { return MX(contiguous, s[0]); })},
+      {"clone", one([](const Step& s) { return MX(copy, s[0]); })},
+      {"to", one([](const Step& s) { return as_type(s[0], to_mlx(s.args.dtype("dtype"))); })},
+      {"cat", one([](const Step& s) { return MX(concatenate, all_promoted(s), s.axis()); })},
+      {"stack", one([](const Step& s) { return MX(stack, all_promoted(s), s.integer("dim")); })},
       {"flip", one(flip)},
       {"roll", one(roll)},
-      {"tril", one([](const Step& s) { return mx::tril(s[0], s.integer("diagonal")); })},
-      {"triu", one([](const Step& s) { return mx::triu(s[0], s.integer("diagonal")); })},
+      {"tril", one([](const Step& s) { return MX(tril, s[0], s.integer("diagonal")); })},
+      {"triu", one([](const Step& s) { return MX(triu, s[0], s.integer("diagonal")); })},
   };
 }
 

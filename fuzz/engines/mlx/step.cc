@@ -1,24 +1,8 @@
 #include "fuzz/engines/mlx/step.h"
 
-#include <algorithm>
-#include <array>
 #include <utility>
 
 namespace strain::fuzz::mlx {
-namespace {
-
-constexpr std::array kDTypes = {mx::float16, mx::bfloat16, mx::float32, mx::float64,
-                                mx::int32,   mx::int64,    mx::uint8,   mx::bool_};
-
-}  // namespace
-
-mx::Dtype to_mlx(DType dtype) { return kDTypes[static_cast<std::size_t>(dtype)]; }
-
-DType from_mlx(mx::Dtype dtype) {
-  const auto found = std::find(kDTypes.begin(), kDTypes.end(), dtype);
-  if (found == kDTypes.end()) throw std::logic_error("MLX gave a dtype that programs lack");
-  return static_cast<DType>(found - kDTypes.begin());
-}
 
 void need(bool holds, const char* lack) {
   if (!holds) throw Unsupported(lack);
@@ -46,12 +30,17 @@ const std::vector<Meant>& Step::meant() const {
   return call_.results;
 }
 
-mx::array Step::promoted(std::size_t index) const {
-  return is_valid() ? mx::astype((*this)[index], compute()) : (*this)[index];
+Array Step::promoted(std::size_t index) const {
+  return is_valid() ? as_type((*this)[index], compute()) : (*this)[index];
 }
 
-mx::array Step::scalar(std::string_view key) const {
-  return std::visit([&](auto value) { return mx::array(value, compute()); }, args.scalar(key));
+Array Step::number(const Scalar& value, mx::Dtype dtype) const {
+  if (is_written(operands_)) return Array({.name = "array", .dtype = dtype, .number = value});
+  return std::visit([&](auto each) { return mx::array(each, dtype); }, value);
+}
+
+Array Step::arange(int end) const {
+  return is_written(operands_) ? Array(Expression{"arange", {end}}) : Array(mx::arange(end));
 }
 
 int Step::axis(std::string_view key) const {

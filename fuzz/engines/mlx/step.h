@@ -2,21 +2,13 @@
 
 // A line of a program in MLX's terms, and the table that says which of MLX's ops it is.
 
-#include <mlx/ops.h>
-
 #include <functional>
 #include <map>
 
+#include "fuzz/engines/mlx/array.h"
 #include "strain/fuzz/adapter.h"
 
 namespace strain::fuzz::mlx {
-
-namespace mx = ::mlx::core;
-
-using Arrays = std::vector<mx::array>;
-
-mx::Dtype to_mlx(DType dtype);
-DType from_mlx(mx::Dtype dtype);
 
 /// Throws Unsupported unless `holds`.
 void need(bool holds, const char* lack);
@@ -34,8 +26,8 @@ class Step {
   const Arguments& args;
 
   const Arrays& operands() const { return operands_; }
-  const mx::array& operator[](std::size_t index) const { return operands_.at(index); }
-  int rank() const { return static_cast<int>(operands_[0].ndim()); }
+  const Array& operator[](std::size_t index) const { return operands_.at(index); }
+  int rank() const { return operands_[0].ndim(); }
 
   bool is_valid() const { return !call_.results.empty(); }
   /// For a mapping that works out MLX's arguments from the line's, so that MLX cannot check those.
@@ -44,8 +36,11 @@ class Step {
 
   mx::Dtype compute() const { return to_mlx(call_.compute); }
   /// An operand in the dtype of PyTorch's promotion. MLX's own rules are those of JAX.
-  mx::array promoted(std::size_t index) const;
-  mx::array scalar(std::string_view key) const;
+  Array promoted(std::size_t index) const;
+  /// 0-dim arrays: an attribute in that dtype, and any number.
+  Array scalar(std::string_view key) const { return number(args.scalar(key), compute()); }
+  Array number(const Scalar& value, mx::Dtype dtype) const;
+  Array arange(int end) const;
   int integer(std::string_view key) const { return narrowed(args.integer(key)); }
 
   /// A dim of the first operand, for MLX to check. As in NumPy, a 0-dim array has none.

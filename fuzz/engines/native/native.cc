@@ -1,230 +1,18 @@
 #include "fuzz/engines/native/native.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
 
 #include "fuzz/engines/native/late_device.h"
-#include "strain/strain.h"
+#include "fuzz/engines/native/ops.h"
+#include "fuzz/engines/native/words.h"
 
 namespace strain::fuzz {
 namespace {
 
 namespace engine = ::strain;
 using engine::Tensor;
-
-constexpr std::array kEngineDTypes = {
-    engine::DType::kF16, engine::DType::kBF16, engine::DType::kF32, engine::DType::kF64,
-    engine::DType::kI32, engine::DType::kI64,  engine::DType::kU8,  engine::DType::kBool};
-
-engine::DType to_engine(DType dtype) { return kEngineDTypes[static_cast<std::size_t>(dtype)]; }
-
-/// A call's operands and attributes, in the engine's types.
-class In {
- public:
-  explicit In(const Call& call) : call_(call) {}
-
-  const Arguments* operator->() const { return &call_.arguments; }
-  const Tensor& operator[](std::size_t index) const { return call_.operand<Tensor>(index); }
-  std::optional<Tensor> maybe(std::size_t index) const {
-    return index < call_.operands.size() ? std::optional((*this)[index]) : std::nullopt;
-  }
-  std::vector<Tensor> all() const {
-    std::vector<Tensor> tensors;
-    while (tensors.size() < call_.operands.size()) tensors.push_back((*this)[tensors.size()]);
-    return tensors;
-  }
-
-  std::int64_t dim() const { return call_.arguments.integer("dim"); }
-  bool keepdim() const { return call_.arguments.flag("keepdim"); }
-  engine::Scalar scalar(std::string_view key) const {
-    return std::visit([](auto value) { return engine::Scalar(value); },
-                      call_.arguments.scalar(key));
-  }
-  std::optional<Operand> bound(std::string_view key) const {
-    return call_.arguments.has(key) ? std::optional(Operand(scalar(key))) : std::nullopt;
-  }
-  /// The operand `index`, or the attribute that stands in for it.
-  Operand last(std::size_t index, std::string_view key) const {
-    return index < call_.operands.size() ? Operand((*this)[index]) : Operand(scalar(key));
-  }
-  /// The position of a word attribute among `words`, as the engine's enum.
-  template <typename Enum>
-  Enum choice(std::string_view key, std::initializer_list<std::string_view> words) const {
-    return static_cast<Enum>(std::find(words.begin(), words.end(), call_.arguments.word(key)) -
-                             words.begin());
-  }
-
-  Output output() const {
-    if (call_.form == Form::out) return out(std::any_cast<const Tensor&>(*call_.out));
-    return call_.form == Form::in_place ? in_place((*this)[0], Site::current())
-                                        : Output(Site::current());
-  }
-
-  /// The engine's reductions have no `dtype=`: their callers convert first.
-  Tensor converted() const {
-    if (!call_.arguments.has("dtype")) return (*this)[0];
-    const engine::DType dtype = to_engine(call_.arguments.dtype("dtype"));
-    if (call_.form == Form::in_place && dtype != (*this)[0].dtype())
-      throw Unsupported("dtype= in place");
-    if (!is_floating(dtype) && dtype != engine::DType::kI64)
-      throw Unsupported("sums of integers are i64");
-    return to((*this)[0], dtype);
-  }
-
- private:
-  const Call& call_;
-};
-
-struct Results {
-  Results(const Tensor& tensor) : handles{tensor} {}
-  Results(const Sorted& sorted) : handles{sorted.values, sorted.indices} {}
-  Results(const std::vector<Tensor>& tensors) : handles(tensors.begin(), tensors.end()) {}
-
-  std::vector<Handle> handles;
-};
-
-using Apply = Results (*)(const In&);
-
-// One row of the table: the op's name, and its arguments in terms of `in`.
-#define OP(name, ...) {#name, [](const In& in) -> Results { return engine::name(__VA_ARGS__); }}
-#define UNARY(name) OP(name, in[0], in.output())
-#define BINARY(name) OP(name, in[0], in.last(1, "other"), in.output())
-#define SCALED(name)                                                           \
-  {#name, [](const In& in) -> Results {                                        \
-     const Operand other = in.last(1, "other");                                \
-     return in->scalar("alpha") == Scalar(std::int64_t{1})                     \
-                ? engine::name(in[0], other, in.output())                      \
-                : engine::name(in[0], other, in.scalar("alpha"), in.output()); \
-   }}
-#define REDUCTION(name) OP(name, in.converted(), in->ints("dim"), in.keepdim(), in.output())
-#define SCAN(name) OP(name, in.converted(), in.dim(), in.output())
-#define ADDED_PRODUCT(name) \
-  OP(name, in[0], in[1], in[2], in.scalar("beta"), in.scalar("alpha"), in.output())
-
-const std::map<std::string_view, Apply>& ops() {
-  static const std::map<std::string_view, Apply> table = {
-      OP(view, in[0], in->ints("shape")),
-      OP(reshape, in[0], in->ints("shape")),
-      OP(transpose, in[0], in->integer("dim0"), in->integer("dim1")),
-      OP(permute, in[0], in->ints("dims")),
-      OP(slice, in[0], in.dim(), in->maybe_integer("start"), in->maybe_integer("end"),
-         in->integer("step")),
-      OP(narrow, in[0], in.dim(), in->integer("start"), in->integer("length")),
-      OP(select, in[0], in.dim(), in->integer("index")),
-      OP(expand, in[0], in->ints("shape")),
-      {"squeeze",
-       [](const In& in) -> Results {
-         return in->has("dim") ? squeeze(in[0], in->ints("dim")) : squeeze(in[0]);
-       }},
-      OP(unsqueeze, in[0], in.dim()),
-      OP(chunk, in[0], in->integer("chunks"), in.dim()),
-      OP(diagonal, in[0], in->integer("offset"), in->integer("dim1"), in->integer("dim2")),
-      OP(unfold, in[0], in->integer("dimension"), in->integer("size"), in->integer("step")),
-      OP(as_strided, in[0], in->ints("shape"), in->ints("stride"),
-         in->maybe_integer("storage_offset")),
-      OP(detach, in[0]),
-
-      OP(contiguous, in[0]),
-      OP(clone, in[0]),
-      {"copy", [](const In& in) -> Results { return copy_(in[0], in[1]); }},
-      {"fill", [](const In& in) -> Results { return fill_(in[0], in.scalar("value")); }},
-      OP(to, in[0], to_engine(in->dtype("dtype"))),
-      OP(cat, in.all(), in.dim(), in.output()),
-      OP(stack, in.all(), in.dim(), in.output()),
-      OP(flip, in[0], in->ints("dims")),
-      OP(roll, in[0], in->ints("shifts"), in->ints("dims")),
-      OP(tril, in[0], in->integer("diagonal"), in.output()),
-      OP(triu, in[0], in->integer("diagonal"), in.output()),
-
-      UNARY(neg),
-      UNARY(abs),
-      UNARY(sign),
-      UNARY(exp),
-      UNARY(expm1),
-      UNARY(log),
-      UNARY(log1p),
-      UNARY(sqrt),
-      UNARY(rsqrt),
-      UNARY(reciprocal),
-      UNARY(sin),
-      UNARY(cos),
-      UNARY(tanh),
-      UNARY(sigmoid),
-      UNARY(relu),
-      UNARY(erf),
-      UNARY(floor),
-      UNARY(ceil),
-      UNARY(round),
-      OP(gelu, in[0], in.choice<Approximate>("approximate", {"none", "tanh"}), in.output()),
-
-      SCALED(add),
-      SCALED(sub),
-      OP(div, in[0], in.last(1, "other"),
-         in.choice<RoundingMode>("rounding_mode", {"none", "trunc", "floor"}), in.output()),
-      OP(pow, in[0], in.last(1, "exponent"), in.output()),
-      BINARY(mul),
-      BINARY(floor_divide),
-      BINARY(remainder),
-      BINARY(fmod),
-      BINARY(minimum),
-      BINARY(maximum),
-      BINARY(eq),
-      BINARY(ne),
-      BINARY(lt),
-      BINARY(le),
-      BINARY(gt),
-      BINARY(ge),
-      OP(where, in[0], in[1], in[2], in.output()),
-      OP(clamp, in[0], in.bound("min"), in.bound("max"), in.output()),
-      OP(masked_fill, in[0], in[1], in.scalar("value"), in.output()),
-
-      REDUCTION(sum),
-      REDUCTION(mean),
-      REDUCTION(prod),
-      REDUCTION(amax),
-      REDUCTION(amin),
-      REDUCTION(logsumexp),
-      OP(var, in[0], in->ints("dim"),
-         in->has("correction") ? in->real("correction") : in->real("unbiased"), in.keepdim(),
-         in.output()),
-      OP(argmax, in[0], in->maybe_integer("dim"), in.keepdim(), in.output()),
-      OP(argmin, in[0], in->maybe_integer("dim"), in.keepdim(), in.output()),
-      SCAN(cumsum),
-      SCAN(softmax),
-      SCAN(log_softmax),
-      OP(sort, in[0], in.dim(), in->flag("descending")),
-      OP(topk, in[0], in->integer("k"), in.dim(), in->flag("largest")),
-
-      OP(matmul, in[0], in[1], in.output()),
-      OP(mm, in[0], in[1], in.output()),
-      OP(bmm, in[0], in[1], in.output()),
-      ADDED_PRODUCT(addmm),
-      ADDED_PRODUCT(addmv),
-      ADDED_PRODUCT(baddbmm),
-
-      OP(gather, in[0], in.dim(), in[1], in.output()),
-      OP(index_select, in[0], in.dim(), in[1], in.output()),
-      OP(index_add, in[0], in.dim(), in[1], in[2], in.scalar("alpha"), in.output()),
-      OP(scatter, in[0], in.dim(), in[1], in.last(2, "value"), in.output()),
-      OP(scatter_add, in[0], in.dim(), in[1], in[2], in.output()),
-      OP(scatter_reduce, in[0], in.dim(), in[1], in[2],
-         in.choice<ScatterReduce>("reduce", {"sum", "prod", "mean", "amax", "amin"}),
-         in->flag("include_self"), in.output()),
-
-      OP(layer_norm, in[0], in->ints("normalized_shape"), in.maybe(1), in.maybe(2),
-         in->real("eps")),
-      OP(cross_entropy, in[0], in[1], in.choice<Reduction>("reduction", {"none", "mean", "sum"}),
-         in->integer("ignore_index"), in->real("label_smoothing")),
-      OP(conv2d, in[0], in[1], in.maybe(2), in->ints("stride"), in->ints("padding"),
-         in->ints("dilation"), in->integer("groups")),
-      OP(max_pool2d, in[0], in->ints("kernel_size"), in->ints("stride"), in->ints("padding"),
-         in->ints("dilation"), in->flag("ceil_mode")),
-      OP(avg_pool2d, in[0], in->ints("kernel_size"), in->ints("stride"), in->ints("padding"),
-         in->flag("ceil_mode"), in->flag("count_include_pad")),
-  };
-  return table;
-}
+using native::kEngineDTypes;
+using native::to_engine;
 
 class NativeAdapter final : public Adapter {
  public:
@@ -250,7 +38,8 @@ class NativeAdapter final : public Adapter {
   void configure(std::string_view key, std::string_view value) override {
     if (key == "cpu") {
       set_instruction_set(instruction_set_named(value));
-      choices_.append("+").append(to_string(instruction_set()));
+      cpu_ = to_string(instruction_set());
+      choices_.append("+").append(cpu_);
     } else if (key == "device") {
       if (value != "simulated") {
         throw Unsupported("native has no device '" + std::string(value) +
@@ -263,7 +52,7 @@ class NativeAdapter final : public Adapter {
     }
   }
 
-  bool supports(std::string_view op, Form /*form*/) const override { return ops().contains(op); }
+  bool supports(std::string_view op, Form /*form*/) const override { return native::has_op(op); }
 
   Handle wrap(const Buffer& buffer) override {
     const Layout& layout = buffer.layout;
@@ -276,10 +65,11 @@ class NativeAdapter final : public Adapter {
   }
 
   std::vector<Handle> apply(const Call& call) override {
-    const In in(call);
+    std::vector<Tensor> operands;
+    for (std::size_t k = 0; device_ && k < call.operands.size(); ++k)
+      operands.push_back(call.operand<Tensor>(k));
     std::vector<Handle> results;
-    run(device_ ? in.all() : std::vector<Tensor>(),
-        [&] { results = ops().at(call.op)(in).handles; });
+    run(operands, [&] { results = native::run_op(call); });
     return results;
   }
 
@@ -320,6 +110,15 @@ class NativeAdapter final : public Adapter {
     set_grain_size(count > 1 ? 1 : usual_grain_);
   }
 
+  std::optional<Spelling> spelling(Dialect dialect) const override {
+    if (dialect != Dialect::cpp) return std::nullopt;
+    return native::spelling_for(cpu_, device_.has_value());
+  }
+
+  std::string spell(const Call& call, Dialect /*dialect*/) const override {
+    return native::spell_op(call);
+  }
+
  private:
   void run(const std::vector<Tensor>& operands, FunctionRef<void()> call) {
     device_ ? device_->run(operands, call) : call();
@@ -327,6 +126,7 @@ class NativeAdapter final : public Adapter {
 
   int threads_;
   std::optional<LateDevice> device_;
+  std::string cpu_;
   std::string choices_;
   std::int64_t usual_grain_ = grain_size();
 };

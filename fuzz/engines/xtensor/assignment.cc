@@ -41,6 +41,37 @@ constexpr auto kMaskedFill = []<typename T>(const Call& call, T) {
   return Tensors();
 };
 
+// The same ops as source text.
+
+void write_to(const LineWriter& w) {
+  const Variable& x = w.step[0];
+  if (x.dtype == w.step.compute) return w.operands.alias(w.result(), x, w.operands.view(x));
+  w.evaluate(fmt::format("xt::cast<{}>({})", type_of(w.step.compute), w.operands.view(x)));
+}
+
+bool is_held_by_container(const LineWriter& w) {
+  return w.step[0].dtype == DType::i32 && w.operands.is_adaptable(w.step[0]);
+}
+
+void write_copy(const LineWriter& w) {
+  const Variable source = w.input(1);
+  if (!is_held_by_container(w) || source.shape != w.step[0].shape)
+    return w.assign(w.step[0], source);
+  const std::string target = w.operands.adaptor(w.step[0]);
+  w.statement(target + " = " + w.operands.view(source));
+}
+
+void write_fill(const LineWriter& w) {
+  const std::string target = is_held_by_container(w) ? w.operands.adaptor(w.step[0]) : w.view();
+  w.statement(fmt::format("{}.fill({})", target, w.number("value")));
+}
+
+void write_masked_fill(const LineWriter& w) {
+  const std::string x = w.view();
+  w.statement(fmt::format("xt::filter({0}, xt::broadcast({1}, {0}.shape())) = {2}", x,
+                          w.operands.view(w.step[1]), w.number("value")));
+}
+
 }  // namespace
 
 void assign(const Tensor& destination, const Tensor& source) {
@@ -66,10 +97,11 @@ Tensor converted(const Tensor& tensor, DType dtype) {
 }
 
 Ops assignment_ops() {
-  return {{"to", AllTypes::has, to},
-          {"copy", AllTypes::has, copy},
-          op<AllTypes>("fill", kFill),
-          op<Types<float, std::int64_t>>("masked_fill", kMaskedFill)};
+  return {{"to", AllTypes::has, to, {write_to}},
+          {"copy", AllTypes::has, copy, {write_copy}},
+          op<AllTypes>("fill", kFill, {write_fill}),
+          op<Types<float, std::int64_t>>("masked_fill", kMaskedFill,
+                                         {write_masked_fill, "views/xindex_view.hpp"})};
 }
 
 }  // namespace strain::fuzz::xtensor

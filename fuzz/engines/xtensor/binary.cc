@@ -2,6 +2,12 @@
 
 #include "fuzz/engines/xtensor/expressions.h"
 
+// Rows whose text is the very function or operator that is compiled.
+#define FUNCTION(name, types, f) \
+  binary<types>(name, [](const auto& a, const auto& b) { return f(a, b); }, #f "({}, {})")
+#define OPERATOR(name, types, sign) \
+  binary<types>(name, [](const auto& a, const auto& b) { return a sign b; }, "{} " #sign " {}")
+
 namespace strain::fuzz::xtensor {
 namespace {
 
@@ -18,11 +24,6 @@ Tensors apply(const Call& call, const Function& function) {
   const auto left = view<T>(a);
   const auto right = view<T>(b);
   return deliver<kAliasing>(call, function(left, right));
-}
-
-template <typename Set, typename Function>
-Op binary(std::string_view name, Function /*function*/) {
-  return op<Set>(name, []<typename T>(const Call& call, T) { return apply<T>(call, Function()); });
 }
 
 /// An operator of C++. `update` is its computed assignment, such as `+=`.
@@ -116,29 +117,92 @@ constexpr auto kClamp = []<typename T>(const Call& call, T) {
   return deliver(call, xt::clip(x, bound("min"), bound("max")));
 };
 
+// The same ops as source text.
+
+/// The second operand. A number becomes a 0-dim array.
+Variable other(const LineWriter& w) {
+  if (w.step.operands.size() == 2) return w.input(1);
+  const char* const key = w.args().has("exponent") ? "exponent" : "other";
+  Variable number = w.operands.temporary("right_side", w.step.compute, {});
+  w.operands.evaluate(number, w.number(key));
+  return number;
+}
+
+void combine(const LineWriter& w, const std::string& text, bool may_alias = false) {
+  const std::string left = w.view();
+  w.deliver(fmt::format(fmt::runtime(text), left, w.operands.view(other(w))), may_alias);
+}
+
+void write_binary(const LineWriter& w) { combine(w, std::string(w.text)); }
+
+void write_fmod(const LineWriter& w) {
+  combine(w, is_floating(w.step.compute) ? "xt::fmod({}, {})" : "{} % {}");
+}
+
+/// The row's text is the operator.
+void write_arithmetic(const LineWriter& w) {
+  const Step& step = w.step;
+  if (w.text == "*" && step.compute == DType::f64 && step.form == Form::plain) {
+    const std::string left = w.expression();
+    return w.evaluate(left + " * " + w.operands.expression(other(w)));
+  }
+  const bool may_alias = w.text == "+";
+  if (step.form != Form::in_place || step[0].dtype != step.compute)
+    return combine(w, fmt::format("{{}} {} {{}}", w.text), may_alias);
+
+  std::string target = w.view();
+  const bool is_number = step.operands.size() == 1;
+  if (!is_number && !may_alias) {
+    w.operands.include("core/xnoalias.hpp");
+    target = "xt::noalias(" + target + ')';
+  }
+  w.statement(fmt::format("{} {}= {}", target, w.text, is_number ? w.number("other") : w.view(1)));
+}
+
+void write_where(const LineWriter& w) {
+  const std::string condition = w.operands.view(w.step[0]);
+  const std::string left = w.view(1);
+  w.deliver(fmt::format("xt::where({}, {}, {})", condition, left, w.view(2)));
+}
+
+void write_clamp(const LineWriter& w) {
+  const std::string x = w.view();
+  if (!w.args().has("max"))
+    return w.deliver(fmt::format("xt::maximum({}, {})", x, w.number("min")));
+  if (!w.args().has("min"))
+    return w.deliver(fmt::format("xt::minimum({}, {})", x, w.number("max")));
+  w.deliver(fmt::format("xt::clip({}, {}, {})", x, w.number("min"), w.number("max")));
+}
+
+template <typename Set, typename Function>
+Op binary(std::string_view name, Function /*function*/, std::string_view text) {
+  return op<Set>(name, []<typename T>(const Call& call, T) { return apply<T>(call, Function()); },
+                 {write_binary, "", text});
+}
+
 }  // namespace
 
 Ops binary_ops() {
   using Numbers = Types<float, double, std::int64_t>;
+  using Floats = Types<float, double>;
   using Two = Types<float, std::int64_t>;
   return {
-      op<Two>("add", kAdd),
-      op<Numbers>("sub", kSub),
-      op<Numbers>("mul", kMul),
-      op<Numbers>("div", kDiv),
-      op<Two>("fmod", kFmod),
-      op<Two>("where", kWhere),
-      op<Two>("clamp", kClamp),
-      binary<Types<float, double>>("pow",
-                                   [](const auto& a, const auto& b) { return xt::pow(a, b); }),
-      binary<Two>("minimum", [](const auto& a, const auto& b) { return xt::minimum(a, b); }),
-      binary<Two>("maximum", [](const auto& a, const auto& b) { return xt::maximum(a, b); }),
-      binary<Two>("eq", [](const auto& a, const auto& b) { return xt::equal(a, b); }),
-      binary<Two>("ne", [](const auto& a, const auto& b) { return xt::not_equal(a, b); }),
-      binary<Two>("lt", [](const auto& a, const auto& b) { return a < b; }),
-      binary<Two>("le", [](const auto& a, const auto& b) { return a <= b; }),
-      binary<Two>("gt", [](const auto& a, const auto& b) { return a > b; }),
-      binary<Two>("ge", [](const auto& a, const auto& b) { return a >= b; }),
+      op<Two>("add", kAdd, {write_arithmetic, "", "+"}),
+      op<Numbers>("sub", kSub, {write_arithmetic, "", "-"}),
+      op<Numbers>("mul", kMul, {write_arithmetic, "", "*"}),
+      op<Numbers>("div", kDiv, {write_arithmetic, "", "/"}),
+      op<Two>("fmod", kFmod, {write_fmod}),
+      op<Two>("where", kWhere, {write_where}),
+      op<Two>("clamp", kClamp, {write_clamp}),
+      FUNCTION("pow", Floats, xt::pow),
+      FUNCTION("minimum", Two, xt::minimum),
+      FUNCTION("maximum", Two, xt::maximum),
+      FUNCTION("eq", Two, xt::equal),
+      FUNCTION("ne", Two, xt::not_equal),
+      OPERATOR("lt", Two, <),
+      OPERATOR("le", Two, <=),
+      OPERATOR("gt", Two, >),
+      OPERATOR("ge", Two, >=),
   };
 }
 

@@ -96,24 +96,80 @@ constexpr auto kIndexSelect = []<typename T>(const Call& call, T) {
   return deliver(call, xt::dynamic_view(source, slices));
 };
 
+// The same ops as source text.
+
+void write_clone(const LineWriter& w) { w.evaluate(w.view()); }
+
+void write_reshape(const LineWriter& w) {
+  // 0.24 takes no size of -1.
+  const std::string shape =
+      XTENSOR_VERSION_MINOR > 24
+          ? "xt::dynamic_shape<std::ptrdiff_t>" + literal(w.args().ints("shape"), w.operands.code)
+          : w.operands.shape(w.step.meant[0].shape);
+  w.evaluate(fmt::format("xt::reshape_view({}, {})", w.expression(), shape));
+}
+
+void write_expand(const LineWriter& w) {
+  const std::string x = w.view();
+  w.evaluate(fmt::format("xt::broadcast({}, {})", x, w.operands.shape(w.step.meant[0].shape)));
+}
+
+void write_diagonal(const LineWriter& w) {
+  w.evaluate(fmt::format("xt::diagonal({}, {}, {}, {})", w.view(), w.args().integer("offset"),
+                         w.axis("dim1"), w.axis("dim2")));
+}
+
+void write_triangle(const LineWriter& w) {
+  w.deliver(fmt::format("xt::{}({}, {})", w.step.op->name, w.view(), w.args().integer("diagonal")));
+}
+
+void write_flip(const LineWriter& w) {
+  std::string x = w.view();
+  for (const std::int64_t axis : axes_of(w.args().ints("dims"), w.step[0].rank()))
+    x = fmt::format("xt::flip({}, {})", x, axis);
+  w.evaluate(x);
+}
+
+void write_roll(const LineWriter& w) {
+  const Ints dims = w.args().ints("dims");
+  w.adopt(fmt::format("xt::roll({}, {}{})", w.expression(), w.integer(w.args().ints("shifts")[0]),
+                      dims.empty() ? "" : ", " + w.integer(dims[0])));
+}
+
+void write_join(const LineWriter& w) {
+  std::vector<std::string> views(w.step.operands.size());
+  for (std::size_t k = 0; k < views.size(); ++k) views[k] = w.view(k);
+  w.deliver(
+      fmt::format("xt::{}(xt::xtuple({}), {})", w.text, fmt::join(views, ", "), w.result_axis()),
+      w.text == "concatenate");
+}
+
+void write_index_select(const LineWriter& w) {
+  const std::string x = w.view();
+  const std::string keep = fmt::format(
+      "xt::keep(std::vector<std::ptrdiff_t>({0}.begin(), {0}.end()))", w.operands.any(w.step[1]));
+  w.deliver(fmt::format("xt::dynamic_view({}, {})", x, slices(w.axis(), keep)));
+}
+
 }  // namespace
 
 Ops copy_ops() {
   using Two = Types<float, double>;
   using One = Types<float>;
-  return {op<AllTypes>("clone", kClone),
-          op<AllTypes>("contiguous", kClone),
-          op<Two>("reshape", kReshape),
-          op<Two>("view", kReshape),
-          op<Two>("expand", kExpand),
-          op<Two>("diagonal", kDiagonal),
-          op<Two>("tril", kTriangle),
-          op<Two>("triu", kTriangle),
-          op<AllTypes>("flip", kFlip),
-          op<Two>("roll", kRoll),
-          op<One>("cat", kJoin),
-          op<One>("stack", kJoin),
-          op<One>("index_select", kIndexSelect)};
+  constexpr std::string_view kBuilder = "generators/xbuilder.hpp";
+  return {op<AllTypes>("clone", kClone, {write_clone}),
+          op<AllTypes>("contiguous", kClone, {write_clone}),
+          op<Two>("reshape", kReshape, {write_reshape, "views/xstrided_view.hpp"}),
+          op<Two>("view", kReshape, {write_reshape, "views/xstrided_view.hpp"}),
+          op<Two>("expand", kExpand, {write_expand, "views/xbroadcast.hpp"}),
+          op<Two>("diagonal", kDiagonal, {write_diagonal, kBuilder}),
+          op<Two>("tril", kTriangle, {write_triangle, kBuilder}),
+          op<Two>("triu", kTriangle, {write_triangle, kBuilder}),
+          op<AllTypes>("flip", kFlip, {write_flip, kManipulation}),
+          op<Two>("roll", kRoll, {write_roll, kManipulation}),
+          op<One>("cat", kJoin, {write_join, kBuilder, "concatenate"}),
+          op<One>("stack", kJoin, {write_join, kBuilder, "stack"}),
+          op<One>("index_select", kIndexSelect, {write_index_select, "views/xdynamic_view.hpp"})};
 }
 
 }  // namespace strain::fuzz::xtensor

@@ -17,6 +17,7 @@
 #include <xtensor/xsort.hpp>
 #endif
 
+#include "fuzz/engines/xtensor/line_writer.h"
 #include "fuzz/engines/xtensor/ops.h"
 #include "fuzz/engines/xtensor/types.h"
 
@@ -137,11 +138,13 @@ Tensors deliver(const Call& call, const E& e) {
 
 /// The row of an op. `function` takes the call and a zero of the type in which it computes.
 template <typename Set, typename Function>
-Op op(std::string_view name, Function /*function*/) {
-  return {name, Set::has, [](const Call& call) {
+Op op(std::string_view name, Function /*function*/, Printer printer) {
+  return {name, Set::has,
+          [](const Call& call) {
             return Set::visit(call.compute,
                               [&](auto zero) -> Tensors { return Function()(call, zero); });
-          }};
+          },
+          printer};
 }
 
 }  // namespace strain::fuzz::xtensor

@@ -9,12 +9,26 @@
 
 namespace strain::fuzz::xtensor {
 
+struct LineWriter;
+
+/// Writes what an op's `run` does, with the same C++ types, since those pick xtensor's code.
+struct Printer {
+  void (*write)(const LineWriter&);
+  /// What it needs beyond arrays, adaptors and their arithmetic.
+  std::string_view header = {};
+  /// For `write` to use as it likes.
+  std::string_view text = {};
+};
+
+inline constexpr std::string_view kManipulation = "misc/xmanipulation.hpp";
+
 struct Op {
   std::string_view name;
   bool (*computes_in)(DType);
   /// In a form with a destination, it gives nothing if it has written there, or else a result that
   /// is still to be assigned.
   Tensors (*run)(const Call&);
+  Printer printer;
 };
 using Ops = std::vector<Op>;
 
@@ -25,6 +39,8 @@ Ops unary_ops();
 Ops binary_ops();
 Ops reduction_ops();
 Ops ordering_ops();
+/// Null if xtensor has no such op.
+const Op* op_named(std::string_view name);
 
 /// `destination = source`, which converts and broadcasts.
 void assign(const Tensor& destination, const Tensor& source);

@@ -65,12 +65,47 @@ constexpr auto kTopk = []<typename T>(const Call& call, T) {
   return results;
 };
 
+// The same ops as source text.
+
+void write_arg_extremum(const LineWriter& w) {
+  const std::string axis = w.args().has("dim") ? ", " + w.integer(w.args().integer("dim")) : "";
+  w.give_with_kept_dims(fmt::format("xt::{}({}{})", w.step.op->name, w.expression(), axis));
+}
+
+void write_sort(const LineWriter& w) {
+  const std::string arguments = fmt::format("{}, {}", w.expression(), w.args().integer("dim"));
+  w.operands.adopt(w.step.results[0], fmt::format("xt::sort({})", arguments));
+  w.operands.adopt(w.step.results[1],
+                   fmt::format("xt::argsort({}{})", arguments,
+                               w.args().flag("stable") ? ", xt::sorting_method::stable" : ""));
+}
+
+void write_topk(const LineWriter& w) {
+  const std::int64_t k = w.args().integer("k");
+  const std::int64_t first = w.args().flag("largest") ? w.step[0].shape[w.axis()] - k : 0;
+  Ints positions(k);
+  std::iota(positions.begin(), positions.end(), first);
+  const std::string x = w.expression();
+  const std::string kth = w.vector_of("std::size_t", "kth_positions", positions);
+  const std::string part = slices(w.axis(), fmt::format("xt::range({}, {})", first, first + k));
+  for (std::size_t index = 0; index < 2; ++index) {
+    const Variable& result = w.step.results[index];
+    const Variable all = w.operands.temporary(result.id + "_all", result.dtype, w.step[0].shape);
+    w.operands.adopt(all, fmt::format("xt::{}partition({}, {}, {})", index == 0 ? "" : "arg", x,
+                                      kth, w.args().integer("dim")));
+    w.operands.alias(result, all, fmt::format("xt::strided_view({}, {})", all.id, part));
+  }
+}
+
 }  // namespace
 
 Ops ordering_ops() {
   using Floats = Types<float, double>;
-  return {op<Floats>("argmax", kArgExtremum), op<Floats>("argmin", kArgExtremum),
-          op<Types<double, std::int32_t>>("sort", kSort), op<Types<double>>("topk", kTopk)};
+  constexpr std::string_view kHeader = "misc/xsort.hpp";
+  return {op<Floats>("argmax", kArgExtremum, {write_arg_extremum, kHeader}),
+          op<Floats>("argmin", kArgExtremum, {write_arg_extremum, kHeader}),
+          op<Types<double, std::int32_t>>("sort", kSort, {write_sort, kHeader}),
+          op<Types<double>>("topk", kTopk, {write_topk, kHeader})};
 }
 
 }  // namespace strain::fuzz::xtensor

@@ -9,9 +9,8 @@ namespace {
 using Axes = std::vector<std::ptrdiff_t>;
 
 /// The call's dims with their signs, in the rising order that reducers demand.
-Axes axes_of(const Call& call) {
-  const std::int64_t rank = call.operand<Tensor>(0).rank();
-  Axes axes = sequence<Axes>(call.arguments.ints("dim"));
+Axes axes_of(const Arguments& arguments, std::int64_t rank) {
+  Axes axes = sequence<Axes>(arguments.ints("dim"));
   if (!axes.empty() && rank == 0) throw Unsupported("a 0-dim expression has no axis");
   std::sort(axes.begin(), axes.end(), [&](std::ptrdiff_t a, std::ptrdiff_t b) {
     return axis_of(a, rank) < axis_of(b, rank);
@@ -23,7 +22,7 @@ Axes axes_of(const Call& call) {
 template <typename T, typename Reducer, typename... Options>
 Tensors reduce(const Call& call, const Reducer& reducer, std::tuple<Options...> options) {
   const Tensor x = input(call);
-  const Axes axes = axes_of(call);
+  const Axes axes = axes_of(call.arguments, x.rank());
   if constexpr (std::is_same_v<T, std::int32_t>) {
     // Along an axis, an immediate reduction refuses a container with strides of its own.
     if (axes.empty() && is_adaptable(x)) {
@@ -76,7 +75,7 @@ constexpr auto kVar = []<typename T>(const Call& call, T) {
   const std::int64_t ddof =
       arguments.maybe_integer("correction").value_or(arguments.flag("unbiased"));
   if (ddof < 0 || ddof > x.count()) throw Unsupported("it asserts that ddof is within the size");
-  const Axes axes = axes_of(call);
+  const Axes axes = axes_of(call.arguments, x.rank());
   const auto e = view<T>(x);
   return with_kept_dims(call, {axes.empty() ? evaluate(xt::variance<T>(e, ddof))
                                             : evaluate(xt::variance<T>(e, axes, ddof))});
@@ -90,17 +89,61 @@ constexpr auto kCumsum = []<typename T>(const Call& call, T) {
   });
 };
 
+// The same ops as source text.
+
+constexpr std::string_view kImmediate = "xt::evaluation_strategy::immediate";
+
+Ints axes_of(const LineWriter& w) { return sequence<Ints>(axes_of(w.args(), w.step[0].rank())); }
+
+/// The operand `x`, and the axes if there are any.
+std::string with_axes(const LineWriter& w, const std::string& x) {
+  const Ints axes = axes_of(w);
+  return axes.empty() ? x : x + ", " + w.vector_of("std::ptrdiff_t", "reduced_axes", axes);
+}
+
+void write_reduce(const LineWriter& w) {
+  const std::string_view name = w.step.op->name;
+  const std::string function = name == "mean" ? fmt::format("xt::mean<{}>", type_of(w.step.compute))
+                                              : fmt::format("xt::{}", name);
+  const Variable x = w.input();
+  if (x.dtype == DType::i32 && axes_of(w).empty() && w.operands.is_adaptable(x)) {
+    return w.give_with_kept_dims(
+        fmt::format("{}({}, {})", function, w.operands.adaptor(x), kImmediate));
+  }
+  const bool is_immediate = x.dtype == DType::f64;
+  const bool keeps = w.args().flag("keepdim");
+  // Only a sum is compiled with `keep_dims`.
+  const bool has_option = keeps && name == "sum";
+  std::string arguments = with_axes(w, w.operands.expression(x));
+  if (has_option) arguments += ", xt::keep_dims";
+  if (is_immediate) arguments += fmt::format("{}{}", has_option ? " | " : ", ", kImmediate);
+  const std::string value = fmt::format("{}({})", function, arguments);
+  if (keeps && !has_option) return w.give_with_kept_dims(value);
+  is_immediate ? w.evaluate(value) : w.deliver(value);
+}
+
+void write_variance(const LineWriter& w) {
+  const std::int64_t ddof =
+      w.args().maybe_integer("correction").value_or(w.args().flag("unbiased"));
+  w.give_with_kept_dims(fmt::format("xt::variance<{}>({}, int64_t({}))", type_of(w.step.compute),
+                                    with_axes(w, w.view()), ddof));
+}
+
+void write_cumsum(const LineWriter& w) {
+  w.adopt(fmt::format("xt::cumsum({}, {})", w.expression(), w.args().integer("dim")));
+}
+
 }  // namespace
 
 Ops reduction_ops() {
   using Floats = Types<float, double>;
-  return {op<Floats>("sum", kSum),
-          op<Types<float, std::int64_t>>("prod", kProd),
-          op<Floats>("mean", kMean),
-          op<Floats>("amax", kAmax),
-          op<Types<float, std::int32_t>>("amin", kAmin),
-          op<Types<float>>("var", kVar),
-          op<Types<double, std::int64_t>>("cumsum", kCumsum)};
+  return {op<Floats>("sum", kSum, {write_reduce}),
+          op<Types<float, std::int64_t>>("prod", kProd, {write_reduce}),
+          op<Floats>("mean", kMean, {write_reduce}),
+          op<Floats>("amax", kAmax, {write_reduce}),
+          op<Types<float, std::int32_t>>("amin", kAmin, {write_reduce}),
+          op<Types<float>>("var", kVar, {write_variance}),
+          op<Types<double, std::int64_t>>("cumsum", kCumsum, {write_cumsum})};
 }
 
 }  // namespace strain::fuzz::xtensor

@@ -1,15 +1,19 @@
 #include "fuzz/engines/xtensor/expressions.h"
 
+// A row whose text is the very function or operator that is compiled.
+#define UNARY(name, types, function)                   \
+  op<types>(name,                                      \
+            []<typename T>(const Call& call, T) {      \
+              const Tensor x = input(call);            \
+              const auto operand = view<T>(x);         \
+              return deliver(call, function(operand)); \
+            },                                         \
+            {write_unary, "", #function})
+
 namespace strain::fuzz::xtensor {
 namespace {
 
-template <typename Set, typename Function>
-Op unary(std::string_view name, Function /*function*/) {
-  return op<Set>(name, []<typename T>(const Call& call, T) {
-    const Tensor x = input(call);
-    return deliver(call, Function()(view<T>(x)));
-  });
-}
+void write_unary(const LineWriter& w) { w.deliver(fmt::format("{}({})", w.text, w.view())); }
 
 }  // namespace
 
@@ -17,21 +21,14 @@ Ops unary_ops() {
   using Floats = Types<float, double>;
   using Signed = Types<float, std::int64_t>;
   return {
-      unary<Signed>("neg", [](const auto& x) { return -x; }),
-      unary<Signed>("abs", [](const auto& x) { return xt::abs(x); }),
-      unary<Signed>("sign", [](const auto& x) { return xt::sign(x); }),
-      unary<Floats>("exp", [](const auto& x) { return xt::exp(x); }),
-      unary<Floats>("expm1", [](const auto& x) { return xt::expm1(x); }),
-      unary<Floats>("log", [](const auto& x) { return xt::log(x); }),
-      unary<Floats>("log1p", [](const auto& x) { return xt::log1p(x); }),
-      unary<Floats>("sqrt", [](const auto& x) { return xt::sqrt(x); }),
-      unary<Floats>("sin", [](const auto& x) { return xt::sin(x); }),
-      unary<Floats>("cos", [](const auto& x) { return xt::cos(x); }),
-      unary<Floats>("tanh", [](const auto& x) { return xt::tanh(x); }),
-      unary<Floats>("erf", [](const auto& x) { return xt::erf(x); }),
-      unary<Floats>("floor", [](const auto& x) { return xt::floor(x); }),
-      unary<Floats>("ceil", [](const auto& x) { return xt::ceil(x); }),
-      unary<Floats>("round", [](const auto& x) { return xt::round(x); }),
+      UNARY("neg", Signed, -),           UNARY("abs", Signed, xt::abs),
+      UNARY("sign", Signed, xt::sign),   UNARY("exp", Floats, xt::exp),
+      UNARY("expm1", Floats, xt::expm1), UNARY("log", Floats, xt::log),
+      UNARY("log1p", Floats, xt::log1p), UNARY("sqrt", Floats, xt::sqrt),
+      UNARY("sin", Floats, xt::sin),     UNARY("cos", Floats, xt::cos),
+      UNARY("tanh", Floats, xt::tanh),   UNARY("erf", Floats, xt::erf),
+      UNARY("floor", Floats, xt::floor), UNARY("ceil", Floats, xt::ceil),
+      UNARY("round", Floats, xt::round),
   };
 }
 

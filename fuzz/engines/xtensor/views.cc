@@ -102,13 +102,88 @@ Tensors chunk(const Call& call) {
   return parts;
 }
 
+// The same ops as source text.
+
+/// The result is `xt::function(x, arguments)`, a view of the operand.
+void give_view(const LineWriter& w, std::string_view function, const std::string& arguments = "") {
+  w.operands.alias(
+      w.result(), w.step[0],
+      fmt::format("xt::{}({}{}{})", function, w.view(), arguments.empty() ? "" : ", ", arguments));
+}
+
+void write_transpose(const LineWriter& w) {
+  if (w.step[0].rank() == 2 && w.axis("dim0") != w.axis("dim1")) return give_view(w, "transpose");
+  Ints order(w.step[0].shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[w.axis("dim0")], order[w.axis("dim1")]);
+  give_view(w, "transpose", w.operands.shape(order));
+}
+
+void write_permute(const LineWriter& w) {
+  give_view(w, "transpose", w.operands.shape(axes_of(w.args().ints("dims"), w.step[0].rank())));
+}
+
+void give_slice(const LineWriter& w, const std::string& slice) {
+  give_view(w, "strided_view", slices(w.axis(), slice));
+}
+
+void write_slice(const LineWriter& w) {
+  const Arguments args = w.args();
+  const auto end = [&](std::string_view key) {
+    return args.has(key) ? w.integer(args.integer(key)) : "xt::xnone()";
+  };
+  const std::int64_t step = args.integer("step");
+  const bool has_step = step != 1 || (!args.has("start") && !args.has("end"));
+  give_slice(w, fmt::format("xt::range({}, {}{})", end("start"), end("end"),
+                            has_step ? ", " + w.integer(step) : ""));
+}
+
+std::int64_t position(const LineWriter& w, std::string_view key) {
+  const std::int64_t at = w.args().integer(key);
+  return at < 0 ? at + w.step[0].shape[w.axis()] : at;
+}
+
+void write_narrow(const LineWriter& w) {
+  const std::int64_t start = position(w, "start");
+  give_slice(w, fmt::format("xt::range({}, {})", start, start + w.args().integer("length")));
+}
+
+void write_select(const LineWriter& w) { give_slice(w, std::to_string(position(w, "index"))); }
+
+void write_squeeze(const LineWriter& w) {
+  if (!w.args().has("dim")) return give_view(w, "squeeze");
+  Ints axes = axes_of(w.args().ints("dim"), w.step[0].rank());
+  std::erase_if(axes, [&](std::int64_t axis) { return w.step[0].shape[axis] != 1; });
+  give_view(w, "squeeze", w.operands.shape(axes) + ", xt::check_policy::full()");
+}
+
+void write_unsqueeze(const LineWriter& w) {
+  give_view(w, "expand_dims", std::to_string(w.result_axis()));
+}
+
+void write_chunk(const LineWriter& w) {
+  const std::string parts = w.operands.code.fresh(w.step[0].id + "_parts");
+  w.statement(fmt::format("auto {} = xt::split({}, {}, {})", parts, w.view(),
+                          w.args().integer("chunks"), w.axis()));
+  for (std::size_t k = 0; k < w.step.results.size(); ++k) {
+    const Variable& part = w.step.results[k];
+    if (part.is_used) w.operands.alias(part, w.step[0], fmt::format("{}.at({})", parts, k));
+  }
+}
+
 }  // namespace
 
 Ops view_ops() {
-  return {{"transpose", AllTypes::has, transpose}, {"permute", AllTypes::has, permute},
-          {"slice", AllTypes::has, slice},         {"narrow", AllTypes::has, narrow},
-          {"select", AllTypes::has, select},       {"squeeze", AllTypes::has, squeeze},
-          {"unsqueeze", AllTypes::has, unsqueeze}, {"chunk", AllTypes::has, chunk}};
+  return {
+      {"transpose", AllTypes::has, transpose, {write_transpose, kManipulation}},
+      {"permute", AllTypes::has, permute, {write_permute, kManipulation}},
+      {"slice", AllTypes::has, slice, {write_slice}},
+      {"narrow", AllTypes::has, narrow, {write_narrow}},
+      {"select", AllTypes::has, select, {write_select}},
+      {"squeeze", AllTypes::has, squeeze, {write_squeeze, kManipulation}},
+      {"unsqueeze", AllTypes::has, unsqueeze, {write_unsqueeze, kManipulation}},
+      {"chunk", AllTypes::has, chunk, {write_chunk, kManipulation}},
+  };
 }
 
 }  // namespace strain::fuzz::xtensor

@@ -25,13 +25,6 @@ std::string version() {
 
 class XtensorAdapter final : public Adapter {
  public:
-  XtensorAdapter() {
-    for (const Ops& family : {view_ops(), copy_ops(), assignment_ops(), unary_ops(), binary_ops(),
-                              reduction_ops(), ordering_ops()}) {
-      for (const Op& op : family) ops_.emplace(op.name, op);
-    }
-  }
-
   EngineInfo info() const override {
     Contract contract;
     // It calls the C library. For these functions, glibc's libm-test-ulps has at most 2.
@@ -62,12 +55,12 @@ class XtensorAdapter final : public Adapter {
 
   bool supports(std::string_view op, Form form) const override {
     // A filter only writes in place.
-    return ops_.contains(op) && (op != "masked_fill" || form == Form::in_place);
+    return op_named(op) != nullptr && (op != "masked_fill" || form == Form::in_place);
   }
 
   bool computes_in(std::string_view op, DType dtype) const override {
-    const auto found = ops_.find(op);
-    return found == ops_.end() ? AllTypes::has(dtype) : found->second.computes_in(dtype);
+    const Op* const found = op_named(op);
+    return found == nullptr ? AllTypes::has(dtype) : found->computes_in(dtype);
   }
 
   Handle wrap(const Buffer& buffer) override {
@@ -80,7 +73,7 @@ class XtensorAdapter final : public Adapter {
     constexpr std::array<std::string_view, 4> kOrdering = {"sort", "topk", "argmax", "argmin"};
     orders_sparse_view_ = std::ranges::count(kOrdering, call.op) > 0 &&
                           call.operand<Tensor>(0).order == Order::dynamic;
-    const Tensors results = ops_.at(call.op).run(call);
+    const Tensors results = op_named(call.op)->run(call);
     const Tensor* destination = destination_of(call);
     if (destination != nullptr && !results.empty()) assign(*destination, results[0]);
     // Braces here would make a handle of each iterator.
@@ -100,12 +93,25 @@ class XtensorAdapter final : public Adapter {
   }
 
  private:
-  std::map<std::string_view, Op> ops_;
   /// Of the latest call.
   bool orders_sparse_view_ = false;
 };
 
 }  // namespace
+
+const Op* op_named(std::string_view name) {
+  static const std::map<std::string_view, Op> ops = [] {
+    std::map<std::string_view, Op> all;
+    for (const Ops& family : {view_ops(), copy_ops(), assignment_ops(), unary_ops(), binary_ops(),
+                              reduction_ops(), ordering_ops()}) {
+      for (const Op& op : family) all.emplace(op.name, op);
+    }
+    return all;
+  }();
+  const auto found = ops.find(name);
+  return found == ops.end() ? nullptr : &found->second;
+}
+
 }  // namespace xtensor
 
 std::unique_ptr<Adapter> make_adapter() { return std::make_unique<xtensor::XtensorAdapter>(); }

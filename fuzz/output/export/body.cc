@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "fuzz/finding/detail.h"
 #include "fuzz/output/export/check.h"
 
 namespace strain::fuzz::exporting {
@@ -32,26 +31,18 @@ def watch_memory(most_mib):
         os._exit(1)
     threading.Thread(target=watch, daemon=True).start())";
 
-/// The limit that a hang or runaway memory went past.
-long limit_in(const Finding& finding, long fallback) {
-  const std::string got(detail_of(finding, "got"));
-  const std::size_t digit = got.find_first_of("0123456789");
-  return digit == std::string::npos ? fallback
-                                    : std::lround(std::ceil(std::strtod(&got[digit], nullptr)));
-}
-
 class Body {
  public:
-  Body(const Script& script, Backend& backend, bool is_gtest, Code& code)
+  Body(const Script& script, Writer& writer, bool is_gtest, Code& code)
       : script_(script),
         finding_(script.exhibit.finding),
-        backend_(backend),
-        traits_(backend.traits()),
+        writer_(writer),
+        build_(writer.build()),
         code_(code),
         expect_(code, is_gtest),
-        check_(script, backend, code, expect_) {}
+        check_(script, writer, code, expect_) {}
 
-  void write(int threads) {
+  void write() {
     prepare_process();
     if (script_.exhibit.is_flaky) {
       code_.comment("It does not fail every time.");
@@ -60,31 +51,31 @@ class Body {
               ? fmt::format("for _ in range({})", kTriesIfFlaky)
               : fmt::format("for (int each_try = 0; each_try < {}; ++each_try)", kTriesIfFlaky));
     }
-    backend_.begin();
-    backend_.set_threads(threads);
+    writer_.begin();
+    writer_.set_threads(script_.engine.threads);
     script_.is_whole() ? write_whole() : write_line_by_line();
     if (may_end_early_) allow_refusal("The engine may refuse one of these calls.");
-    backend_.end();
+    writer_.end();
     if (script_.exhibit.is_flaky) code_.close();
-    if (finding_.kind == "hang")
+    if (finding_.kind == Kind::hang)
       code_.statement(code_.is_python() ? "signal.alarm(0)" : "alarm(0)");
   }
 
  private:
   void prepare_process() {
     const bool is_python = code_.is_python();
-    if (finding_.kind == "hang") {
+    if (finding_.kind == Kind::hang) {
       code_.include(is_python ? "signal" : "<unistd.h>");
       code_.statement(
-          fmt::format("{}alarm({})", is_python ? "signal." : "", limit_in(finding_, 10)));
+          fmt::format("{}alarm({})", is_python ? "signal." : "", std::ceil(finding_.limit)));
     }
-    if (finding_.kind == "out-of-memory") {
+    if (finding_.kind == Kind::out_of_memory) {
       for (const char* each :
            is_python ? std::vector{"os", "resource", "sys", "threading", "time"}
                      : std::vector{"<cstdio>", "<thread>", "<sys/resource.h>", "<unistd.h>"})
         code_.include(each);
       code_.define(is_python ? kWatchMemoryInPython : kWatchMemory);
-      code_.statement(fmt::format("watch_memory({})", limit_in(finding_, 4096)));
+      code_.statement(fmt::format("watch_memory({})", finding_.limit));
     }
     if (script_.needs_dirty_heap) {
       code_.include(is_python ? "ctypes" : "<malloc.h>");
@@ -108,7 +99,7 @@ class Body {
     write(last);
     check_.results();
     if (last.answer == Answer::refusal && finding_.line > 0)
-      expect_.fail(detail_of(finding_, "expected"), quoted("no error"));
+      expect_.fail(finding_.detail("expected"), quoted("no error"));
     if (catches) last.answer == Answer::result ? forbid_error() : allow_clean_refusal();
     check_.memory();
   }
@@ -118,13 +109,14 @@ class Body {
     const bool may_be_refused = std::ranges::any_of(script_.steps, is_doubtful);
     if (may_be_refused && !is_about_an_error()) start_tolerating();
     if (is_about_an_error()) code_.open("try");
+    writer_.defer();
     for (std::size_t k = 0; k < script_.steps.size(); ++k) {
       const Step& step = script_.steps[k];
       write(step);
       if (step.op->role == Role::create && script_.witness &&
           step.results[0].id == script_.witness->id)
         check_.remember();
-      if (k + 1 == script_.deferred) backend_.evaluate();
+      if (k + 1 == script_.deferred) writer_.evaluate();
     }
     check_.results();
     check_.memory();
@@ -134,23 +126,21 @@ class Body {
   void write(const Step& step) {
     switch (step.op->role) {
       case Role::create:
-        return backend_.declare(step);
+        return writer_.declare(step);
       case Role::compute:
-        return backend_.compute(step);
+        return writer_.compute(step);
       case Role::backward:
-        return backend_.backward(step);
+        return writer_.backward(step);
       case Role::grad:
-        return backend_.grad(step);
+        return writer_.grad(step);
       case Role::drop:
-        return backend_.drop(step[0]);
+        return writer_.drop(step[0]);
       case Role::threads:
-        return backend_.set_threads(static_cast<int>(step.args().integer("n")));
+        return writer_.set_threads(static_cast<int>(step.args().integer("n")));
     }
   }
 
-  bool is_about_an_error() const {
-    return finding_.kind == "refused-valid" || finding_.kind == "internal-error";
-  }
+  bool is_about_an_error() const { return is_error(finding_.kind); }
 
   /// From here on, a refusal ends the reproducer, and it passes.
   void start_tolerating() {
@@ -170,7 +160,7 @@ class Body {
   std::string_view message() const { return code_.is_python() ? "error" : "error.what()"; }
 
   void allow_refusal(std::string_view why) {
-    start_handler(traits_.refusal, false);
+    start_handler(build_.refusal, false);
     code_.is_python() ? code_.line("pass  # " + std::string(why)) : code_.comment(why);
     code_.close();
   }
@@ -182,12 +172,12 @@ class Body {
   }
 
   void allow_clean_refusal() {
-    if (!is_about_an_error() || (traits_.internal_mark.empty() && traits_.refusal.empty()))
+    if (!is_about_an_error() || (build_.internal_mark.empty() && build_.refusal.empty()))
       return allow_refusal("A clean refusal is right.");
     constexpr std::string_view kExpected = "no internal error";
-    const std::string mark = quoted(traits_.internal_mark);
-    start_handler(traits_.refusal, !traits_.internal_mark.empty());
-    if (!traits_.internal_mark.empty()) {
+    const std::string mark = quoted(build_.internal_mark);
+    start_handler(build_.refusal, !build_.internal_mark.empty());
+    if (!build_.internal_mark.empty()) {
       code_.open(
           code_.is_python()
               ? fmt::format("if {} in str(error)", mark)
@@ -195,13 +185,13 @@ class Body {
       expect_.fail(kExpected, message());
       code_.close();
     }
-    traits_.refusal.empty() ? code_.close() : forbid_error(kExpected);
+    build_.refusal.empty() ? code_.close() : forbid_error(kExpected);
   }
 
   const Script& script_;
   const Finding& finding_;
-  Backend& backend_;
-  Traits traits_;
+  Writer& writer_;
+  Build build_;
   Code& code_;
   Expectations expect_;
   Check check_;
@@ -211,8 +201,8 @@ class Body {
 
 }  // namespace
 
-void write_body(const Script& script, Backend& backend, int threads, bool is_gtest, Code& code) {
-  Body(script, backend, is_gtest, code).write(threads);
+void write_body(const Script& script, Writer& writer, bool is_gtest, Code& code) {
+  Body(script, writer, is_gtest, code).write();
 }
 
 }  // namespace strain::fuzz::exporting

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "fuzz/finding/detail.h"
 #include "fuzz/ops/rules.h"
 #include "fuzz/program/text.h"
 
@@ -47,8 +46,8 @@ bool has_flag(const Step& step, std::string_view key, bool value) {
 
 void Check::remember() {
   const Step& last = script_.steps.back();
-  const bool is_stray = finding_.kind == "stray-write";
-  if (!is_stray && (finding_.kind != "wrong-layout" || !last.destination || script_.is_whole()))
+  const bool is_stray = finding_.kind == Kind::stray_write;
+  if (!is_stray && (finding_.kind != Kind::wrong_layout || !last.destination || script_.is_whole()))
     return;
   const std::string now = is_stray ? stray_place() : place_of(*last.destination);
   before_ = code_.fresh("as_before");
@@ -56,18 +55,18 @@ void Check::remember() {
 }
 
 void Check::results() {
-  if (finding_.kind == "stray-write") return;
+  if (finding_.kind == Kind::stray_write) return;
   if (finding_.witness && script_.witness) return values(*script_.witness, *finding_.witness);
-  if (finding_.kind == "wrong-shape") return shapes();
-  if (finding_.kind == "wrong-dtype") return dtypes();
-  if (finding_.kind == "wrong-layout") return layout();
-  if (finding_.kind == "wrong-alias") return aliasing();
-  if (finding_.kind.starts_with("wrong-") || finding_.witness)
-    throw CannotExport("the finding does not say which elements are wrong");
+  if (finding_.kind == Kind::wrong_shape) return shapes();
+  if (finding_.kind == Kind::wrong_dtype) return dtypes();
+  if (finding_.kind == Kind::wrong_layout) return layout();
+  if (finding_.kind == Kind::wrong_alias) return aliasing();
+  if (is_of_elements(finding_.kind) || finding_.witness)
+    throw Unsupported("the finding does not say which elements are wrong");
 }
 
 void Check::memory() {
-  if (finding_.kind != "stray-write") return;
+  if (finding_.kind != Kind::stray_write) return;
   const std::string now = stray_place();
   const std::int64_t position = finding_.witness.value().elements.at(0).position;
   const std::string& id = script_.witness.value().id;
@@ -78,11 +77,11 @@ void Check::memory() {
 
 std::string Check::stray_place() {
   if (!script_.witness || !finding_.witness)
-    throw CannotExport("the finding does not say what was overwritten");
+    throw Unsupported("the finding does not say what was overwritten");
   const std::int64_t position = finding_.witness->elements.at(0).position;
   const std::int64_t margin = kMarginBytes / format_of(script_.witness->dtype).bytes;
-  return position < 0 ? backend_.stored(*script_.witness, -margin, margin)
-                      : backend_.stored(*script_.witness, position, 1);
+  return position < 0 ? writer_.stored(*script_.witness, -margin, margin)
+                      : writer_.stored(*script_.witness, position, 1);
 }
 
 void Check::values(const Variable& tensor, const Witness& witness) {
@@ -97,7 +96,7 @@ void Check::values(const Variable& tensor, const Witness& witness) {
     if (element.is_wrong && parse(element.got, tensor.dtype) == parse(element.low, tensor.dtype))
       wrong_signs.push_back(element);
   }
-  const std::string all = backend_.elements(tensor);
+  const std::string all = writer_.elements(tensor);
   const auto read = [&](const Elements& some) {
     return std::ssize(some) == tensor.count() ? all
                                               : expect_.at(all, literal(indices_of(some), code_));
@@ -147,7 +146,7 @@ bool Check::values_with_ties(const Variable& tensor, const Witness& witness) {
   }
 
   const Ints indices = indices_of(chosen);
-  std::string got = backend_.elements(tensor);
+  std::string got = writer_.elements(tensor);
   if (std::ssize(chosen) != tensor.count()) got = expect_.at(got, literal(indices, code_));
   const std::string wanted = list(chosen, &Witness::Element::low, tensor.dtype);
   if (!is_indices) {
@@ -157,7 +156,7 @@ bool Check::values_with_ties(const Variable& tensor, const Witness& witness) {
                   expect_.sorted(typed + wanted));
     return true;
   }
-  std::string source = backend_.elements(step[0]);
+  std::string source = writer_.elements(step[0]);
   if (items.count() > 1) {
     const std::int64_t stride = items.length() > 1 ? items.at(0, 1) - items.at(0, 0) : 1;
     source = expect_.stepping(source, items.at(lane, 0), stride, items.length());
@@ -168,21 +167,19 @@ bool Check::values_with_ties(const Variable& tensor, const Witness& witness) {
 }
 
 void Check::shapes() {
-  const std::string_view expected = detail_of(finding_, "expected");
-  if (!expected.empty() && std::isdigit(static_cast<unsigned char>(expected[0])) != 0) {
-    return expect_.equal("the number of results", ints(backend_.result_count()),
+  if (finding_.what == kWrongResultCount) {
+    return expect_.equal("the number of results", ints(writer_.result_count()),
                          literal(Ints{std::ssize(script_.steps.back().meant)}, code_));
   }
   for (const Variable& tensor : subjects()) {
-    expect_.equal("the shape of " + tensor.id, backend_.shape(tensor),
-                  literal(tensor.shape, code_));
+    expect_.equal("the shape of " + tensor.id, writer_.shape(tensor), literal(tensor.shape, code_));
   }
 }
 
 void Check::dtypes() {
   for (const Variable& tensor : subjects()) {
-    const std::string got = backend_.dtype_name(tensor);
-    const std::string wanted = backend_.name_for(tensor.dtype);
+    const std::string got = writer_.dtype_name(tensor);
+    const std::string wanted = writer_.name_for(tensor.dtype);
     code_.open(code_.is_python() ? fmt::format("if {} != {}", got, quoted(wanted))
                                  : fmt::format("if (std::string({}) != {})", got, quoted(wanted)));
     expect_.fail(fmt::format("{} to be {}", tensor.id, wanted), got);
@@ -193,8 +190,7 @@ void Check::dtypes() {
 void Check::layout() {
   if (!before_.empty()) {
     const Variable& tensor = script_.steps.back().destination.value();
-    expect_.equal("the shape of " + tensor.id, backend_.shape(tensor),
-                  literal(tensor.shape, code_));
+    expect_.equal("the shape of " + tensor.id, writer_.shape(tensor), literal(tensor.shape, code_));
     if (tensor.count() == 0) return;
     long_strides(tensor, tensor.strides);
     return expect_.equal("the address of " + tensor.id, place_of(tensor), before_);
@@ -203,7 +199,7 @@ void Check::layout() {
     if (script_.plan.result_is_contiguous) {
       long_strides(tensor, contiguous_strides(tensor.shape));
     } else {
-      expect_.between("the strides of " + tensor.id, backend_.strides(tensor),
+      expect_.between("the strides of " + tensor.id, writer_.strides(tensor),
                       literal(Ints(tensor.rank(), 0), code_),
                       literal(Ints(tensor.rank(), INT32_MAX), code_));
     }
@@ -247,7 +243,7 @@ void Check::long_strides(const Variable& tensor, const Ints& wanted) {
     strides.push_back(wanted[dim]);
   }
   if (dims.empty()) return;
-  const std::string all = backend_.strides(tensor);
+  const std::string all = writer_.strides(tensor);
   expect_.equal("the strides of " + tensor.id,
                 std::ssize(dims) == tensor.rank() ? all : expect_.at(all, literal(dims, code_)),
                 literal(strides, code_));
@@ -256,15 +252,15 @@ void Check::long_strides(const Variable& tensor, const Ints& wanted) {
 std::vector<Variable> Check::subjects() const {
   std::vector<Variable> tensors =
       script_.witness ? std::vector{*script_.witness} : script_.steps.back().results;
-  if (tensors.empty()) throw CannotExport("the finding is of no tensor that the program makes");
+  if (tensors.empty()) throw Unsupported("the finding is of no tensor that the program makes");
   return tensors;
 }
 
-std::string Check::place_of(const Variable& tensor) { return ints(backend_.address(tensor)); }
+std::string Check::place_of(const Variable& tensor) { return ints(writer_.address(tensor)); }
 
 std::string Check::bytes_between(const Variable& from, const Variable& to) {
-  const std::string start = backend_.address(from);
-  const std::string end = backend_.address(to);
+  const std::string start = writer_.address(from);
+  const std::string end = writer_.address(to);
   if (code_.is_python()) return fmt::format("{} - {}", end, start);
   code_.include("<cstdint>");
   return fmt::format("intptr_t({}) - intptr_t({})", end, start);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fuzz/output/export/backend.h"
 #include "fuzz/output/export/expectations.h"
+#include "fuzz/output/export/writer.h"
 
 namespace strain::fuzz::exporting {
 
@@ -9,10 +9,10 @@ namespace strain::fuzz::exporting {
 /// a hang has nothing to hold them against, and gets nothing from here.
 class Check {
  public:
-  Check(const Script& script, Backend& backend, Code& code, Expectations& expect)
+  Check(const Script& script, Writer& writer, Code& code, Expectations& expect)
       : script_(script),
         finding_(script.exhibit.finding),
-        backend_(backend),
+        writer_(writer),
         code_(code),
         expect_(expect) {}
 
@@ -44,7 +44,7 @@ class Check {
 
   const Script& script_;
   const Finding& finding_;
-  Backend& backend_;
+  Writer& writer_;
   Code& code_;
   Expectations& expect_;
   /// The variable that `remember` declared.

@@ -10,14 +10,15 @@
 #include <utility>
 #include <vector>
 
-namespace strain::fuzz::exporting {
+#include "strain/fuzz/spelling.h"
 
-enum class Dialect : std::uint8_t { cpp, python };
+namespace strain::fuzz::exporting {
 
 class Code {
  public:
   explicit Code(Dialect dialect) : dialect_(dialect) {}
 
+  Dialect dialect() const { return dialect_; }
   bool is_python() const { return dialect_ == Dialect::python; }
 
   /// Adds lines to the body as they are, but indented. A long one is broken after commas.

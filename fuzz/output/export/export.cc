@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "fuzz/output/export/body.h"
+#include "fuzz/output/export/spelled.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -30,36 +31,42 @@ void in_own_process(void (*body)()) {
   EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
 })";
 
-struct Build {
-  Traits traits;
+/// What writing an exhibit has shown of how to build and run it.
+struct Recipe {
+  Build build;
   bool dirties_heap = false;
+  bool sanitizes = false;
 };
 
-const Exporter& exporter_for(const TargetInfo& info, Dialect dialect) {
-  if (info.target != "programs") {
-    throw CannotExport(
-        fmt::format("only programs can be exported, and not inputs of the target {}", info.target));
-  }
-  if (const Exporter* exporter = Exporter::find(info.engine, dialect)) return *exporter;
-  throw CannotExport(
-      languages_of(info.engine).empty()
-          ? fmt::format("there is no exporter for the engine '{}'; its finding replays with "
-                        "`strain replay`",
-                        info.engine)
-          : fmt::format("{} has no Python API to export to; use cpp or gtest", info.engine));
+/// Null if the engine has no calls of its own in this dialect.
+std::unique_ptr<Writer> own_writer(const Script& script, const Adapter& adapter, Code& code) {
+  const Dialect dialect = code.dialect();
+  if (const Exporter* exporter = Exporter::find(script.engine.name, dialect))
+    return exporter->make(script, code);
+  std::optional<Spelling> spelling = adapter.spelling(dialect);
+  if (!spelling) return nullptr;
+  return make_spelled_writer(script, code, *std::move(spelling),
+                             [&adapter, dialect](const Step& step) {
+                               return adapter.spell(step.call(step.names()), dialect);
+                             });
 }
 
-/// Writes the exhibit's statements, and gives how to build them.
-Build write(const Exhibit& exhibit, bool is_gtest, Code& code) {
-  const Exporter& exporter =
-      exporter_for(exhibit.info, code.is_python() ? Dialect::python : Dialect::cpp);
-  const EngineInfo engine =
-      exporter.promises != nullptr ? exporter.promises(exhibit.info) : EngineInfo();
-  const Script script = script_of(exhibit, engine);
-  const std::unique_ptr<Backend> backend = exporter.make(script, code);
-  write_body(script, *backend, engine.threads, is_gtest, code);
-  return {backend->traits(), script.needs_dirty_heap};
-}
+struct Job {
+  const ExportRequest& request;
+  const ExportedEngine& engine;
+  EngineInfo info = engine.adapter.info();
+  bool calls_adapter = false;
+
+  /// Writes the exhibit's statements, and adds what they need to `recipe`.
+  void write(const Exhibit& exhibit, Code& code, Recipe& recipe) const {
+    const Script script = script_of(exhibit, engine);
+    const std::unique_ptr<Writer> writer = calls_adapter ? make_writer_through_adapter(script, code)
+                                                         : own_writer(script, engine.adapter, code);
+    write_body(script, *writer, request.language == Language::gtest, code);
+    recipe = {writer->build(), recipe.dirties_heap || script.needs_dirty_heap,
+              recipe.sanitizes || exhibit.finding.kind == Kind::sanitizer};
+  }
+};
 
 std::string one_line(std::string_view text) { return joined(split(trimmed(text), '\n'), " "); }
 
@@ -70,38 +77,40 @@ std::string file_word(std::string_view name, std::string_view extension) {
                                 has_extension ? "" : extension));
 }
 
-std::string commands(std::span<const Exhibit> exhibits, std::string_view name, const Build& build,
-                     Language language) {
-  const Traits& traits = build.traits;
-  const std::string run = std::string("$ ") + (build.dirties_heap ? kNoThreadCache : "");
-  if (language == Language::python) return run + "python3 " + file_word(name, ".py");
-  const TargetInfo& info = exhibits[0].info;
-  const bool sanitizes = std::ranges::any_of(
-      exhibits, [](const Exhibit& exhibit) { return exhibit.finding.kind == "sanitizer"; });
+std::string commands(const Job& job, const Recipe& recipe) {
+  const std::string& name = job.request.name;
+  const Build& build = recipe.build;
+  const std::string run = std::string("$ ") + (recipe.dirties_heap ? kNoThreadCache : "");
+  if (job.request.language == Language::python) return run + "python3 " + file_word(name, ".py");
   std::vector<std::string> words = {
-      sanitizes && traits.needs_clang_to_sanitize ? "${CXX:-clang++}" : "${CXX:-c++}",
-      traits.flags};
-  if (sanitizes) {
-    words.emplace_back(info.sanitizer == "thread"
+      recipe.sanitizes && build.needs_clang_to_sanitize ? "${CXX:-clang++}" : "${CXX:-c++}",
+      build.flags};
+  if (recipe.sanitizes) {
+    words.emplace_back(job.engine.sanitizer == "thread"
                            ? "-g -fsanitize=thread"
                            : "-g -fsanitize=address,undefined -fno-sanitize-recover=all");
   }
   const std::string program = shell_word("./" + one_line(name.substr(0, name.rfind('.'))));
-  words.insert(words.end(), {file_word(name, ".cc"), "-o", program, traits.libraries});
-  if (language == Language::gtest) words.emplace_back("-lgtest_main -lgtest -pthread");
+  words.insert(words.end(), {file_word(name, ".cc"), "-o", program, one_line(build.libraries)});
+  if (job.request.language == Language::gtest) words.emplace_back("-lgtest_main -lgtest -pthread");
   std::erase(words, "");
-  std::string text = fmt::format("$ {}\n{}{}", joined(words, " "), run, program);
-  if ((traits.flags + traits.libraries).find("PREFIX") == std::string::npos) return text;
-  return fmt::format("$ PREFIX=${{PREFIX:-/usr}}  # Where {} is installed.\n{}", info.engine, text);
+  const std::string compile = joined(words, " ");
+  std::string text;
+  for (const auto& [variable, what] :
+       {std::pair("PREFIX", one_line(job.info.name)), std::pair("STRAIN", std::string("Strain"))}) {
+    if (compile.find(std::string("$") + variable) != std::string::npos)
+      text += fmt::format("$ {0}=${{{0}:-/usr}}  # Where {1} is installed.\n", variable, what);
+  }
+  return fmt::format("{}$ {}\n{}{}", text, compile, run, program);
 }
 
-std::string origin_of(const TargetInfo& info) {
-  return one_line(fmt::format("Found by Strain in {} {}.", info.engine, info.version));
+std::string origin_of(const EngineInfo& info) {
+  return one_line(fmt::format("Found by Strain in {} {}.", info.name, info.version));
 }
 
 /// A title that starts as the commands do must not be taken for one.
 std::string title_of(const Exhibit& exhibit) {
-  const std::string title = one_line(exhibit.finding.title);
+  const std::string title = one_line(exhibit.title);
   return title.starts_with('$') ? "Title: " + title : title;
 }
 
@@ -119,86 +128,72 @@ std::string camel_case(std::string_view text) {
 
 /// Whether the engine may take the process down, now or in a later test.
 bool is_dangerous(const Finding& finding) {
-  const bool is_of_results = finding.kind.starts_with("wrong-") || finding.kind == "lost-precision";
-  return !is_of_results && finding.kind != "refused-valid";
+  const bool is_of_results = is_of_elements(finding.kind) || is_of_form(finding.kind);
+  return !is_of_results && finding.kind != Kind::refused_valid;
 }
 
-std::string suite(std::span<const Exhibit> exhibits, std::string_view name, bool by_title) {
+std::string suite(const Job& job) {
   Code code(Dialect::cpp);
-  Build build;
+  Recipe recipe;
   std::set<std::string> names;
   std::vector<std::string> tests;
-  for (const Exhibit& exhibit : exhibits) {
-    const std::string base = camel_case(by_title ? exhibit.finding.title : exhibit.name);
+  for (const Exhibit& exhibit : job.request.exhibits) {
+    const std::string base = camel_case(exhibit.name.empty() ? exhibit.title : exhibit.name);
     std::string test = base;
     for (int number = 2; !names.insert(test).second; ++number)
       test = fmt::format("{}No{}", base, number);
     code.comment(title_of(exhibit));
-    code.open(fmt::format("TEST({}, {})", camel_case(exhibit.info.engine), test));
+    code.open(fmt::format("TEST({}, {})", camel_case(job.info.name), test));
     const bool is_isolated = is_dangerous(exhibit.finding);
     if (is_isolated) {
       for (const char* header : {"<cstdlib>", "<iostream>"}) code.include(header);
       code.define(kIsolated);
       code.open("in_own_process([]");
     }
-    try {
-      const Build own = write(exhibit, true, code);
-      build = {own.traits, build.dirties_heap || own.dirties_heap};
-    } catch (const std::runtime_error& error) {
-      if (by_title) throw;
-      throw CannotExport(fmt::format("{}: {}", exhibit.name, error.what()));
-    }
+    job.write(exhibit, code, recipe);
     if (is_isolated) code.close(");");
     code.close();
     tests.push_back(code.take_body());
   }
   code.include("<gtest/gtest.h>");
-  const std::string header =
-      fmt::format("{} Each test fails while its bug is there.\n\n{}", origin_of(exhibits[0].info),
-                  commands(exhibits, name, build, Language::gtest));
+  const std::string header = fmt::format("{} Each test fails while its bug is there.\n\n{}",
+                                         origin_of(job.info), commands(job, recipe));
   return commented(header, Dialect::cpp) + '\n' + code.head() + joined(tests, "\n");
 }
 
-std::string program(const Exhibit& exhibit, Language language) {
-  const Dialect dialect = language == Language::python ? Dialect::python : Dialect::cpp;
+std::string program(const Job& job, Dialect dialect) {
+  const Exhibit& exhibit = job.request.exhibits.at(0);
   Code code(dialect);
+  Recipe recipe;
   if (!code.is_python()) code.open("int main()");
-  const Build build = write(exhibit, false, code);
+  job.write(exhibit, code, recipe);
   if (!code.is_python()) code.close();
   const std::string header =
       fmt::format("{}\n{} This fails while the bug is there.\n\n{}", title_of(exhibit),
-                  origin_of(exhibit.info), commands({&exhibit, 1}, exhibit.name, build, language));
+                  origin_of(job.info), commands(job, recipe));
   return commented(header, dialect) + '\n' + code.head() + code.take_body();
 }
 
 }  // namespace
 }  // namespace exporting
 
-std::vector<Language> languages_of(std::string_view engine) {
-  using exporting::Dialect;
-  const auto has = [&](Dialect dialect) {
-    return exporting::Exporter::find(engine, dialect) != nullptr;
+std::string reproducer(const ExportRequest& request, const ExportedEngine& engine) {
+  const Dialect dialect = request.language == Language::python ? Dialect::python : Dialect::cpp;
+  exporting::Job job{request, engine};
+  const bool has_writer = exporting::Exporter::find(job.info.name, dialect) != nullptr;
+  job.calls_adapter = !has_writer && !engine.adapter.spelling(dialect);
+  if (job.calls_adapter && dialect == Dialect::python)
+    throw Unsupported(job.info.name + " has no Python API to export to; use cpp or gtest");
+  if (request.exhibits.empty()) return {};
+  const auto write = [&] {
+    return request.language == Language::gtest ? suite(job) : program(job, dialect);
   };
-  std::vector<Language> languages;
-  if (has(Dialect::cpp)) languages.push_back(Language::cpp);
-  if (has(Dialect::python)) languages.push_back(Language::python);
-  if (has(Dialect::cpp)) languages.push_back(Language::gtest);
-  return languages;
-}
-
-void check_language(const TargetInfo& info, Language language) {
-  using exporting::Dialect;
-  exporting::exporter_for(info, language == Language::python ? Dialect::python : Dialect::cpp);
-}
-
-std::string reproducer(const Exhibit& exhibit, Language language) {
-  return language == Language::gtest ? exporting::suite({&exhibit, 1}, exhibit.name, true)
-                                     : exporting::program(exhibit, language);
-}
-
-std::string test_suite(std::span<const Exhibit> exhibits, std::string_view name) {
-  if (exhibits.empty()) throw exporting::CannotExport("there is no finding to export");
-  return exporting::suite(exhibits, name, false);
+  try {
+    return write();
+  } catch (const Unsupported&) {
+    if (has_writer || dialect == Dialect::python || std::exchange(job.calls_adapter, true)) throw;
+    return write();
+  }
 }
 
 }  // namespace strain::fuzz

@@ -190,15 +190,11 @@ std::string literal(Real value, DType dtype, Code& code) {
 }
 
 std::string literal(const Scalar& scalar, Code& code) {
-  if (const bool* flag = std::get_if<bool>(&scalar))
-    return code.is_python() ? (*flag ? "True" : "False") : (*flag ? "true" : "false");
-  if (const double* real = std::get_if<double>(&scalar))
-    return std::isfinite(*real) ? with_point(fmt::format("{}", *real)) : not_finite(*real, code);
-  const std::int64_t integer = std::get<std::int64_t>(scalar);
-  if (code.is_python() || (integer != INT64_MIN && integer != INT64_MAX))
-    return std::to_string(integer);
-  code.include("<cstdint>");
-  return integer < 0 ? "INT64_MIN" : "INT64_MAX";
+  const double* real = std::get_if<double>(&scalar);
+  if (real != nullptr && !std::isfinite(*real)) return not_finite(*real, code);
+  std::string text = source_of(scalar, code.dialect());
+  if (text.starts_with("INT64")) code.include("<cstdint>");
+  return text;
 }
 
 std::string literal(const Ints& integers, Code& code) {

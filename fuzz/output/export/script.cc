@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "fuzz/finding/detail.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/statements.h"
 #include "fuzz/oracle/evidence.h"
@@ -55,12 +54,9 @@ Tensor result_of(const Scope& scope, const Line& line, const Plan& plan, std::si
 
 /// The finding knows more than the plan: the engine's contract, and the data.
 Answer answer_to(const Finding& finding, const Line& line, const Plan& plan) {
-  const std::string_view expected = detail_of(finding, "expected");
-  if (expected.starts_with("a clean refusal")) return Answer::refusal;
-  if (expected.starts_with("a result or")) return Answer::result_or_refusal;
-  if (expected == "a result") return Answer::result;
+  if (finding.answer) return *finding.answer;
   const bool may_be_refused_for_data =
-      finding.kind == "stray-write" && (line.op.indexes || line.op.divides);
+      finding.kind == Kind::stray_write && (line.op.indexes || line.op.divides);
   return plan.legality == Legality::valid && !may_be_refused_for_data ? Answer::result
                                                                       : Answer::result_or_refusal;
 }
@@ -109,7 +105,7 @@ class Walk {
     Step step = step_of(*line, plan);
     if (is_blamed) {
       step.answer = answer_to(finding_, *line, plan);
-      if (finding_.kind == "stray-write") find_witness();
+      if (finding_.kind == Kind::stray_write) find_witness();
     } else if (!has_run) {
       step.answer = Answer::refusal;
     }
@@ -175,8 +171,7 @@ class Walk {
   }
 
   void find_witness() {
-    const std::string name =
-        finding_.witness ? finding_.witness->name : std::string(detail_of(finding_, "tensor"));
+    const std::string name = finding_.witness ? finding_.witness->name : finding_.tensor;
     if (scope_.find(name) != nullptr) script_.witness = variables_.at(name);
   }
 
@@ -250,14 +245,11 @@ void index_steps(Script& script) {
 
 void choose_memory(Script& script) {
   const Finding& finding = script.exhibit.finding;
-  const auto says = [&](std::string_view word) {
-    return !finding.witness && detail_of(finding, "got").find(word) != std::string_view::npos;
-  };
-  script.needs_guard = script.needs_dirty_heap = says("SEGV") || says("SIGBUS");
+  script.needs_guard = script.needs_dirty_heap = finding.has_bad_address();
   // With nothing to read, a kernel may leave its result or its own state unset.
   const auto is_empty = [](const Variable& operand) { return operand.count() == 0; };
   if (std::ranges::any_of(script.steps.back().operands, is_empty) &&
-      (finding.witness || finding.kind == "crash"))
+      (finding.witness || finding.kind == Kind::crash))
     script.needs_dirty_heap = true;
   if (!finding.witness) return;
   for (const Witness::Element& element : finding.witness->elements) {
@@ -283,17 +275,26 @@ bool Step::is_plain() const {
          std::ssize(storage) == tensor.count();
 }
 
-std::string Script::flag(std::string_view key) const {
-  const std::string start = "--" + std::string(key) + "=";
-  for (const std::string& each : exhibit.flags) {
-    if (each.starts_with(start)) return each.substr(start.size());
-  }
-  return "";
+Call Step::call(const std::vector<Handle>& handles) const {
+  Call line{op->name, form,  {},     form == Form::out ? &handles.back() : nullptr,
+            args(),   meant, compute};
+  for (std::size_t k = 0; k < operands.size(); ++k) line.operands.push_back(&handles[k]);
+  return line;
 }
 
-Script script_of(const Exhibit& exhibit, const EngineInfo& engine) {
-  Script script{exhibit};
-  Walk(script, engine).run(load_program(exhibit.finding.input));
+std::vector<Handle> Step::names() const {
+  std::vector<Variable> tensors = operands;
+  if (form == Form::out) tensors.push_back(destination.value());
+  std::vector<Handle> handles;
+  handles.reserve(tensors.size());
+  for (const Variable& each : tensors)
+    handles.emplace_back(Named{each.id, {each.dtype, each.shape, each.strides, each.offset}});
+  return handles;
+}
+
+Script script_of(const Exhibit& exhibit, const ExportedEngine& engine) {
+  Script script{exhibit, engine.adapter.info(), engine.settings};
+  Walk(script, script.engine).run(load_program(exhibit.finding.input));
   mark_uses(script);
   index_steps(script);
   choose_memory(script);

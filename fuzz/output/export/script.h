@@ -37,9 +37,6 @@ struct Variable {
 
 std::vector<std::string> ids_of(const std::vector<Variable>& tensors);
 
-/// What a correct engine does with a line.
-enum class Answer : std::uint8_t { result, result_or_refusal, refusal };
-
 struct Step {
   Instruction instruction;
   const Op* op = nullptr;
@@ -47,18 +44,22 @@ struct Step {
   std::vector<Variable> operands = {};
   /// What an in-place or `out=` form writes into.
   std::optional<Variable> destination = {};
-  /// To be declared by the backend: all that a plain line gives, named in the program or not. Empty
+  /// To be declared by the writer: all that a plain line gives, named in the program or not. Empty
   /// for the other forms, and for a line that is not valid.
   std::vector<Variable> results = {};
   /// As in Call: for any form, and empty if the line is not valid.
   std::vector<Meant> meant = {};
   DType compute = DType::f32;
   Answer answer = Answer::result;
-  /// It is part of a whole run, so nothing should be computed before Backend::evaluate.
+  /// It is part of a whole run, so nothing should be computed before Writer::evaluate.
   bool is_deferred = false;
   /// For a `tensor` line: each element of its storage, with Strain's sentinels in the gaps.
   std::vector<Real> storage = {};
 
+  /// The line as an adapter is given it, with `handles` for the operands and then any `out=`.
+  Call call(const std::vector<Handle>& handles) const;
+  /// Such handles, which each hold a Named.
+  std::vector<Handle> names() const;
   Arguments args() const { return {instruction.attributes, op->defaults}; }
   const Variable& operator[](std::size_t index) const { return operands.at(index); }
   /// For a `tensor` line: the storage holds the elements in row-major order, and nothing else.
@@ -67,6 +68,9 @@ struct Step {
 
 struct Script {
   Exhibit exhibit;
+  EngineInfo engine;
+  /// The values of `--cpu` and `--device`, under "cpu" and "device".
+  std::map<std::string, std::string> settings;
   std::vector<Step> steps = {};
   /// The deferred steps come first. In a run line by line there are none.
   std::size_t deferred = 0;
@@ -88,11 +92,12 @@ struct Script {
   bool has_gradients = false;
 
   bool is_whole() const { return deferred > 0; }
-  /// The value of `--cpu` or `--device` under the key "cpu" or "device", or nothing.
-  std::string flag(std::string_view key) const;
+  /// One of the settings, or nothing.
+  std::string flag(const std::string& key) const {
+    return settings.contains(key) ? settings.at(key) : "";
+  }
 };
 
-/// Of `engine`, it reads `runs_whole` and which ops have views.
-Script script_of(const Exhibit& exhibit, const EngineInfo& engine);
+Script script_of(const Exhibit& exhibit, const ExportedEngine& engine);
 
 }  // namespace strain::fuzz::exporting

@@ -127,7 +127,7 @@ Html badges_of(const Entry& entry) {
   if (!entry.damage.empty()) add("warning", "damaged");
   if (failed < runs) add("warning", fmt::format("fails in {} of {}", failed, runs));
   if (entry.is_known) add("known", "known");
-  add("kind", entry.finding.kind);
+  add("kind", entry.kind);
   return badges;
 }
 
@@ -157,7 +157,7 @@ Html card_of(Entry& entry, const Record& record, std::string_view id, bool is_op
   return html(
       "<details class='finding' id='{}'{}><summary><h3>{}</h3><span class='badges'>{}</span>"
       "</summary><div class='halves'><div>{}</div>{}</div>{}</details>\n",
-      id, is_open ? " open" : "", finding.title, badges_of(entry), story, memory, ending);
+      id, is_open ? " open" : "", entry.title, badges_of(entry), story, memory, ending);
 }
 
 }  // namespace strain::fuzz::report

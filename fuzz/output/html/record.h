@@ -31,6 +31,8 @@ struct Rate {
 struct Entry {
   /// Its `input` is empty if that could not be read.
   Finding finding;
+  std::string title;
+  std::string kind;
   std::string path;
   double seconds = 0;
   bool is_known = false;

@@ -52,7 +52,7 @@ void run_line(Stage& stage, const Instruction& line) {
       if (use.verb.name == line.op) use.run(stage);
     }
   } catch (const Error& error) {
-    stage.fail("exception",
+    stage.fail(Kind::exception,
                "an error where none or another was due: " + constant_part(error.what()),
                error.what());
   }

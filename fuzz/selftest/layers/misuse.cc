@@ -175,7 +175,7 @@ void try_misuse(Stage& stage, std::string_view name, Misuse request) {
                  engine::Random(0)};
   request(stage, "the misuse " + std::string(name), props);
   for (const Tensor& tensor : {props.x, props.leaf}) {
-    stage.expect("a tensor after a refusal", tensor, array, "", "stray-write");
+    stage.expect("a tensor after a refusal", tensor, array, "", Kind::stray_write);
     stage.require(tensor.version() == 0, "a refused request counts as a write");
   }
   stage.require(!grad(props.leaf) && is_grad_enabled() && props.random.next() == Random(0).bits(),

@@ -54,7 +54,7 @@ void run_layer(Stage& stage) {
   formula.shape = {std::ssize(formula.values)};
   trace.backward(layer.name, cat(roots), formula);
   for (const auto& [name, tensor] : operands) {
-    stage.expect("an operand after " + layer.name, tensor, given.at(name), name, "stray-write");
+    stage.expect("an operand after " + layer.name, tensor, given.at(name), name, Kind::stray_write);
   }
 }
 

@@ -68,8 +68,9 @@ void run_modes(Stage& stage) {
   // The scopes have ended, and the work may not have started.
   if (task.valid()) task.get();
   kernel.synchronize();
-  if (is_wrong) stage.fail("wrong-mode", kWrongModes, work);
-  if (SeenModes() != outside) stage.fail("wrong-mode", "work leaves its modes to its waiter", work);
+  if (is_wrong) stage.fail(Kind::wrong_mode, kWrongModes, work);
+  if (SeenModes() != outside)
+    stage.fail(Kind::wrong_mode, "work leaves its modes to its waiter", work);
 }
 
 /// One step of a branch, which is linear in `from`. `at` is the branch's number.
@@ -165,19 +166,19 @@ void run_wide(Stage& stage) {
 
   // The output is linear in the weight.
   if (item<double>(sum(grad(weight).value() * weight)) != item<double>(output)) {
-    stage.fail("wrong-gradient", "the gradient of a wide graph is wrong");
+    stage.fail(Kind::wrong_gradient, "the gradient of a wide graph is wrong");
   }
   // At any width: a dozen whole gradients, the 1 MiB of branches that run early, and as much again
   // for the explorer's own records.
   constexpr std::int64_t kMostBytes = 12 * kWeightBytes + (2 << 20);
   if (cost.peak > kMostBytes) {
-    stage.fail("excess-memory", "backward holds the gradients of many branches at once",
+    stage.fail(Kind::excess_memory, "backward holds the gradients of many branches at once",
                fmt::format("{} bytes, for a weight of {}", cost.peak, kWeightBytes));
   }
   const bool reads_parts = std::ranges::all_of(steps, &Step::is_view) ||
                            (steps.size() == 1 && read_name != "matmul" && read_name != "sum");
   if (reads_parts && !stage.flag("recurrent") && cost.total > kMostBytes) {
-    stage.fail("excess-memory", "backward makes a whole gradient for each part that was read",
+    stage.fail(Kind::excess_memory, "backward makes a whole gradient for each part that was read",
                fmt::format("{} bytes in all, for a weight of {}", cost.total, kWeightBytes));
   }
 }

@@ -136,7 +136,7 @@ void overlap(Stage& stage) {
     expected.values[at] = m.scale_down(cotangent.values[index[1]], {static_cast<Real>(shape[0])});
   });
   stage.expect("a gradient of an overlapping leaf", grad(leaf).value_or(leaf), expected, "",
-               "wrong-gradient");
+               Kind::wrong_gradient);
 }
 
 // Programs judge the ops below with i64 indices, and with `in_place(...)`. Here each other form
@@ -232,7 +232,7 @@ void index_narrowly(Stage& stage) {
   }
   const std::string what = std::string(name) + " with i32 indices";
   stage.expect("the result of " + what, results[2], read(results[0]));
-  stage.expect("a gradient of " + what, results[3], read(results[1]), "", "wrong-gradient");
+  stage.expect("a gradient of " + what, results[3], read(results[1]), "", Kind::wrong_gradient);
   index.values[0].value = static_cast<Real>(stage.random.pick<std::int64_t>({-1, index.shape[0]}));
   stage.expect_refusal<IndexError>(what + " out of range", [&, op = call] {
     read(op({wide.matrix, wide.other, stage.place(index)}));

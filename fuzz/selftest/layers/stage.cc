@@ -99,13 +99,13 @@ Tensor Stage::place(const Array& array) {
   return detach(as_strided(whole, array.shape, strides, offset));
 }
 
-void Stage::fail(const char* kind, const std::string& what, const std::string& detail) {
+void Stage::fail(Kind kind, const std::string& what, const std::string& detail) {
   referee_.report({kind, what, detail, line_->line});
   throw Stop();
 }
 
 void Stage::require(bool condition, const std::string& what, const std::string& detail) {
-  if (!condition) fail("wrong-value", what, detail);
+  if (!condition) fail(Kind::wrong_value, what, detail);
 }
 
 void Stage::check_message(const Error& error) {
@@ -117,12 +117,12 @@ void Stage::check_message(const Error& error) {
 }
 
 void Stage::expect(const std::string& what, const Tensor& got, const Array& expected,
-                   const std::string& name, const char* kind) {
+                   const std::string& name, Kind kind) {
   const Array held = read(got);
   const DType dtype = expected.dtype;
   const std::string label = name.empty() ? "" : name + ": ";
   if (held.dtype != dtype || held.shape != expected.shape) {
-    fail(held.dtype != dtype ? "wrong-dtype" : "wrong-shape",
+    fail(held.dtype != dtype ? Kind::wrong_dtype : Kind::wrong_shape,
          what + " has the wrong dtype or shape",
          fmt::format("{}expected {} {}, got {}", label, name_of(dtype), print_ints(expected.shape),
                      describe(got)));

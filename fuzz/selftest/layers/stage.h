@@ -77,10 +77,10 @@ class Stage {
   Device other_device() const { return device.is_cpu() ? Device::simulated() : Device::cpu(); }
 
   // `what` goes in the title, and so holds no size or value. Each of these throws Stop.
-  [[noreturn]] void fail(const char* kind, const std::string& what, const std::string& detail = "");
+  [[noreturn]] void fail(Kind kind, const std::string& what, const std::string& detail = "");
   void require(bool condition, const std::string& what, const std::string& detail = "");
   void expect(const std::string& what, const Tensor& got, const Array& expected,
-              const std::string& name = "", const char* kind = "wrong-value");
+              const std::string& name = "", Kind kind = Kind::wrong_value);
 
   /// `misuse` must throw a `Refusal`. Gives its message.
   template <typename Refusal>
@@ -91,7 +91,7 @@ class Stage {
       if constexpr (std::is_base_of_v<Error, Refusal>) check_message(refusal);
       return refusal.what();
     }
-    fail("accepted-invalid", what + " was not refused");
+    fail(Kind::accepted_invalid, what + " was not refused");
   }
 
   Random random{0};

@@ -60,7 +60,7 @@ void Trace::backward(const std::string& what, const Tensor& root, const Array& f
       expected.values[at] = math.add(expected.values[at], math.round(gradients[value.node]));
     }
     stage_.expect("a gradient of " + what, gradient_or_zeros(leaf.tensor), expected, leaf.name,
-                  "wrong-gradient");
+                  Kind::wrong_gradient);
   }
 }
 

@@ -119,9 +119,9 @@ class Run {
     was_denied_ = false;
     try {
       perform();
-      require(!was_denied_, "lost-error", "a failed allocation was not reported");
+      require(!was_denied_, Kind::lost_error, "a failed allocation was not reported");
     } catch (const OutOfMemory& error) {
-      require(was_denied_ || may_run_out(), "exception", "memory ran out with room to spare",
+      require(was_denied_ || may_run_out(), Kind::exception, "memory ran out with room to spare",
               error.what());
     }
   }
@@ -205,7 +205,7 @@ class Run {
     }
     Region& region = add_region({Region::Owner::kDeleter, device, data, size});
     adopt(name, Handle(region, Buffer::wrap(device, data, size, [this, &region](void* /*data*/) {
-                         require(region.handles == 0 && region.frees == 0, "wrong-lifetime",
+                         require(region.handles == 0 && region.frees == 0, Kind::wrong_lifetime,
                                  "a deleter ran early, or twice");
                          if (++region.frees == 1) free_raw(region);
                        })));
@@ -213,7 +213,7 @@ class Run {
 
   Region& add_region(Region region) {
     for (const Region& other : regions_) {
-      require(!other.must_be_live() || !other.overlaps(region), "wrong-lifetime",
+      require(!other.must_be_live() || !other.overlaps(region), Kind::wrong_lifetime,
               "new memory overlaps live memory");
     }
     return regions_.emplace_back(std::move(region));
@@ -222,9 +222,9 @@ class Run {
   void check_placement(const Region& region) {
     if (region.size == 0) return;
     require(reinterpret_cast<std::uintptr_t>(region.data) % Buffer::kAlignment == 0,
-            "wrong-placement", "a buffer is not aligned");
+            Kind::wrong_placement, "a buffer is not aligned");
     if (__asan_address_is_poisoned == nullptr) return;
-    require(__asan_address_is_poisoned(region.data + region.size) != 0, "wrong-placement",
+    require(__asan_address_is_poisoned(region.data + region.size) != 0, Kind::wrong_placement,
             "ASan would not see an overrun of a buffer");
   }
 
@@ -265,7 +265,7 @@ class Run {
     } catch (const DeviceError&) {
       return;
     }
-    require(false, "accepted-free", otherwise);
+    require(false, Kind::accepted_free, otherwise);
   }
 
   void copy(const Handle& to, const Handle& from, std::int64_t size) {
@@ -279,7 +279,7 @@ class Run {
     // The model's own reads are not among the allocations that the script counts.
     const std::int64_t until_failure = std::exchange(until_failure_, 0);
     if (const std::optional<std::int64_t> offset = handles_.at(name).first_wrong_byte()) {
-      require(false, "wrong-value", "a buffer does not hold what was written to it",
+      require(false, Kind::wrong_value, "a buffer does not hold what was written to it",
               fmt::format("{}, at byte {}", name, *offset));
     }
     until_failure_ = until_failure;
@@ -291,7 +291,7 @@ class Run {
     std::map<int, MemoryStats> expected;
     for (const Region& region : regions_) {
       require(region.owner != Region::Owner::kDeleter || region.handles + region.frees > 0,
-              "wrong-lifetime", "a deleter did not run after the last use");
+              Kind::wrong_lifetime, "a deleter did not run after the last use");
       if (region.owner != Region::Owner::kEngine || region.device.is_cpu()) continue;
       if (region.handles == 0 || region.size == 0) continue;
       ++expected[region.device.index()].buffers;
@@ -301,7 +301,7 @@ class Run {
       const MemoryStats got = memory_stats(Device::simulated(index));
       const MemoryStats& live = expected[index];
       require(got.buffers == live.buffers && got.buffer_bytes == live.buffer_bytes,
-              "wrong-lifetime", "the allocator does not hold exactly the live buffers",
+              Kind::wrong_lifetime, "the allocator does not hold exactly the live buffers",
               fmt::format("{} bytes in {} buffers, where {} in {} are live", got.buffer_bytes,
                           got.buffers, live.buffer_bytes, live.buffers));
     }
@@ -311,14 +311,14 @@ class Run {
     for (const int index : devices_) {
       empty_cache(Device::simulated(index));
       const MemoryStats got = memory_stats(Device::simulated(index));
-      require(got.segments <= got.buffers, "wrong-lifetime", "an empty segment stayed cached");
+      require(got.segments <= got.buffers, Kind::wrong_lifetime, "an empty segment stayed cached");
     }
   }
 
   Arguments fields() const { return fields_of(*line_); }
   std::byte next_value() { return std::byte{++writes_}; }
 
-  void require(bool condition, const char* kind, const char* what, const std::string& detail = "") {
+  void require(bool condition, Kind kind, const char* what, const std::string& detail = "") {
     if (!condition) referee_.report({kind, what, detail, line_ != nullptr ? line_->line : 0});
   }
 

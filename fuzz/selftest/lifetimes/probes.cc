@@ -165,7 +165,7 @@ void churn(Probe& probe) {
         const std::less_equal<> up_to;
         probe.require(up_to(other.data() + other.size(), fresh.data()) ||
                           up_to(fresh.data() + fresh.size(), other.data()),
-                      "new memory overlaps live memory", "wrong-lifetime");
+                      "new memory overlaps live memory", Kind::wrong_lifetime);
       }
       slot = fresh;
     }
@@ -174,7 +174,7 @@ void churn(Probe& probe) {
   if (probe.choose(8) == 0) Buffer::allocate(kFirst, kCapacity - (1 << 20));
   empty_cache(kFirst);
   probe.require(memory_stats(kFirst) == MemoryStats(), "an empty segment stayed cached",
-                "wrong-lifetime");
+                Kind::wrong_lifetime);
 }
 
 /// Like a GPU's driver, it only holds and copies memory.
@@ -200,19 +200,19 @@ void no_kernels(Probe& probe) {
   });
   probe.require(to_vector<float>(moved) == std::vector<float>{1, 2, 3} &&
                     item<float>(ones(1, ::strain::DType::kF32, device)) == 1,
-                "a device without kernels loses a tensor's elements", "wrong-value");
+                "a device without kernels loses a tensor's elements", Kind::wrong_value);
 }
 
 }  // namespace
 
-std::span<const Probe::Kind> device_probes() {
-  static constexpr Probe::Kind kKinds[] = {{"events", events},
-                                           {"kernel_errors", kernel_errors},
-                                           {"bad_requests", bad_requests},
-                                           {"replaced_driver", replaced_driver},
-                                           {"raw_driver", raw_driver},
-                                           {"no_kernels", no_kernels},
-                                           {"churn", churn}};
+std::span<const Probe::Check> device_probes() {
+  static constexpr Probe::Check kKinds[] = {{"events", events},
+                                            {"kernel_errors", kernel_errors},
+                                            {"bad_requests", bad_requests},
+                                            {"replaced_driver", replaced_driver},
+                                            {"raw_driver", raw_driver},
+                                            {"no_kernels", no_kernels},
+                                            {"churn", churn}};
   return kKinds;
 }
 

@@ -5,6 +5,6 @@
 namespace strain::fuzz {
 
 /// Events, kernels that throw, drivers, and the misuse of each.
-std::span<const Probe::Kind> device_probes();
+std::span<const Probe::Check> device_probes();
 
 }  // namespace strain::fuzz

@@ -82,17 +82,16 @@ class Parsers final : public Target {
       return std::nullopt;
     } catch (const std::exception& error) {
       const bool is_promise = dynamic_cast<const BrokenPromise*>(&error) != nullptr;
-      return Finding{
-          .kind = is_promise ? "wrong-value" : "exception",
-          .title = fmt::format("{}: {}", input.parser->name, constant_part(error.what())),
-          .details = {{"got", error.what()}, {"input", escaped(bytes)}},
-          .input = std::string(bytes),
-          .cost = std::ssize(bytes)};
+      return Finding{.kind = is_promise ? Kind::wrong_value : Kind::exception,
+                     .what = fmt::format("{}: {}", input.parser->name, constant_part(error.what())),
+                     .details = {{"got", error.what()}, {"input", escaped(bytes)}},
+                     .input = std::string(bytes),
+                     .cost = std::ssize(bytes)};
     }
   }
 
   std::optional<Finding> replay(std::string_view bytes) override {
-    host_.send(Suspect{{.kind = "", .title = "", .details = {{"input", escaped(bytes)}}}});
+    host_.send(Suspect{{.details = {{"input", escaped(bytes)}}}});
     return run(bytes);
   }
 
@@ -105,7 +104,7 @@ class Parsers final : public Target {
         host_.status.input.set(shorter);
         host_.status.heartbeat.add();
         const std::optional<Finding> again = run(shorter);
-        if (again && again->title == finding.title) {
+        if (again && again->title() == finding.title()) {
           best = *again;
         } else {
           at += piece;

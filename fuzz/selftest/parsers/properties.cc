@@ -173,8 +173,8 @@ drop b
 }
 
 std::vector<std::string> message_samples() {
-  const Finding finding{"crash",   "add: crash",   "add",  "f32", 2,
-                        "add a b", {{"got", "1"}}, "\xFF", 9};
+  const Finding finding{Kind::crash, "crash with SIGILL", "add",  "f32", 2,
+                        "add a b",   {{"got", "1"}},      "\xFF", 9};
   return {encode(TargetInfo{"programs", "native", "0.1.0", {"add"}, "none"}),
           encode(finding),
           encode(Suspect{finding}),

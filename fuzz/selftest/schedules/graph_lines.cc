@@ -162,8 +162,8 @@ void GraphLines::check(Referee& referee) const {
       return &by != &event && by.line->op == "backward" && fields_of(*by.line).flag("release");
     });
     if (event.outcome == Outcome::kRefused ? !may_be_released : event.outcome != event.alone) {
-      referee.report({"wrong-gradient", "a backward pass did not end as the serial one does", "",
-                      event.line->line});
+      referee.report({Kind::wrong_gradient, "a backward pass did not end as the serial one does",
+                      "", event.line->line});
     }
   }
   const std::vector<Values> got = gradients();
@@ -173,7 +173,7 @@ void GraphLines::check(Referee& referee) const {
     const std::vector<Values> serial = gradients_after(callers);
     if (std::equal(got.begin(), got.end(), serial.begin(), are_same)) return;
   } while (std::next_permutation(callers.begin(), callers.end()));
-  referee.report({"wrong-gradient", "the gradients differ from the serial ones",
+  referee.report({Kind::wrong_gradient, "the gradients differ from the serial ones",
                   "got:   " + shown(got) + "\nserial:" + shown(in_script_order)});
 }
 

@@ -56,7 +56,7 @@ void PoolLines::run(const Instruction& line) {
   const Modes before = seen_modes();
   run_in_modes(line);
   if (seen_modes() != before) {
-    referee_.report({"wrong-mode", "work leaves its modes to its waiter", "", line.line});
+    referee_.report({Kind::wrong_mode, "work leaves its modes to its waiter", "", line.line});
   }
 }
 
@@ -142,7 +142,7 @@ void PoolLines::work(const Instruction& line, Progress& progress, const Modes& s
   ++progress.starts;
   yield();
   inner_work(line);
-  if (seen_modes() != starters) referee_.report({"wrong-mode", kWrongModes, "", line.line});
+  if (seen_modes() != starters) referee_.report({Kind::wrong_mode, kWrongModes, "", line.line});
   require(!progress.is_joined, line, "a task is live after its join");
   ++progress.ends;
 }
@@ -175,7 +175,7 @@ void PoolLines::expect_joined(const Instruction& line, Progress& progress, bool 
 }
 
 void PoolLines::require(bool condition, const Instruction& line, const char* what) {
-  if (!condition) referee_.report({"broken-join", what, "", line.line});
+  if (!condition) referee_.report({Kind::broken_join, what, "", line.line});
 }
 
 }  // namespace strain::fuzz

@@ -51,7 +51,7 @@ void self_destruct(Probe& probe) {
   // Polling leaves the tasks to the workers, where `get` would run them here.
   while (!first.ready() || !second.ready()) yield();
   probe.require(first.get() == 1 && second.get() == 2, "a future did not give its task's outcome",
-                "broken-join");
+                Kind::broken_join);
 }
 
 void bad_requests(Probe& probe) {
@@ -79,7 +79,7 @@ void widest_loop(Probe& probe) {
   });
   probe.require(ends == std::array{begin + kGrain, begin + kGrain + kGrain,
                                    begin + kGrain + kGrain + kGrain, INT64_MAX},
-                "a chunk has the wrong bounds", "broken-join");
+                "a chunk has the wrong bounds", Kind::broken_join);
 }
 
 void threads(Probe& probe) {
@@ -87,7 +87,7 @@ void threads(Probe& probe) {
   Thread thread([&] { ++runs; }, Site::current());
   probe.require(thread.joinable(), "a running thread is not joinable");
   thread = Thread([] { throw std::range_error("from a thread"); }, Site::current());
-  probe.require(runs == 1, "assigning to a thread does not join it", "broken-join");
+  probe.require(runs == 1, "assigning to a thread does not join it", Kind::broken_join);
   probe.require_refusal<std::range_error>("a thread's exception was lost", [&] { thread.join(); });
   probe.require(!thread.joinable(), "a joined thread is joinable");
 }
@@ -126,7 +126,7 @@ void real_mutex(Probe& probe) {
     outcomes.push_back(is_refused([&] { dead->lock(); }));
   });
   probe.require(outcomes == std::vector(outcomes.size(), true),
-                "a real mutex does not exclude, or allows a misuse", "sync-misuse");
+                "a real mutex does not exclude, or allows a misuse", Kind::sync_misuse);
 }
 
 /// The waiter is woken once before its predicate holds, and must go back to sleep.
@@ -161,20 +161,20 @@ void real_condition(Probe& probe) {
     look();
   });
   probe.require(woke_at == 2, "a real condition's wait returns before its predicate holds",
-                "sync-misuse");
+                Kind::sync_misuse);
 }
 
 }  // namespace
 
-std::span<const Probe::Kind> thread_probes() {
-  static constexpr Probe::Kind kKinds[] = {{"futures", futures},
-                                           {"self_wait", self_wait},
-                                           {"self_destruct", self_destruct},
-                                           {"bad_requests", bad_requests},
-                                           {"widest_loop", widest_loop},
-                                           {"threads", threads},
-                                           {"real_mutex", real_mutex},
-                                           {"real_condition", real_condition}};
+std::span<const Probe::Check> thread_probes() {
+  static constexpr Probe::Check kKinds[] = {{"futures", futures},
+                                            {"self_wait", self_wait},
+                                            {"self_destruct", self_destruct},
+                                            {"bad_requests", bad_requests},
+                                            {"widest_loop", widest_loop},
+                                            {"threads", threads},
+                                            {"real_mutex", real_mutex},
+                                            {"real_condition", real_condition}};
   return kKinds;
 }
 

@@ -5,6 +5,6 @@
 namespace strain::fuzz {
 
 /// Futures, pools and threads at their edges, and the real mutex and condition.
-std::span<const Probe::Kind> thread_probes();
+std::span<const Probe::Check> thread_probes();
 
 }  // namespace strain::fuzz

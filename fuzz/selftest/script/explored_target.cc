@@ -45,10 +45,10 @@ std::vector<std::uint8_t> take_choices(Program& script) {
   return choices;
 }
 
-std::string kind_of(explore::FailureKind kind) {
+Kind kind_of(explore::FailureKind kind) {
   using enum explore::FailureKind;
-  if (kind == kDeadlock || kind == kLostWakeup || kind == kLivelock) return "deadlock";
-  return kind == kDeadObject || kind == kMisuse ? "sync-misuse" : "exception";
+  if (kind == kDeadlock || kind == kLostWakeup || kind == kLivelock) return Kind::deadlock;
+  return kind == kDeadObject || kind == kMisuse ? Kind::sync_misuse : Kind::exception;
 }
 
 /// Which thread it was differs between occurrences.
@@ -80,14 +80,12 @@ class ExploredTarget final : public Target {
   std::optional<Finding> run(std::string_view input) override {
     std::optional<Finding> finding = judge(input, false);
     // Simplifying a trace takes hundreds of runs, which a bug that keeps coming back is not worth.
-    if (!finding || !titles_.insert(finding->title).second) return finding;
+    if (!finding || !titles_.insert(finding->title()).second) return finding;
     return judge(input, true).value_or(*finding);
   }
 
   std::optional<Finding> replay(std::string_view input) override {
-    host_.send(Suspect{{.kind = "",
-                        .title = "",
-                        .details = {{"script", print_program(load_script(input, grammar_))}}}});
+    host_.send(Suspect{{.details = {{"script", print_program(load_script(input, grammar_))}}}});
     return run(input);
   }
 
@@ -98,13 +96,13 @@ class ExploredTarget final : public Target {
       host_.status.input.set(text);
       host_.status.heartbeat.add();
       const std::optional<Finding> again = judge(text, false);
-      if (!again || again->title != finding.title) return false;
+      if (!again || again->title() != finding.title()) return false;
       best = *again;
       return true;
     });
     host_.status.input.set(best.input);
     const std::optional<Finding> traced = judge(best.input, true);
-    return traced && traced->title == best.title ? *traced : best;
+    return traced && traced->title() == best.title() ? *traced : best;
   }
 
   std::optional<std::string> mutate(std::string_view input, Random& random) override {
@@ -156,14 +154,14 @@ class ExploredTarget final : public Target {
     Finding finding;
     if (referee.first() && (!failure || failure->kind == explore::FailureKind::kCheck)) {
       const Referee::Breach& breach = *referee.first();
-      finding = {.kind = breach.kind, .title = breach.what, .line = breach.line};
+      finding = {.kind = breach.kind, .what = breach.what, .line = breach.line};
       for (const Instruction& line : script) {
         if (line.line == breach.line) finding.source = print_instruction(line);
       }
       if (!breach.detail.empty()) finding.details.push_back({"detail", breach.detail});
     } else {
       finding = {.kind = kind_of(failure->kind),
-                 .title = title_of(*failure),
+                 .what = title_of(*failure),
                  .details = {{"message", failure->message}}};
     }
     finding.details.push_back({"script", print_program(script)});

@@ -18,7 +18,7 @@ namespace strain::fuzz {
 class Referee {
  public:
   struct Breach {
-    std::string kind;
+    Kind kind;
     /// The same for each occurrence. Numbers belong in `detail`.
     std::string what;
     std::string detail;

@@ -2,22 +2,22 @@
 
 namespace strain::fuzz {
 
-Verb Probe::verb(std::span<const Kind> kinds) {
+Verb Probe::verb(std::span<const Check> checks) {
   std::vector<std::string_view> names;
-  for (const Kind& kind : kinds) names.push_back(kind.name);
+  for (const Check& check : checks) names.push_back(check.name);
   return {.name = "probe",
           .fields = {word_field("what", std::move(names)), integer_field("seed", 0, 0, 99)},
           .most = 1};
 }
 
-void Probe::run(const Instruction& line, std::span<const Kind> kinds, Referee& referee) {
+void Probe::run(const Instruction& line, std::span<const Check> checks, Referee& referee) {
   Probe probe(referee, line);
-  for (const Kind& kind : kinds) {
-    if (kind.name == fields_of(line).word("what")) kind.run(probe);
+  for (const Check& check : checks) {
+    if (check.name == fields_of(line).word("what")) check.run(probe);
   }
 }
 
-void Probe::require(bool condition, const char* promise, const char* kind) {
+void Probe::require(bool condition, const char* promise, Kind kind) {
   if (!condition) referee_.report({kind, promise, "", line_});
 }
 

@@ -10,19 +10,19 @@ namespace strain::fuzz {
 
 class Probe {
  public:
-  struct Kind {
+  struct Check {
     std::string_view name;
     void (*run)(Probe& probe);
   };
 
-  /// The verb, whose field `what` names one of `kinds`.
-  static Verb verb(std::span<const Kind> kinds);
-  static void run(const Instruction& line, std::span<const Kind> kinds, Referee& referee);
+  /// The verb, whose field `what` names one of `checks`.
+  static Verb verb(std::span<const Check> checks);
+  static void run(const Instruction& line, std::span<const Check> checks, Referee& referee);
 
   /// One of `count` ways, by the line's seed.
   std::int64_t choose(std::int64_t count) { return random_.below(count); }
 
-  void require(bool condition, const char* promise, const char* kind = "broken-promise");
+  void require(bool condition, const char* promise, Kind kind = Kind::broken_promise);
 
   template <typename Refusal, typename Misuse>
   void require_refusal(const char* otherwise, const Misuse& misuse) {
@@ -31,7 +31,7 @@ class Probe {
     } catch (const Refusal&) {
       return;
     }
-    require(false, otherwise, "accepted-invalid");
+    require(false, otherwise, Kind::accepted_invalid);
   }
 
  private:

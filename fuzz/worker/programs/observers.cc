@@ -108,8 +108,8 @@ void Guide::leave(const Instruction& instruction, Outcome outcome, std::string_v
 }
 
 void Narrator::on_features(const Step& step, const Features& /*features*/, bool /*avoided*/) {
-  Finding finding = finding_at(step.line, step.plan, "", "");
-  finding.details.push_back({"expected", expectation_of(step.plan)});
+  Finding finding = finding_at(step.line, step.plan);
+  add_expectation(finding, step.plan);
   host_.send(Suspect{std::move(finding)});
 }
 

@@ -9,6 +9,7 @@
 #include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/oracle.h"
+#include "fuzz/output/export/export.h"
 #include "fuzz/program/parser.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
@@ -89,6 +90,11 @@ class Programs final : public Target {
   }
 
   void conform(int first) override { run_samples(host_, *adapter_, vocabulary_, oracle_, first); }
+
+  std::string reproducer(const ExportRequest& request,
+                         const std::string& sanitizer) const override {
+    return fuzz::reproducer(request, {*adapter_, sanitizer, host_.settings});
+  }
 
   std::optional<std::string> mutate(std::string_view input, Random& random) override {
     const OwnHeap own_heap;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "strain/fuzz/arguments.h"
+#include "strain/fuzz/spelling.h"
 
 namespace strain::fuzz {
 
@@ -40,6 +41,12 @@ struct Buffer {
 /// tensor lives. Tensors that alias each other have the same `storage`.
 struct Description {
   const void* storage = nullptr;
+  Layout layout;
+};
+
+/// What each handle of a Call holds in Adapter::spell: a variable of the reproducer.
+struct Named {
+  std::string name;
   Layout layout;
 };
 
@@ -219,6 +226,15 @@ class Adapter {
   /// from `wrap` are gone, so their memory may be reused. `describe`, `backward` and `grad` follow.
   /// If the engine fails before this call, it is still made, with no outputs.
   virtual void evaluate(const std::vector<Handle*>& /*outputs*/) {}
+
+  /// With an answer, reproducers in `dialect` make the engine's own calls. Without one for C++,
+  /// they call this adapter.
+  virtual std::optional<Spelling> spelling(Dialect /*dialect*/) const { return std::nullopt; }
+  /// An expression for what `apply` does with `call`, whose handles each hold a Named. Two results
+  /// are a pair, and those of `chunk` a vector or a list. Throws Unsupported if there is none.
+  virtual std::string spell(const Call& /*call*/, Dialect /*dialect*/) const {
+    throw Unsupported("the adapter does not spell its calls");
+  }
 };
 
 /// Each adapter defines this, and becomes one fuzz target.

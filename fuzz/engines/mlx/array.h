@@ -1,0 +1,115 @@
+#pragma once
+
+// The mappings call MLX through `MX`. While a reproducer is written, their arrays are expressions,
+// and `MX` then writes the call down in place of making it.
+
+#include <mlx/fast.h>
+#include <mlx/ops.h>
+
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "strain/fuzz/arguments.h"
+
+#define MX(function, ...) \
+  call(#function, [](const auto&... all) { return mx::function(all...); }, __VA_ARGS__)
+
+namespace strain::fuzz::mlx {
+
+namespace mx = ::mlx::core;
+
+mx::Dtype to_mlx(DType dtype);
+DType from_mlx(mx::Dtype dtype);
+
+struct Expression;
+
+/// An array of MLX's, a variable of a reproducer, or a call that has not been made. Such a call has
+/// no shape or dtype, and the mappings ask only their operands for those.
+class Array {
+ public:
+  Array(mx::array value) : held_(std::move(value)) {}
+  explicit Array(Expression expression);
+
+  const mx::array& value() const { return std::get<mx::array>(held_); }
+  /// Null for an array of MLX's.
+  const Expression* expression() const;
+  const Expression* operator->() const { return expression(); }
+
+  mx::Dtype dtype() const;
+  const mx::Shape& shape() const;
+  int shape(int axis) const { return shape().at(axis < 0 ? axis + ndim() : axis); }
+  int ndim() const { return static_cast<int>(shape().size()); }
+
+ private:
+  std::variant<mx::array, std::shared_ptr<const Expression>> held_;
+};
+using Arrays = std::vector<Array>;
+
+/// A list of integers, with the C++ type that picks among MLX's overloads.
+struct Integers {
+  Integers(const mx::Shape& shape) : items(shape.begin(), shape.end()), type("mx::Shape") {}
+  Integers(const mx::Strides& all) : items(all.begin(), all.end()), type("mx::Strides") {}
+  Integers(const std::vector<int>& axes) : items(axes.begin(), axes.end()), type(kAxes) {}
+
+  static constexpr std::string_view kAxes = "std::vector<int>";
+  Ints items;
+  std::string_view type;
+};
+
+using Argument = std::variant<Array, Arrays, std::optional<Array>, bool, int, float, mx::Dtype,
+                              Integers, std::pair<int, int>>;
+
+struct Expression {
+  /// What follows `mx::`, or a variable's name. "array" is a number, and "[]" an item of a list.
+  std::string name;
+  std::vector<Argument> arguments = {};
+  /// Set for a variable or a number.
+  std::optional<mx::Dtype> dtype = {};
+  /// Set for a variable alone.
+  std::optional<mx::Shape> shape = {};
+  Scalar number = {};
+};
+
+std::vector<mx::array> values_of(const Arrays& arrays);
+
+/// An argument as MLX takes it.
+template <typename T>
+decltype(auto) value_of(const T& argument) {
+  if constexpr (std::is_same_v<T, Array>) {
+    return argument.value();
+  } else if constexpr (std::is_same_v<T, Arrays>) {
+    return values_of(argument);
+  } else if constexpr (std::is_same_v<T, std::optional<Array>>) {
+    return argument ? std::optional(argument->value()) : std::nullopt;
+  } else {
+    return argument;
+  }
+}
+
+inline bool is_written(const Array& array) { return array.expression() != nullptr; }
+inline bool is_written(const Arrays& arrays) { return is_written(arrays.at(0)); }
+
+/// `first` is an array or several, and `function` gives one.
+Array call(const char* name, const auto& function, const auto& first, const auto&... rest) {
+  if (is_written(first)) return Array(Expression{name, {Argument(first), Argument(rest)...}});
+  return function(value_of(first), value_of(rest)...);
+}
+
+/// mx::split into `count` pieces, which `how` gives as their number or as the cuts between them.
+Arrays split(const Array& whole, int count, const auto& how, int axis) {
+  if (!is_written(whole)) {
+    const std::vector<mx::array> pieces = mx::split(whole.value(), how, axis);
+    return {pieces.begin(), pieces.end()};
+  }
+  const Array list(Expression{"split", {whole, Argument(how), axis}});
+  Arrays pieces;
+  pieces.reserve(count);
+  for (int k = 0; k < count; ++k) pieces.emplace_back(Expression{"[]", {list, k}});
+  return pieces;
+}
+
+/// As mx::astype does, it gives `array` itself if there is nothing to do.
+Array as_type(const Array& array, mx::Dtype dtype);
+
+}  // namespace strain::fuzz::mlx

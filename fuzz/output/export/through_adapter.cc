@@ -1,0 +1,91 @@
+// A reproducer that calls the adapter, for an engine whose own calls Strain cannot spell.
+
+#include <fmt/core.h>
+
+#include "fuzz/output/export/spelled.h"
+#include "fuzz/program/text.h"
+
+namespace strain::fuzz::exporting {
+namespace {
+
+std::string dtype_text(DType dtype) {
+  return fmt::format("DType::{}", dtype == DType::boolean ? "boolean" : name_of(dtype));
+}
+
+std::string braced(const std::vector<std::string>& items) {
+  return "{" + joined(items, ", ") + "}";
+}
+
+/// Each has the type that the attribute had, which picks among those of a Value.
+struct ValueText {
+  std::string operator()(bool flag) const { return source_of(flag, Dialect::cpp); }
+  std::string operator()(std::int64_t integer) const {
+    return "int64_t{" + source_of(integer, Dialect::cpp) + "}";
+  }
+  std::string operator()(double real) const {
+    return "double{" + source_of(real, Dialect::cpp) + "}";
+  }
+  std::string operator()(const std::string& word) const {
+    return "std::string(" + quoted(word) + ")";
+  }
+  std::string operator()(const List& list) const {
+    std::vector<std::string> items;
+    for (const Scalar& item : list) items.push_back(std::visit(*this, item));
+    return "List" + braced(items);
+  }
+};
+
+std::string call_of(const Step& step) {
+  std::vector<std::string> operands;
+  std::vector<std::string> attributes;
+  std::vector<std::string> results;
+  for (const Variable& operand : step.operands) operands.push_back('&' + operand.id);
+  for (const auto& [key, value] : step.instruction.attributes)
+    attributes.push_back(braced({quoted(key), std::visit(ValueText(), value)}));
+  for (const auto& [dtype, shape] : step.meant)
+    results.push_back(braced({dtype_text(dtype), source_of(shape, Dialect::cpp)}));
+  const std::string call =
+      fmt::format("the_adapter.apply({}, Form::{}, {}, {}, {}, {}, {})", quoted(step.op->name),
+                  std::array{"plain", "in_place", "out"}[static_cast<std::size_t>(step.form)],
+                  braced(operands), step.form == Form::out ? '&' + step.destination->id : "nullptr",
+                  braced(attributes), braced(results), dtype_text(step.compute));
+  if (step.results.empty() || step.op->max_results > 2) return call;
+  return step.op->max_results == 2 ? "strain::fuzz::both(" + call + ")" : call + ".at(0)";
+}
+
+}  // namespace
+
+std::unique_ptr<Writer> make_writer_through_adapter(const Script& script, Code& code) {
+  std::vector<std::string> settings;
+  for (const auto& [key, value] : script.settings)
+    settings.push_back(braced({quoted(key), quoted(value)}));
+  Spelling spelling;
+  spelling.head = R"(// ADAPTER is the sources and libraries of the adapter and its engine.
+#include <strain/fuzz/driver.h>
+
+using strain::fuzz::DType, strain::fuzz::Form, strain::fuzz::List;)";
+  spelling.flags = R"(-std=c++20 -I"$STRAIN/include")";
+  spelling.libraries = R"($ADAPTER -L"$STRAIN/lib" -lstrain_harness -lfmt -ldl -pthread)";
+  spelling.refusal = "strain::fuzz::Refusal";
+  for (const DType dtype : kDTypes) spelling.dtypes[dtype] = dtype_text(dtype);
+  const std::string wrap = "the_adapter.wrap({$data, $count, {$dtype, $shape, $strides, $offset}";
+  spelling.tensor = wrap + "})";
+  spelling.leaf = wrap + ", /*requires_grad=*/true})";
+  spelling.grad = "the_adapter.grad($x)";
+  spelling.elements = "the_adapter.elements<$type>($x)";
+  spelling.shape = "the_adapter.layout($x).shape";
+  spelling.strides = "the_adapter.layout($x).strides";
+  spelling.address = "the_adapter.address($x)";
+  spelling.dtype = "the_adapter.dtype($x)";
+  spelling.start = "strain::fuzz::Driver the_adapter";
+  if (!settings.empty())
+    spelling.start += "(std::map<std::string, std::string>" + braced(settings) + ")";
+  spelling.one_thread = spelling.threads = "the_adapter.set_threads($count)";
+  spelling.backward = "the_adapter.backward($x, $cotangent, /*retain_graph=*/$retain)";
+  spelling.drop = "$x.reset()";
+  spelling.defer = "the_adapter.defer()";
+  spelling.evaluate = "the_adapter.evaluate($outputs)";
+  return make_spelled_writer(script, code, std::move(spelling), call_of);
+}
+
+}  // namespace strain::fuzz::exporting
