@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "fuzz/campaign/stored.h"
+#include "fuzz/output/fields.h"
 #include "fuzz/output/files.h"
 #include "fuzz/output/markdown.h"
 #include "fuzz/program/file.h"
@@ -16,7 +16,6 @@ namespace strain::fuzz::report {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
 
 std::string read_inside(const fs::path& folder, const fs::path& relative) {
   const auto refuse = [&](std::string_view why) {
@@ -48,11 +47,19 @@ class Fields {
   void read(const char* key, Value& value) const {
     const auto found = object_.find(key);
     if (found == object_.end() || found->is_null() || take(*found, value)) return;
+    note_damage(key);
+  }
+
+  void read_all(HasFields auto& object) const {
+    each_field(object, [&](const char* key, auto& member) { read(key, member); });
+  }
+
+ private:
+  void note_damage(const char* key) const {
     const std::string note = fmt::format("{} has a bad '{}'", file_, key);
     if (std::ranges::find(damage_, note) == damage_.end()) damage_.push_back(note);
   }
 
- private:
   template <typename Plain>
   static bool take_if(bool fits, const Json& json, Plain& value) {
     if (fits) value = json.get<Plain>();
@@ -88,7 +95,7 @@ class Fields {
     return items.size() == json.size();
   }
 
-  bool take(const Json& json, Counts& counts) const {
+  bool take(const Json& json, std::map<std::string, std::uint64_t>& counts) const {
     if (!json.is_object()) return false;
     bool fits = true;
     for (const auto& each : json.items()) fits &= take(each.value(), counts[each.key()]);
@@ -102,10 +109,7 @@ class Fields {
     return json.is_object();
   }
 
-  static void read_fields(const Fields& fields, Detail& detail) {
-    fields.read("label", detail.label);
-    fields.read("text", detail.text);
-  }
+  static void read_fields(const Fields& fields, HasFields auto& object) { fields.read_all(object); }
 
   static void read_fields(const Fields& fields, Also& also) {
     fields.read("title", also.title);
@@ -113,56 +117,17 @@ class Fields {
   }
 
   static void read_fields(const Fields& fields, Rate& rate) {
-    fields.read("failed", rate.failed);
-    fields.read("runs", rate.runs);
-  }
-
-  static void read_fields(const Fields& fields, Witness::Element& element) {
-    fields.read("index", element.index);
-    fields.read("position", element.position);
-    fields.read("low", element.low);
-    fields.read("high", element.high);
-    fields.read("got", element.got);
-    fields.read("is_wrong", element.is_wrong);
-  }
-
-  static void read_fields(const Fields& fields, Witness& witness) {
-    fields.read("name", witness.name);
-    fields.read("dtype", witness.dtype);
-    fields.read("shape", witness.shape);
-    fields.read("strides", witness.strides);
-    fields.read("storage", witness.storage);
-    fields.read("wrong", witness.wrong);
-    fields.read("elements", witness.elements);
-  }
-
-  static void read_fields(const Fields& fields, OpRecord& op) {
-    fields.read("op", op.op);
-    for (const char* outcome : kOutcomes) fields.read(outcome, op.outcomes[outcome]);
-    fields.read("dtypes", op.dtypes);
-    fields.read("layouts", op.layouts);
-  }
-
-  static void read_fields(const Fields& fields, Blocked& blocked) {
-    fields.read("ops", blocked.ops);
-    fields.read("why", blocked.why);
-  }
-
-  static void read_fields(const Fields& fields, Moment& moment) {
-    fields.read("seconds", moment.seconds);
-    fields.read("corpus", moment.corpus);
-    fields.read("coverage", moment.coverage);
-    fields.read("findings", moment.findings);
+    fields.read_all(rate);
+    if (rate.failed >= 0 && rate.runs >= 0) return;
+    fields.note_damage("reproduces");
+    rate = {};
   }
 
   static void read_fields(const Fields& summary, Entry& entry) {
     const Fields fields(summary.object_, summary.file_, entry.damage);
     fields.read("title", entry.title);
     fields.read("kind", entry.kind);
-    fields.read("op", entry.finding.op);
-    fields.read("dtype", entry.finding.dtype);
-    fields.read("line", entry.finding.line);
-    fields.read("details", entry.finding.details);
+    fields.read_all(entry.finding);
     fields.read("path", entry.path);
     fields.read("seconds", entry.seconds);
     fields.read("known", entry.is_known);
@@ -301,13 +266,8 @@ Record read_record(const fs::path& folder) {
   fields.read("seed", record.seed);
   fields.read("jobs", record.jobs);
   fields.read("seconds", record.seconds);
-  fields.read("programs", record.programs);
-  fields.read("instructions", record.instructions);
-  fields.read("meant_valid", record.meant_valid);
-  fields.read("accepted", record.accepted);
-  fields.read("undecided", record.undecided);
+  fields.read_all(record.totals);
   fields.read("corpus", record.corpus);
-  fields.read("ops", record.ops);
   fields.read("history", record.history);
   fields.read("findings", record.findings);
   fields.read("unexplained", record.unexplained);

@@ -1,29 +1,19 @@
 #include "fuzz/finding/messages.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "fuzz/finding/json.h"
 
-// The library's own macro is for its unordered type alone.
-#define STRAIN_MAP_FIELDS(Type, ...)                                           \
-  void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {           \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
-  }                                                                            \
-  void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {         \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
-  }
-
 namespace strain::fuzz {
 
-STRAIN_MAP_FIELDS(TargetInfo, target, engine, version, ops, sanitizer)
-STRAIN_MAP_FIELDS(Suspect, finding)
-STRAIN_MAP_FIELDS(TensorNote, dtype, shape, strides, values, hash)
-STRAIN_MAP_FIELDS(LineNote, line, source, outcome, why, results, unjudged)
-STRAIN_MAP_FIELDS(Sample, index, subject, traits, program)
-STRAIN_MAP_FIELDS(Ended, by_signal, code)
-STRAIN_MAP_FIELDS(Rejection, line, column, cause)
-STRAIN_MAP_FIELDS(Reproducer, text, error)
+STRAIN_FIELDS(TargetInfo, target, engine, version, ops, sanitizer)
+STRAIN_FIELDS(Suspect, finding)
+STRAIN_FIELDS(TensorNote, dtype, shape, strides, values, hash)
+STRAIN_FIELDS(LineNote, line, source, outcome, why, results, unjudged)
+STRAIN_FIELDS(Sample, index, subject, traits, program)
+STRAIN_FIELDS(Ended, by_signal, code)
+STRAIN_FIELDS(Rejection, line, column, cause)
+STRAIN_FIELDS(Reproducer, text, error)
 
 namespace {
 

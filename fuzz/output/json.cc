@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
-#include "fuzz/finding/json.h"
 #include "fuzz/model/random.h"
+#include "fuzz/output/fields.h"
 #include "fuzz/output/verdict.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
@@ -29,7 +28,7 @@ Json of_bug(const Bug& bug) {
   value["symptom"] = bug.finding.title();
   value["ops"] = bug.identity.ops;
   value["needs"] = bug.needs;
-  value["reproduces"] = {{"failed", bug.rate.failed}, {"runs", bug.rate.runs}};
+  value["reproduces"] = bug.rate;
   return value;
 }
 
@@ -55,17 +54,16 @@ Json of_stale(const std::vector<Stale>& stale) {
 }
 
 Json of_blocked(const Blocked& blocked) {
-  return {{"ops", blocked.ops}, {"why", blocked.why}, {"total", blocked.is_total}};
+  Json value = blocked;
+  value["total"] = blocked.is_total;
+  return value;
 }
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json of_moment(const Moment& moment) {
-  return {{"seconds", to_milliseconds(moment.seconds)},
-          {"programs", moment.programs},
-          {"corpus", moment.corpus},
-          {"coverage", moment.coverage},
-          {"findings", moment.findings}};
+Json of_moment(Moment moment) {
+  moment.seconds = to_milliseconds(moment.seconds);
+  return moment;
 }
 
 Identity to_identity(const Json& value) {
@@ -73,29 +71,13 @@ Identity to_identity(const Json& value) {
           value.at("ops"),   value.at("trigger"), value.at("circumstances")};
 }
 
-Totals to_totals(const Json& value) {
-  const auto count = [](const Json& object, const char* key) {
-    return object.value(key, std::uint64_t{0});
-  };
-  Totals totals{count(value, "programs"), count(value, "instructions"), count(value, "meant_valid"),
-                count(value, "accepted"), count(value, "undecided"),    count(value, "unsupported"),
-                count(value, "avoided"),  count(value, "whole_runs")};
-  for (const Json& op : value.value("ops", Json::array())) {
-    totals.ops.push_back({op.at("op"), count(op, "ran"), count(op, "undecided"),
-                          count(op, "refused"), count(op, "unsupported"),
-                          op.value("dtypes", Json::object()), op.value("layouts", Json::object())});
-  }
+Totals to_totals(Json value) {
+  Totals totals;
+  for (const Json& op : value.value("ops", Json::array()))
+    read_present(op, totals.ops.emplace_back());
+  value.erase("ops");
+  read_present(value, totals);
   return totals;
-}
-
-Json of_op(const OpTotals& totals) {
-  return {{"op", totals.op},
-          {"ran", totals.ran},
-          {"undecided", totals.undecided},
-          {"refused", totals.refused},
-          {"unsupported", totals.unsupported},
-          {"dtypes", totals.dtypes},
-          {"layouts", totals.layouts}};
 }
 
 Json of_engine(const EngineEntry& entry) {
@@ -160,35 +142,27 @@ Json of_check(const Check& check) {
 }  // namespace
 
 std::string json_of(const Summary& summary) {
-  const Totals& totals = summary.totals;
-  return json_text(Json{{"format", kJsonFormat},
-                        {"engine", summary.fuzzer.engine},
-                        {"version", summary.info.version},
-                        {"target", summary.fuzzer.target},
-                        {"sanitizer", summary.fuzzer.sanitizer},
-                        {"flags", summary.fuzzer.flags},
-                        {"folder", summary.folder.string()},
-                        {"seed", summary.seed},
-                        {"jobs", summary.jobs},
-                        {"seconds", to_milliseconds(summary.seconds)},
-                        {"programs", totals.programs},
-                        {"instructions", totals.instructions},
-                        {"meant_valid", totals.meant_valid},
-                        {"accepted", totals.accepted},
-                        {"undecided", totals.undecided},
-                        {"unsupported", totals.unsupported},
-                        {"avoided", totals.avoided},
-                        {"whole_runs", totals.whole_runs},
-                        {"ops", array_of(totals.ops, of_op)},
-                        {"corpus", summary.corpus},
-                        {"findings", array_of(summary.findings, of_saved)},
-                        {"unexplained", array_of(summary.unexplained, of_saved)},
-                        {"stale", of_stale(summary.stale)},
-                        {"inconclusive", text_or_null(why_inconclusive(summary))},
-                        {"blocked", array_of(blocked_in(summary), of_blocked)},
-                        {"set_aside", summary.set_aside},
-                        {"runs", summary.runs},
-                        {"history", array_of(summary.history, of_moment)}});
+  Json value = {{"format", kJsonFormat},
+                {"engine", summary.fuzzer.engine},
+                {"version", summary.info.version},
+                {"target", summary.fuzzer.target},
+                {"sanitizer", summary.fuzzer.sanitizer},
+                {"flags", summary.fuzzer.flags},
+                {"folder", summary.folder.string()},
+                {"seed", summary.seed},
+                {"jobs", summary.jobs},
+                {"seconds", to_milliseconds(summary.seconds)}};
+  value.update(summary.totals);
+  value.update({{"corpus", summary.corpus},
+                {"findings", array_of(summary.findings, of_saved)},
+                {"unexplained", array_of(summary.unexplained, of_saved)},
+                {"stale", of_stale(summary.stale)},
+                {"inconclusive", text_or_null(why_inconclusive(summary))},
+                {"blocked", array_of(blocked_in(summary), of_blocked)},
+                {"set_aside", summary.set_aside},
+                {"runs", summary.runs},
+                {"history", array_of(summary.history, of_moment)}});
+  return json_text(value);
 }
 
 std::string json_of(const std::vector<EngineEntry>& engines) {
@@ -260,7 +234,7 @@ std::optional<Summary> summary_from(std::string_view text) {
     for (const Json& each : value.value("unexplained", Json::array()))
       summary.unexplained.push_back({{}, each.at("path")});
     for (const Json& each : value.value("blocked", Json::array())) {
-      if (!each.at("total")) summary.left_out.push_back({each.at("ops"), each.at("why")});
+      if (!each.at("total")) summary.left_out.push_back(each);
     }
     if (const Json why = value.value("inconclusive", Json()); !why.is_null())
       summary.left_out.push_back({{}, "a run was inconclusive: " + why.get<std::string>()});
@@ -273,14 +247,13 @@ std::optional<Summary> summary_from(std::string_view text) {
 std::optional<SavedFinding> finding_from(std::string_view text) {
   try {
     const Json value = Json::parse(plain_text(text));
-    SavedFinding saved{
-        .bug = {.finding = value,
-                .identity = to_identity(value.at("identity")),
-                .needs = value.at("needs"),
-                .rate = {value.at("reproduces").at("failed"), value.at("reproduces").at("runs")},
-                .is_reduced = value.at("reduced")},
-        .seconds = value.at("seconds"),
-        .replay = value.value("replay", "")};
+    SavedFinding saved{.bug = {.finding = value,
+                               .identity = to_identity(value.at("identity")),
+                               .needs = value.at("needs"),
+                               .rate = value.at("reproduces"),
+                               .is_reduced = value.at("reduced")},
+                       .seconds = value.at("seconds"),
+                       .replay = value.value("replay", "")};
     saved.bug.finding.cost = value.at("cost");
     if (!value.at("witness").is_null()) saved.bug.finding.witness = value["witness"].get<Witness>();
     for (const Json& each : value.at("also"))

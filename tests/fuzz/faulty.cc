@@ -2,7 +2,7 @@
 // With "neg=segv@strided" it does so only for such an input. The other triggers are "long", of 16
 // elements or more, "threads", and "chance", which is half of the time. With "tensor=segv" it dies
 // of every tensor. "all" stands for each op that is not named, and "a+b" gives an op both faults.
-// With "adapter=mute" the adapter does not spell its calls.
+// With "adapter=lists" the adapter spells `neg` on Python's lists, and too little in C++.
 
 #include <unistd.h>
 
@@ -71,6 +71,22 @@ std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call ca
   return results;
 }
 
+class OnLists final : public Tampered {
+ public:
+  using Tampered::Tampered;
+
+  std::optional<Spelling> spelling(Dialect dialect) const override {
+    Spelling spelling;
+    spelling.tensor = "$data";
+    if (dialect == Dialect::python) spelling.elements = "$x";
+    return spelling;
+  }
+  std::string spell(const Call& call, Dialect /*dialect*/) const override {
+    if (call.op != "neg") throw Unsupported("only neg is spelled");
+    return "[-each for each in " + call.operand<Named>(0).name + "]";
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<Adapter> make_adapter() {
@@ -79,11 +95,12 @@ std::unique_ptr<Adapter> make_adapter() {
   for (const std::string_view entry : split(list != nullptr ? list : "", ',')) {
     faults[split(entry, '=').front()] = split(entry, '=').back();
   }
-  auto adapter = std::make_unique<Tampered>([faults](Adapter& native, const Call& call) mutable {
+  const auto apply = [faults](Adapter& native, const Call& call) mutable {
     return apply_with(faults[faults.contains(call.op) ? call.op : "all"], native, call);
-  });
+  };
+  auto adapter = faults["adapter"] == "lists" ? std::make_unique<OnLists>(apply)
+                                              : std::make_unique<Tampered>(apply);
   if (faults["tensor"] == "segv") adapter->before_wrap = [] { std::raise(SIGSEGV); };
-  adapter->spells = faults["adapter"] != "mute";
   return adapter;
 }
 

@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "fuzz/finding/json.h"
 #include "fuzz/generator/mutator.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
@@ -290,6 +291,48 @@ TEST(Identity, JoinsACrashToAWrongValueUnlessItNeedsMore) {
       is_same_bug(wrong, of(Kind::crash, "crash with SIGSEGV", {"dims=", "many elements"})));
   EXPECT_FALSE(is_same_bug(wrong, of(Kind::crash, "crash with SIGSEGV", {"shifts="})));
   EXPECT_FALSE(is_same_bug(wrong, of(Kind::wrong_shape, "wrong shape", {})));
+}
+
+TEST(Finding, IsReadBackFromTheTitleThatTheFirstReleaseStored) {
+  const std::vector<Detail> stack = {{"stack", "operator() at a.cc:1\nfill at b.cc:2"}};
+  const std::vector<Finding> findings = {
+      {.kind = Kind::wrong_value, .what = "inaccurate value", .op = "exp", .dtypes = "f16 or bf16"},
+      {.kind = Kind::wrong_gradient,
+       .what = "wrong value",
+       .op = "sin",
+       .blames_gradient = true,
+       .in_whole_run = true},
+      {.kind = Kind::lost_precision,
+       .what = "partial results are rounded to f16 or bf16",
+       .op = "mm",
+       .subject = "linear ops"},
+      {.kind = Kind::wrong_value,
+       .what = "a line changes an earlier result",
+       .op = "add",
+       .subject = "",
+       .in_whole_run = true},
+      {.kind = Kind::refused_valid,
+       .what = "refuses a valid call",
+       .op = "cat",
+       .reason = "dim: N (bad)"},
+      {.kind = Kind::crash,
+       .what = "crash with SIGABRT",
+       .op = "fill_",
+       .reason = "free(): invalid pointer",
+       .signal = "SIGABRT"},
+      {.kind = Kind::sanitizer,
+       .what = "data race",
+       .details = stack,
+       .site = "fill",
+       .function = "fill"}};
+  for (const Finding& finding : findings) {
+    const Json now = finding;
+    EXPECT_EQ(Json(now.get<Finding>()), now);
+    Json then = now;
+    then.erase("parts");
+    EXPECT_EQ(Json(then.get<Finding>()), now);
+  }
+  EXPECT_EQ(findings[1].title(), "gradient of sin: wrong value, in a whole run");
 }
 
 TEST(Identity, DoesNotTakeInAnOpThatFailsWithoutTheTrigger) {

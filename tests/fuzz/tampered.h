@@ -7,7 +7,7 @@
 namespace strain::fuzz {
 
 /// The native adapter, with a test's own code in place of `apply`.
-class Tampered final : public Adapter {
+class Tampered : public Adapter {
  public:
   using Apply = std::function<std::vector<Handle>(Adapter& native, const Call& call)>;
 
@@ -22,7 +22,6 @@ class Tampered final : public Adapter {
   EngineInfo declared = make_native_adapter(1)->info();
   /// True from `defer` to `evaluate`. The native engine computes at once all the same.
   bool is_deferring = false;
-  bool spells = true;
   std::function<void()> before_wrap = [] {};
 
   EngineInfo info() const override { return declared; }
@@ -46,7 +45,7 @@ class Tampered final : public Adapter {
   std::optional<Handle> grad(const Handle& leaf) override { return native_->grad(leaf); }
   void set_threads(int count) override { native_->set_threads(count); }
   std::optional<Spelling> spelling(Dialect dialect) const override {
-    return spells ? native_->spelling(dialect) : std::nullopt;
+    return native_->spelling(dialect);
   }
   std::string spell(const Call& call, Dialect dialect) const override {
     return native_->spell(call, dialect);

@@ -11,26 +11,34 @@ namespace {
 /// There is one shade for each number of digits in a count, up to this.
 constexpr std::size_t kShades = 6;
 
+using Counts = std::map<std::string, std::uint64_t>;
+
+Counts outcomes_of(const OpTotals& op) {
+  return {{"ran", op.ran},
+          {"undecided", op.undecided},
+          {"refused", op.refused},
+          {"unsupported", op.unsupported}};
+}
+
 struct HeatMap {
   const char* id;
   const char* title;
-  Counts OpRecord::* counts;
+  std::function<Counts(const OpTotals&)> counts;
   Strings columns;
   /// The findings that fall in a cell. It may be null.
-  std::size_t (*findings_in)(const Record&, const OpRecord&, std::string_view column) = nullptr;
+  std::size_t (*findings_in)(const Record&, const OpTotals&, std::string_view column) = nullptr;
 };
 
-std::size_t findings_of_dtype(const Record& record, const OpRecord& op, std::string_view dtype) {
+std::size_t findings_of_dtype(const Record& record, const OpTotals& op, std::string_view dtype) {
   return std::ranges::count_if(record.findings, [&](const Entry& entry) {
     return (entry.finding.op == op.op || std::ranges::count(entry.ops, op.op) > 0) &&
            entry.finding.dtype == dtype;
   });
 }
 
-Html cell_of(const HeatMap& map, const Record& record, const OpRecord& op,
+Html cell_of(const HeatMap& map, const Record& record, const OpTotals& op,
              const std::string& column) {
-  const auto found = (op.*map.counts).find(column);
-  const std::uint64_t lines = found == (op.*map.counts).end() ? 0 : found->second;
+  const std::uint64_t lines = map.counts(op)[column];
   const std::size_t findings = map.findings_in ? map.findings_in(record, op, column) : 0;
   return html("<td class='heat{}{}' title='{}, {}: {}{}'>{}</td>",
               lines == 0 ? 0 : std::min(std::to_string(lines).size(), kShades),
@@ -52,8 +60,8 @@ Html legend_of(const HeatMap& map, const Record& record) {
 /// One table for each family of ops, so that they flow into as many columns as fit.
 Html draw(HeatMap map, const Record& record, bool is_open) {
   bool has_counts = false;
-  for (const OpRecord& op : record.ops) {
-    for (const auto& [column, lines] : op.*map.counts) {
+  for (const OpTotals& op : record.totals.ops) {
+    for (const auto& [column, lines] : map.counts(op)) {
       has_counts |= lines > 0;
       if (std::ranges::count(map.columns, column) == 0) map.columns.push_back(column);
     }
@@ -61,7 +69,7 @@ Html draw(HeatMap map, const Record& record, bool is_open) {
   if (!has_counts) return {};
 
   std::map<std::optional<Family>, Html> families;
-  for (const OpRecord& op : record.ops) {
+  for (const OpTotals& op : record.totals.ops) {
     Html cells;
     for (const std::string& column : map.columns) cells += cell_of(map, record, op, column);
     const Op* known = find_op(op.op);
@@ -88,11 +96,11 @@ Html heat_maps_of(const Record& record) {
   Strings dtypes;
   for (const DType dtype : kDTypes) dtypes.emplace_back(name_of(dtype));
   const Strings layouts(kLayoutNames.begin(), kLayoutNames.end());
-  const Strings outcomes(kOutcomes.begin(), kOutcomes.end());
+  const Strings outcomes = {"ran", "undecided", "refused", "unsupported"};
   Html maps =
-      draw({"dtypes", "Op × dtype", &OpRecord::dtypes, dtypes, findings_of_dtype}, record, true);
-  maps += draw({"layouts", "Op × layout", &OpRecord::layouts, layouts}, record, true);
-  maps += draw({"outcomes", "Op × outcome", &OpRecord::outcomes, outcomes}, record, maps.empty());
+      draw({"dtypes", "Op × dtype", &OpTotals::dtypes, dtypes, findings_of_dtype}, record, true);
+  maps += draw({"layouts", "Op × layout", &OpTotals::layouts, layouts}, record, true);
+  maps += draw({"outcomes", "Op × outcome", outcomes_of, outcomes}, record, maps.empty());
   return maps;
 }
 

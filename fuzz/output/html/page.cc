@@ -46,14 +46,14 @@ Html totals_of(const Record& record) {
   std::string runs = has_lines ? "programs" : "inputs";
   if (record.seconds >= 1) {
     runs += fmt::format(", {} a second",
-                        abridged(static_cast<double>(record.programs) / record.seconds));
+                        abridged(static_cast<double>(record.totals.programs) / record.seconds));
   }
-  add(grouped(record.programs), runs);
-  if (has_lines) add(grouped(record.instructions), "lines");
+  add(grouped(record.totals.programs), runs);
+  if (has_lines) add(grouped(record.totals.instructions), "lines");
   add(grouped(record.corpus), "in the corpus");
-  if (has_lines && record.meant_valid > 0) {
-    add(percent(record.accepted, record.meant_valid), "of valid lines accepted");
-    add(percent(record.undecided, record.instructions), "of lines undecided");
+  if (has_lines && record.totals.meant_valid > 0) {
+    add(percent(record.totals.accepted, record.totals.meant_valid), "of valid lines accepted");
+    add(percent(record.totals.undecided, record.totals.instructions), "of lines undecided");
   }
   return html("<ul class='totals'>{}</ul>", tiles);
 }

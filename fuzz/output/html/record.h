@@ -3,29 +3,18 @@
 // What a campaign's folder says. It may be from another machine or release, or still be in use, so
 // any field may be missing and any file damaged.
 
-#include <array>
 #include <filesystem>
-#include <map>
 
 #include "fuzz/output/summary.h"
 
 namespace strain::fuzz::report {
 
 using Strings = std::vector<std::string>;
-using Counts = std::map<std::string, std::uint64_t, std::less<>>;
-
-inline constexpr std::array kOutcomes = {"ran", "undecided", "refused", "unsupported"};
 
 /// Another way in which a finding's bug shows.
 struct Also {
   std::string title;
   std::string path;
-};
-
-/// Unsigned, so that a negative count is damage.
-struct Rate {
-  std::uint64_t failed = 0;
-  std::uint64_t runs = 0;
 };
 
 struct Entry {
@@ -48,13 +37,6 @@ struct Entry {
   Strings damage;
 };
 
-struct OpRecord {
-  std::string op;
-  Counts outcomes;
-  Counts dtypes;
-  Counts layouts;
-};
-
 struct Record {
   std::string engine;
   std::string version;
@@ -64,13 +46,8 @@ struct Record {
   std::optional<std::uint64_t> seed;
   std::uint64_t jobs = 1;
   double seconds = 0;
-  std::uint64_t programs = 0;
-  std::uint64_t instructions = 0;
-  std::uint64_t meant_valid = 0;
-  std::uint64_t accepted = 0;
-  std::uint64_t undecided = 0;
+  Totals totals;
   std::uint64_t corpus = 0;
-  std::vector<OpRecord> ops;
   std::vector<Moment> history;
   std::vector<Entry> findings;
   std::vector<Entry> unexplained;
