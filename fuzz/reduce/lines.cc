@@ -9,15 +9,10 @@
 #include "fuzz/reduce/declared.h"
 #include "fuzz/reduce/mend.h"
 #include "fuzz/reduce/search.h"
+#include "sanitizers/base/minimise.h"
 
 namespace strain::fuzz {
 namespace {
-
-Program without(Program program, std::size_t first, std::size_t end) {
-  program.erase(program.begin() + static_cast<std::ptrdiff_t>(first),
-                program.begin() + static_cast<std::ptrdiff_t>(std::min(end, program.size())));
-  return program;
-}
 
 void drop_tail(Search& search) {
   const int failing = search.finding().line;
@@ -242,13 +237,11 @@ void shorten_long_program(Search& search) {
 void drop_lines(Search& search) {
   drop_tail(search);
   search.keeps(sources_only(search.program()));
-  for (std::size_t width = std::max<std::size_t>(search.program().size() / 4, 1); width > 0;
-       width /= 2) {
-    for (std::size_t end = search.program().size(); end >= width;
-         end = std::min(end - width, search.program().size())) {
-      search.keeps(without(search.program(), end - width, end));
-    }
-  }
+  minimise(search.program(), search.program().size() / 4, [&](Program& candidate) {
+    const bool is_kept = search.keeps(std::move(candidate));
+    if (is_kept) candidate = search.program();
+    return is_kept;
+  });
   for (std::size_t at = search.program().size(); at-- > 0;) {
     if (at >= search.program().size() || search.program()[at].results.empty()) continue;
     for (const std::string& operand : std::vector(search.program()[at].operands)) {

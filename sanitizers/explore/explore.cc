@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "sanitizers/base/minimise.h"
 #include "sanitizers/explore/crash_note.h"
 #include "sanitizers/explore/schedule.h"
 
@@ -34,55 +35,42 @@ class Shrinker {
           "something else too";
       return std::move(best_);
     }
-    while (drop_runs() || join_pairs()) {
+    try {
+      while (drop_runs() || shrink_pairs()) {
+      }
+    } catch (const Spent&) {  // NOLINT(bugprone-empty-catch): the best so far is the result.
     }
     return std::move(best_);
   }
 
  private:
-  bool spent() const {
-    // A livelock's schedules are each as long as a schedule can be.
-    return attempts_ >= options_.shrink_attempts || steps_ / 20 > options_.max_steps;
-  }
+  struct Spent {};
 
-  bool improves(const Departures& candidate) {
-    ++attempts_;
+  /// If it does, `candidate` becomes the departures that the run really made.
+  bool improves(Departures& candidate) {
+    // A livelock's schedules are each as long as a schedule can be.
+    if (attempts_++ >= options_.shrink_attempts || steps_ / 20 > options_.max_steps) throw Spent();
     History history = replay(candidate, test_, options_);
     steps_ += history.steps;
     if (history.failure != best_.failure) return false;
     best_ = std::move(history);
+    candidate = best_.departures;
     return true;
   }
 
-  Departures without(std::size_t first, std::size_t count) const {
-    Departures rest;
-    for (std::size_t i = 0; i < best_.departures.size(); ++i) {
-      if (i < first || i >= first + count) rest.push_back(best_.departures[i]);
-    }
-    return rest;
-  }
-
-  // Long runs first. Pairs matter most: a switch away and the switch back only go together.
   bool drop_runs() {
-    bool improved = false;
-    for (std::size_t run = best_.departures.size(); run > 0; run = run == 3 ? 2 : run / 2) {
-      for (std::size_t first = 0; first < best_.departures.size() && !spent();) {
-        if (improves(without(first, run))) {
-          improved = true;
-        } else {
-          first += run == 2 ? 1 : run;
-        }
-      }
-    }
-    return improved;
+    const std::size_t before = best_.departures.size();
+    minimise(best_.departures, before, [&](Departures& rest) { return improves(rest); });
+    return best_.departures.size() < before;
   }
 
-  // Turns "A to B, then B to C" into "A to C".
-  bool join_pairs() {
-    for (std::size_t i = 0; i + 1 < best_.departures.size() && !spent(); ++i) {
-      Departures candidate = without(i + 1, 1);
-      candidate[i].chosen = best_.departures[i + 1].chosen;
-      if (improves(candidate)) return true;
+  // A switch away and the switch back only go together. "A to B, then B to C" may be "A to C".
+  bool shrink_pairs() {
+    for (std::size_t i = 0; i + 1 < best_.departures.size(); ++i) {
+      Departures dropped = without(best_.departures, i, i + 2);
+      Departures joined = without(best_.departures, i + 1, i + 2);
+      joined[i].chosen = best_.departures[i + 1].chosen;
+      if (improves(dropped) || improves(joined)) return true;
     }
     return false;
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sanitizers/base/minimise.h"
+
 namespace strain::fuzz::run {
 namespace {
 
@@ -29,17 +31,8 @@ class Search {
     return false;
   }
 
-  /// Drops ever smaller stretches of the sites, the last ones first.
-  std::vector<Site> minimise(std::vector<Site> sites) {
-    for (std::ptrdiff_t stretch = std::ssize(sites); stretch > 1;) {
-      stretch = (stretch + 1) / 2;
-      for (std::ptrdiff_t end = std::ssize(sites); end > 0; end -= stretch) {
-        std::vector<Site> rest = sites;
-        rest.erase(rest.begin() + std::max<std::ptrdiff_t>(end - stretch, 0), rest.begin() + end);
-        if (suffices(rest)) sites = rest;
-      }
-    }
-    return sites;
+  std::vector<Site> fewest(const std::vector<Site>& sites) {
+    return minimise(sites, sites.size() / 2, [&](const auto& rest) { return suffices(rest); });
   }
 
   /// A site in a wrapper is reached from many callers, and the fault may be that of only one.
@@ -53,7 +46,7 @@ class Search {
       std::set<Site> callers;
       for (const std::vector<Address>& stack : stacks) callers.insert(caller_in(stack));
       if (callers.size() == 1 && callers.begin()->address == Address()) break;
-      const Site caller = minimise({callers.begin(), callers.end()})[0];
+      const Site caller = fewest({callers.begin(), callers.end()})[0];
       std::erase_if(stacks, [&](const auto& stack) { return caller_in(stack) != caller; });
     }
     return stacks[0];
@@ -91,7 +84,7 @@ Narrowed narrow(const Candidates& candidates, const std::vector<std::uint64_t>& 
   }
   Search search(seeds, runs, fails);
   // A wake-up that matters is at the faulty wait itself, while a delay is only near its fault.
-  Narrowed narrowed{search.minimise(search.suffices(wakes) ? wakes : sites)};
+  Narrowed narrowed{search.fewest(search.suffices(wakes) ? wakes : sites)};
   narrowed.seed = search.seed();
   while (narrowed.trials < kMostTrials && !narrowed.is_confirmed()) {
     ++narrowed.trials;

@@ -8,6 +8,7 @@
 #include "fuzz/program/text.h"
 #include "fuzz/selftest/parsers/properties.h"
 #include "fuzz/worker/target.h"
+#include "sanitizers/base/minimise.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
 
@@ -97,20 +98,18 @@ class Parsers final : public Target {
 
   Finding shrink(const Finding& finding) override {
     Finding best = finding;
-    const std::size_t start = finding.input.find('\n') + 1;
-    for (std::size_t piece = best.input.size() / 2; piece > 0; piece /= 2) {
-      for (std::size_t at = start; at < best.input.size();) {
-        const std::string shorter = std::string(best.input).erase(at, piece);
-        host_.status.input.set(shorter);
-        host_.status.heartbeat.add();
-        const std::optional<Finding> again = run(shorter);
-        if (again && again->title() == finding.title()) {
-          best = *again;
-        } else {
-          at += piece;
-        }
-      }
-    }
+    const Input input(finding.input);
+    const std::string first_line =
+        finding.input.substr(0, finding.input.size() - input.text.size());
+    minimise(std::string(input.text), input.text.size() / 2, [&](const std::string& text) {
+      const std::string shorter = first_line + text;
+      host_.status.input.set(shorter);
+      host_.status.heartbeat.add();
+      const std::optional<Finding> again = run(shorter);
+      if (!again || again->title() != finding.title()) return false;
+      best = *again;
+      return true;
+    });
     return best;
   }
 

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "sanitizers/base/minimise.h"
+
 namespace strain::fuzz {
 namespace {
 
@@ -174,22 +176,17 @@ Program cross_scripts(Program first, const Program& second, const Grammar& gramm
 void shrink_script(Program script, const Grammar& grammar,
                    const std::function<bool(const Program&)>& still_fails) {
   for (bool improved = true; std::exchange(improved, false);) {
-    const auto attempt = [&](const Program& edited) {
-      Program candidate = Repair(grammar, nullptr).of(edited);
-      if (!still_fails(candidate)) return;
-      script = std::move(candidate);
-      improved = true;
+    const auto improves = [&](Program& candidate) {
+      candidate = Repair(grammar, nullptr).of(candidate);
+      if (!still_fails(candidate)) return false;
+      return improved = true;
     };
-    for (std::size_t at = script.size(); at > 0; at = std::min(at - 1, script.size())) {
-      Program shorter = script;
-      shorter.erase(shorter.begin() + static_cast<std::ptrdiff_t>(at - 1));
-      attempt(shorter);
-    }
+    script = minimise(script, script.size() / 2, improves);
     for (std::size_t at = 0; at < script.size(); ++at) {
       for (const Attribute& attribute : Attributes(script[at].attributes)) {
         Program plainer = script;
         plainer[at].erase(attribute.key);
-        attempt(plainer);
+        if (improves(plainer)) script = std::move(plainer);
       }
     }
   }
