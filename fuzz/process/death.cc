@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <csignal>
-#include <cstring>
 
 #include "fuzz/finding/crash_report.h"
+#include "fuzz/process/spawn.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -43,11 +43,6 @@ std::string classify(Finding& finding, const Ending& ending, const Limits& limit
 }
 
 }  // namespace
-
-std::string signal_name(int number) {
-  const char* name = sigabbrev_np(number);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", number);
-}
 
 Death explain_death(const Ending& ending, const Limits& limits, bool in_engine, Finding suspect) {
   if (ending.cause == Ending::Cause::short_of_memory) throw std::runtime_error(ending.log);

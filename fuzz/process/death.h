@@ -6,9 +6,6 @@
 
 namespace strain::fuzz {
 
-/// "SIGSEGV", or "signal 40" for one without a name.
-std::string signal_name(int number);
-
 struct Death {
   Finding finding;
   /// A sanitizer named an error, which is proof even if it never happens again.

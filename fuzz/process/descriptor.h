@@ -1,7 +1,10 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <string>
 #include <string_view>
@@ -46,5 +49,19 @@ class Descriptor {
  private:
   int number_ = -1;
 };
+
+/// The end to read, and the end to write.
+inline std::pair<Descriptor, Descriptor> make_pipe() {
+  std::array<int, 2> ends{};
+  check_errno(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
+  return {Descriptor(ends[0], "pipe"), Descriptor(ends[1], "pipe")};
+}
+
+inline std::pair<Descriptor, Descriptor> make_socket_pair() {
+  std::array<int, 2> ends{};
+  check_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0,
+              "cannot make a pair of sockets");
+  return {Descriptor(ends[0], "socket"), Descriptor(ends[1], "socket")};
+}
 
 }  // namespace strain::fuzz

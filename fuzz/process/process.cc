@@ -1,13 +1,9 @@
 #include "fuzz/process/process.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +11,7 @@
 #include <csignal>
 #include <optional>
 
+#include "fuzz/process/spawn.h"
 #include "fuzz/process/watchdog.h"
 
 namespace strain::fuzz {
@@ -26,10 +23,7 @@ constexpr std::size_t kLogBytes = 256 << 10;
 
 struct Pipe {
   Pipe() {
-    std::array<int, 2> ends{};
-    check_errno(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
-    out = Descriptor(ends[0], "pipe");
-    in = Descriptor(ends[1], "pipe");
+    std::tie(out, in) = make_pipe();
     fcntl(out.get(), F_SETFL, O_NONBLOCK);
   }
 
@@ -46,86 +40,51 @@ struct Pipe {
   Descriptor in;
 };
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
+/// A group of its own keeps Ctrl-C from a worker, so that only its supervisor gets it.
+bool set_up_worker() {
+  const rlimit no_core = {0, 0};
+  return setpgid(0, 0) == 0 && setrlimit(RLIMIT_CORE, &no_core) == 0;
 }
 
-/// A process in a group of its own, so that Ctrl-C reaches only its supervisor.
-class Child {
- public:
-  /// `environment` overrides the caller's. `descriptors` become the child's 0, 1, 2 and so on.
-  Child(std::vector<std::string> command, std::vector<std::string> environment,
-        std::array<int, 6> descriptors) {
-    environment.push_back(std::string(kSupervisedVariable) + "=" + std::string(kProtocol));
-    for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-    // OpenMP's threads spin by default, which starves a busy machine. A user's own setting comes
-    // first.
-    environment.emplace_back("OMP_WAIT_POLICY=passive");
-    const std::vector<char*> arguments = pointers_to(command);
-    const std::vector<char*> variables = pointers_to(environment);
-    const pid_t parent = getpid();
-    id_ = fork();
-    check_errno(id_ >= 0, "cannot start " + command[0]);
-    if (id_ > 0) return;
-
-    // Other threads may have held locks at the fork, so nothing here allocates.
-    setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(2);
-    const rlimit no_core = {0, 0};
-    setrlimit(RLIMIT_CORE, &no_core);
-    const int count = static_cast<int>(descriptors.size());
-    for (int& descriptor : descriptors) descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, count);
-    for (int number = 0; number < count; ++number) dup2(descriptors[number], number);
-    execve(arguments[0], arguments.data(), variables.data());
-    constexpr std::string_view kFailure = "it is not an executable that this machine can run\n";
-    _exit(write(STDERR_FILENO, kFailure.data(), kFailure.size()) > 0 ? 2 : 3);
+/// With the sanitizer options `ours` before the user's own, or after them.
+std::map<std::string, std::string> worker_environment(const std::string& ours, bool overrides) {
+  std::map<std::string, std::string> environment = {
+      {std::string(kSupervisedVariable), std::string(kProtocol)},
+      // OpenMP's threads spin by default, which starves a busy machine.
+      {"OMP_WAIT_POLICY", variable("OMP_WAIT_POLICY", "passive")}};
+  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
+    const std::string own = variable(name);
+    environment[name] = fmt::format("{}:{}", overrides ? own : ours, overrides ? ours : own);
   }
+  return environment;
+}
 
-  ~Child() {
-    if (ending_) return;
-    kill(-id_, SIGKILL);
-    kill(id_, SIGKILL);
-    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
-    }
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-
-  /// Empty while it runs.
-  const std::optional<Ending>& ending() {
-    int how = 0;
-    if (!ending_ && waitpid(id_, &how, WNOHANG) == id_) {
-      ending_ = WIFSIGNALED(how) ? Ending{Ending::Cause::signalled, WTERMSIG(how)}
-                                 : Ending{Ending::Cause::exited, WEXITSTATUS(how)};
-    }
-    return ending_;
-  }
-
-  pid_t id() const { return id_; }
-
- private:
-  pid_t id_;
-  std::optional<Ending> ending_;
-};
+Ending ending_of(bool by_signal, int code) {
+  return {by_signal ? Ending::Cause::signalled : Ending::Cause::exited, code};
+}
 
 /// A worker, and the ends of its pipes.
 class Worker {
  public:
-  Worker(std::vector<std::string> command, std::vector<std::string> environment,
+  Worker(std::vector<std::string> command, std::map<std::string, std::string> environment,
          const Descriptor& requests, std::string_view input, const SharedStatus& status)
       : status_(status), input_(memfd_create("strain-input", MFD_CLOEXEC), "memfd_create") {
     static_assert(kMessageDescriptor == 3 && kStatusDescriptor == 4);
     give(input);
-    child_.emplace(std::move(command), std::move(environment),
-                   std::array{requests.get(), printed_.in.get(), printed_.in.get(),
-                              messages_.in.get(), status.file().get(), input_.get()});
+    id_ = spawn({.command = std::move(command),
+                 .environment = std::move(environment),
+                 .descriptors = {requests.get(), printed_.in.get(), printed_.in.get(),
+                                 messages_.in.get(), status.file().get(), input_.get()},
+                 .set_up = set_up_worker});
     printed_.in = Descriptor();
     messages_.in = Descriptor();
+  }
+
+  ~Worker() {
+    if (exit_) return;
+    kill(-id_, SIGKILL);
+    kill(id_, SIGKILL);
+    reap_child(id_);
   }
 
   void give(std::string_view input) {
@@ -144,15 +103,15 @@ class Worker {
       const bool is_exiting = printed_.out.get() < 0 && messages_.out.get() < 0;
       poll(pipes.data(), pipes.size(), is_exiting ? 1 : static_cast<int>(kTick.count()));
       read_both(launch);
-      ending = child_->ending();
+      if (has_ended()) ending = ending_of(exit_->by_signal, exit_->code);
       if (ending || is_over || Clock::now() < next_tick) continue;
       next_tick = Clock::now() + kTick;
       // A sanitizer can take seconds to find the symbols for its report.
-      ending = watchdog.tick(child_->id(), log_.find("Sanitizer:") != std::string::npos);
+      ending = watchdog.tick(id_, log_.find("Sanitizer:") != std::string::npos);
       if (!ending && std::exchange(is_garbled_, false))
         ending = Ending{Ending::Cause::signalled, SIGKILL};
     }
-    while ((child_->ending() || is_over) && read_both(launch)) {
+    while ((has_ended() || is_over) && read_both(launch)) {
     }
     if (watchdog.is_stopping()) ending = Ending{Ending::Cause::stopped};
     if (ending && ending->cause == Ending::Cause::short_of_memory) {
@@ -162,7 +121,10 @@ class Worker {
     return ending;
   }
 
-  bool has_ended() { return child_->ending().has_value(); }
+  bool has_ended() {
+    if (!exit_) exit_ = reap_child(id_, WNOHANG);
+    return exit_.has_value();
+  }
   std::string take_log() { return std::exchange(log_, {}); }
 
  private:
@@ -203,23 +165,12 @@ class Worker {
   Descriptor input_;
   Pipe printed_;
   Pipe messages_;
-  std::optional<Child> child_;
+  pid_t id_;
+  std::optional<ChildExit> exit_;
   std::string log_;
   std::string pending_;
   bool is_garbled_ = false;
 };
-
-/// The sanitizers' options, with `ours` before the user's own or after them.
-std::vector<std::string> sanitizer_options(const std::string& ours, bool overrides) {
-  std::vector<std::string> environment;
-  for (const std::string name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
-    const char* const setting = std::getenv(name.c_str());
-    const std::string own = setting != nullptr ? setting : "";
-    environment.push_back(
-        fmt::format("{}={}:{}", name, overrides ? own : ours, overrides ? ours : own));
-  }
-  return environment;
-}
 
 }  // namespace
 
@@ -235,7 +186,7 @@ SharedStatus::~SharedStatus() { munmap(status_, sizeof(Status)); }
 Ending run_worker(const Launch& launch, const SharedStatus& status) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   Watchdog watchdog(launch, status);
-  Worker worker(launch.command, sanitizer_options(launch.sanitizer_options, false), nothing,
+  Worker worker(launch.command, worker_environment(launch.sanitizer_options, false), nothing,
                 launch.input, status);
   Ending ending = worker.follow(launch, watchdog, false).value();
   ending.log = worker.take_log();
@@ -248,7 +199,7 @@ struct Server::Parts {
       : status(shared),
         requests(std::move(ours)),
         // Finding symbols takes a hundred times as long as a crash does.
-        worker(std::move(command), sanitizer_options("symbolize=0", true), theirs, {}, shared) {}
+        worker(std::move(command), worker_environment("symbolize=0", true), theirs, {}, shared) {}
   const SharedStatus& status;
   Descriptor requests;
   Worker worker;
@@ -256,11 +207,7 @@ struct Server::Parts {
 
 Server::Server(std::vector<std::string> command, const SharedStatus& status) {
   // A socket, since writing to a pipe that nobody reads would kill the supervisor.
-  std::array<int, 2> ends{};
-  check_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0,
-              "cannot make a socket");
-  Descriptor ours(ends[0], "socket");
-  const Descriptor theirs(ends[1], "socket");
+  auto [ours, theirs] = make_socket_pair();
   command.emplace_back("--serve");
   parts_ = std::make_unique<Parts>(status, std::move(ours), std::move(command), theirs);
 }
@@ -275,9 +222,7 @@ std::optional<Ending> Server::serve(Request request, const Launch& launch) {
   Launch watched = launch;
   watched.on_message = [&](Message message) {
     const auto* ended = std::get_if<Ended>(&message);
-    if (ended != nullptr)
-      ending =
-          Ending{ended->by_signal ? Ending::Cause::signalled : Ending::Cause::exited, ended->code};
+    if (ended != nullptr) ending = ending_of(ended->by_signal, ended->code);
     is_over = is_over || ended != nullptr || (lives_on && std::holds_alternative<Done>(message));
     launch.on_message(std::move(message));
   };

@@ -1,15 +1,12 @@
 #include "sanitizers/explore/child_process.h"
 
 #include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
-#include <cerrno>
-#include <csignal>
 #include <memory>
 #include <string>
-#include <system_error>
+
+#include "sanitizers/base/child.h"
 
 namespace strain::explore {
 
@@ -42,8 +39,7 @@ std::optional<Failure> ChildProcess::run(FunctionRef<void(const ChildProcess&)> 
   const std::unique_ptr<Report, void (*)(Report*)> report(
       new (shared) Report, [](Report* mapped) { munmap(mapped, sizeof(Report)); });
 
-  const pid_t id = fork();
-  if (id < 0) throw_errno("fork");
+  const pid_t id = fork_child();
   if (id == 0) {
     const ChildProcess child(*report);
     std::signal(SIGALRM, SIG_DFL);
@@ -59,19 +55,15 @@ std::optional<Failure> ChildProcess::run(FunctionRef<void(const ChildProcess&)> 
     _exit(0);
   }
 
-  int status = 0;
-  while (waitpid(id, &status, 0) < 0) {
-    if (errno != EINTR) throw_errno("waitpid");
-  }
+  const std::optional<ChildExit> ended = reap_child(id);
+  if (!ended) throw_errno("waitpid");
   if (report->kind) return failure_in_child(*report->kind, report->message.data());
-  if (report->has_finished && status == 0) return std::nullopt;
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) {
+  if (report->has_finished && ended->code == 0) return std::nullopt;
+  if (ended->by_signal && ended->code == SIGALRM) {
     return failure_in_child(FailureKind::kDeadlock, "the work has not ended after a minute");
   }
-  return failure_in_child(FailureKind::kCheck,
-                          WIFSIGNALED(status)
-                              ? "the process died of signal " + std::to_string(WTERMSIG(status))
-                              : "the process exited with " + std::to_string(WEXITSTATUS(status)));
+  const std::string how = ended->by_signal ? "died of signal " : "exited with ";
+  return failure_in_child(FailureKind::kCheck, "the process " + how + std::to_string(ended->code));
 }
 
 void ChildProcess::fail(FailureKind kind, std::string_view message) const {

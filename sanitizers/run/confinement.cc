@@ -67,10 +67,7 @@ Descriptor private_copy(const fs::path& original) {
 }  // namespace
 
 Confinement::Confinement(std::string channel) : channel_(std::move(channel)) {
-  std::array<int, 2> ends = {-1, -1};
-  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-  own_end_ = Descriptor(ends[0], "cannot make a pair of sockets");
-  programs_end_ = Descriptor(ends[1], "cannot make a pair of sockets");
+  std::tie(own_end_, programs_end_) = make_socket_pair();
 }
 
 bool Confinement::enter() const {

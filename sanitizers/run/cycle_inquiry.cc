@@ -44,8 +44,8 @@ Decision CycleInquiry::decide(const Entry& entry, bool is_confined) {
   };
   try {
     return drive_into(entry.cycle, entry.disturbance, rehearse, are_alike, trials_);
-  } catch (const CannotConfine& error) {
-    return {.doubt = error.what()};
+  } catch (const SetUpError& error) {
+    return {.doubt = "the system refuses a seccomp filter: " + error.code().message()};
   }
 }
 

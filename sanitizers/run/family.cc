@@ -1,10 +1,5 @@
 #include "sanitizers/run/family.h"
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -38,11 +33,10 @@ Family::Family() {
   let_go();
 }
 
-std::optional<int> Family::reap(int process) {
-  std::optional<int> result;
-  int status = 0;
-  for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
-    if (ended == process) result = status;
+std::optional<ChildExit> Family::reap(int process) {
+  std::optional<ChildExit> result;
+  while (const std::optional<ChildExit> ended = reap_child(-1, WNOHANG))
+    if (ended->id == process) result = ended;
   return result;
 }
 

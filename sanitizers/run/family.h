@@ -3,6 +3,8 @@
 #include <optional>
 #include <set>
 
+#include "sanitizers/base/child.h"
+
 namespace strain::fuzz::run {
 
 /// The processes that descend from this one. It adopts their orphans, so a daemon stays in sight.
@@ -10,8 +12,8 @@ class Family {
  public:
   Family();
 
-  /// Collects every child that has ended, and gives the wait status of `process` if it is one.
-  static std::optional<int> reap(int process);
+  /// Collects every child that has ended, and says how `process` did if it is one.
+  static std::optional<ChildExit> reap(int process);
 
   /// Those that are alive, less the ones let go and their descendants.
   std::set<int> members() const;

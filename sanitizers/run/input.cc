@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
 #include <optional>
 
@@ -16,12 +15,6 @@ namespace {
 
 constexpr const char* kUnreadable = "cannot read standard input";
 constexpr std::size_t kMostPeeked = 1 << 16;
-
-std::pair<Descriptor, Descriptor> make_pipe() {
-  std::array<int, 2> ends = {-1, -1};
-  check_errno(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
-  return {Descriptor(ends[0], "pipe"), Descriptor(ends[1], "pipe")};
-}
 
 /// What is waiting in the input, which stays there. It is empty at the end, and null if more may
 /// come.

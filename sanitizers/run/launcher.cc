@@ -1,17 +1,13 @@
 #include "sanitizers/run/launcher.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 
 #include "fuzz/process/catalog.h"
-#include "fuzz/process/death.h"
 #include "sanitizers/run/executable.h"
 
 namespace strain::fuzz::run {
@@ -24,17 +20,6 @@ constexpr int kPollMilliseconds = 100;
 constexpr double kDyingSeconds = 5;
 /// How long a run that has shown enough may go on, since its next rounds may show more.
 constexpr double kEncoreSeconds = 0.25;
-
-/// What a new process tells its parent if it cannot become the program.
-struct StartFailure {
-  int error;
-  bool is_confining;
-};
-
-std::string variable(const char* name, const char* fallback = "") {
-  const char* value = std::getenv(name);
-  return value == nullptr ? fallback : value;
-}
 
 std::string list_of(const std::string& first, const std::string& second) {
   return first + (first.empty() || second.empty() ? "" : ":") + second;
@@ -109,42 +94,22 @@ void Launcher::relay_signals(int process) {
 
 int Launcher::start(const Listener& listener, bool is_silent,
                     std::optional<Confinement>& confinement) {
-  std::vector<char*> arguments;
-  arguments.reserve(program_.command.size() + 1);
-  for (std::string& word : program_.command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  const std::string channel = listener.path();
   const Descriptor input = confinement ? input_.copy() : input_.start_run();
   const Descriptor nothing(open("/dev/null", O_WRONLY | O_CLOEXEC), "cannot open /dev/null");
-  std::array<int, 2> ends = {-1, -1};
-  check_errno(pipe2(ends.data(), O_CLOEXEC) == 0, "cannot make a pipe");
-  const Descriptor errors(ends[0], "pipe");
-
-  const int process = fork();
-  if (process == 0) {
-    prctl(PR_SET_PDEATHSIG, long{SIGKILL});
-    if (input.get() >= 0) dup2(input.get(), STDIN_FILENO);
-    if (is_silent) dup2(nothing.get(), STDERR_FILENO);
-    if (is_silent || program_.is_output_diverted) dup2(STDERR_FILENO, STDOUT_FILENO);
-    setenv(preload::kChannelVariable, channel.c_str(), 1);
-    setenv("LD_PRELOAD", list_of(library_path_, variable("LD_PRELOAD")).c_str(), 1);
-    setenv("ASAN_OPTIONS", list_of(variable("ASAN_OPTIONS"), preload::kAsanOption).c_str(), 1);
-    std::signal(SIGCHLD, former_on_child_);
-    sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
-    const bool is_confining = confinement && !confinement->enter();
-    if (!is_confining) execvp(arguments[0], arguments.data());
-    const StartFailure failure = {errno, is_confining};
-    _exit(write(ends[1], &failure, sizeof failure) > 0 ? 127 : 126);
-  }
-  StartFailure failure = {errno, false};
-  close(ends[1]);
-  if (process < 0 || read(errors.get(), &failure, sizeof failure) > 0) {
-    if (failure.is_confining)
-      throw CannotConfine(failure.error, std::generic_category(),
-                          "the system refuses a seccomp filter");
-    throw std::system_error(failure.error, std::generic_category(),
-                            fmt::format("cannot run '{}'", program_.command[0]));
-  }
+  const int errors = is_silent ? nothing.get() : -1;
+  const int process = spawn(
+      {.command = program_.command,
+       .searches_path = true,
+       .environment = {{preload::kChannelVariable, listener.path()},
+                       {"LD_PRELOAD", list_of(library_path_, variable("LD_PRELOAD"))},
+                       {"ASAN_OPTIONS", list_of(variable("ASAN_OPTIONS"), preload::kAsanOption)}},
+       .descriptors = {input.get(),
+                       program_.is_output_diverted && !is_silent ? STDERR_FILENO : errors, errors},
+       .set_up = [&] {
+         std::signal(SIGCHLD, former_on_child_);
+         sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
+         return !confinement || confinement->enter();
+       }});
   if (confinement) confinement->attach(process);
   return process;
 }
@@ -180,9 +145,9 @@ Outcome Launcher::run(const Attempt& attempt) {
     relay_signals(deadline ? 0 : process);
     const double now =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-    if (const std::optional<int> status = Family::reap(process); status && !deadline) {
-      outcome = WIFEXITED(*status) ? Outcome{Outcome::End::exited, WEXITSTATUS(*status), now}
-                                   : Outcome{Outcome::End::signalled, WTERMSIG(*status), now};
+    if (const std::optional<ChildExit> ended = Family::reap(process); ended && !deadline) {
+      outcome = {ended->by_signal ? Outcome::End::signalled : Outcome::End::exited, ended->code,
+                 now};
       deadline = now + program_.linger_seconds;
     }
     const Transcript& transcript = listen(false);

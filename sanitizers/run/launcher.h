@@ -5,6 +5,7 @@
 #include <csignal>
 #include <functional>
 
+#include "fuzz/process/spawn.h"
 #include "sanitizers/run/confinement.h"
 #include "sanitizers/run/family.h"
 #include "sanitizers/run/input.h"
@@ -59,11 +60,6 @@ struct Attempt {
   std::function<void(const RawReport&)> on_report = [](const RawReport&) {};
 };
 
-/// Thrown if the system does not let a run be confined. The program has not been started.
-struct CannotConfine : std::system_error {
-  using std::system_error::system_error;
-};
-
 /// While it lives, this process passes its signals on to the program.
 class Launcher {
  public:
@@ -73,7 +69,7 @@ class Launcher {
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
 
-  /// Throws std::system_error if the command cannot be started.
+  /// Throws as `spawn` does. A SetUpError means that the system does not let the run be confined.
   Outcome run(const Attempt& attempt);
 
   /// The signal that has asked Strain to stop, or zero.

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "fuzz/finding/finding.h"
+#include "fuzz/process/spawn.h"
 #include "fuzz/program/text.h"
 #include "sanitizers/run/executable.h"
 
@@ -108,10 +109,9 @@ std::optional<std::string> output_of(const std::string& command) {
 }  // namespace
 
 Symbols::Symbols() {
-  const char* search = std::getenv("PATH");
   for (const std::string& name : {fmt::format("llvm-symbolizer-{}", __clang_major__),
                                   std::string("llvm-symbolizer"), std::string("addr2line")}) {
-    const fs::path path = find_program(name, search == nullptr ? "" : search, ".");
+    const fs::path path = find_program(name, variable("PATH"), ".");
     if (path.empty()) continue;
     tool_ = shell_word(path.string()) + (name == "addr2line" ? " -f" : " --output-style=GNU");
     break;
