@@ -1,23 +1,16 @@
 #include "fuzz/program/text.h"
 
 #include <fmt/core.h>
+#include <iconv.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <numeric>
+#include <system_error>
 
 namespace strain::fuzz {
 namespace {
-
-std::string narrowed(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const auto low = static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-    const bool latin = bytes[at + (big_endian ? 0 : 1)] == 0;
-    text += latin && low < 0x80 ? static_cast<char>(low) : latin && low == 0xA0 ? ' ' : '?';
-  }
-  return text;
-}
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -35,14 +28,39 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string plain_text(std::string_view bytes) {
-  std::string from_utf16;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    from_utf16 = narrowed(bytes.substr(2), bytes.front() == '\xFE');
-    bytes = from_utf16;
+std::string TextDecoder::decode(std::string_view bytes, bool is_last) {
+  if (encoding_.empty()) {
+    encoding_ = bytes.starts_with("\xFF\xFE")   ? "UTF-16LE"
+                : bytes.starts_with("\xFE\xFF") ? "UTF-16BE"
+                                                : "UTF-8";
+    bytes.remove_prefix(encoding_ != "UTF-8" ? 2 : bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
   }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  if (bytes.find('\r') == bytes.npos && bytes.find('\xC2') == bytes.npos) return std::string(bytes);
+  if (encoding_ == "UTF-8") return std::string(bytes);
+  unread_ += bytes;
+  std::string text(2 * unread_.size() + 1, 0);
+  char* in = unread_.data();
+  char* out = text.data();
+  std::size_t left = unread_.size();
+  std::size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
+  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+    throw std::system_error(errno, std::generic_category(), "cannot read " + encoding_);
+  while (iconv(converter, &in, &left, &out, &room) == SIZE_MAX && (errno == EILSEQ || is_last)) {
+    const std::size_t skipped = std::min<std::size_t>(left, 2);
+    in += skipped;
+    left -= skipped;
+    out = std::copy_n("\uFFFD", 3, out);
+    room -= 3;
+  }
+  iconv_close(converter);
+  unread_.erase(0, unread_.size() - left);
+  text.resize(text.size() - room);
+  return text;
+}
+
+std::string plain_text(std::string_view file) {
+  std::string bytes = TextDecoder().decode(file, true);
+  if (bytes.find('\r') == bytes.npos && bytes.find('\xC2') == bytes.npos) return bytes;
   std::string text;
   text.reserve(bytes.size());
   for (std::size_t at = 0; at < bytes.size(); ++at) {

@@ -9,9 +9,21 @@
 
 namespace strain::fuzz {
 
-/// `bytes` without a byte-order mark, with '\n' ending each line and a plain space for each
-/// no-break space. UTF-16 is narrowed, and what lies outside ASCII in it becomes '?'.
-std::string plain_text(std::string_view bytes);
+/// Reads a file, piece by piece, as UTF-8 without a byte-order mark. The mark of UTF-16 has the
+/// rest converted, with U+FFFD for what is malformed. Any other bytes pass as they are.
+class TextDecoder {
+ public:
+  /// The first piece must hold all of the mark. Later ones may start inside a character.
+  std::string decode(std::string_view bytes, bool is_last);
+
+ private:
+  /// Empty before the first piece.
+  std::string encoding_;
+  std::string unread_;
+};
+
+/// A whole file, decoded, with '\n' ending each line and a plain space for each no-break space.
+std::string plain_text(std::string_view file);
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 std::string lower_case(std::string_view text);

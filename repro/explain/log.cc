@@ -16,8 +16,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::size_t kBlockBytes = 1 << 16;
-/// Stands for a carriage return, which `plain_text` would turn into a line that counts.
-constexpr char kReturn = '\v';
 
 /// The length of the terminal's control sequence that `text` starts with, or 0. The escape
 /// character may have been spelt out on the way, and a colour code may have lost it.
@@ -35,21 +33,22 @@ std::size_t control_sequence(std::string_view text) {
 }
 
 /// What a web page or a JSON string makes of the characters in error messages.
-constexpr std::array<std::pair<std::string_view, char>, 9> kEscapes = {{{"&lt;", '<'},
-                                                                        {"&gt;", '>'},
-                                                                        {"&quot;", '"'},
-                                                                        {"&#39;", '\''},
-                                                                        {"&#x27;", '\''},
-                                                                        {"\\u003c", '<'},
-                                                                        {"\\u003e", '>'},
-                                                                        {"\\u0027", '\''},
-                                                                        {"\\t", ' '}}};
+constexpr std::array<std::pair<std::string_view, char>, 10> kEscapes = {{{"&lt;", '<'},
+                                                                         {"&gt;", '>'},
+                                                                         {"&quot;", '"'},
+                                                                         {"&#39;", '\''},
+                                                                         {"&#x27;", '\''},
+                                                                         {"\\u003c", '<'},
+                                                                         {"\\u003e", '>'},
+                                                                         {"\\u0027", '\''},
+                                                                         {"\\t", ' '},
+                                                                         {"\u00a0", ' '}}};
 
 void emit(std::string_view raw, long number, std::string& line, const LineSink& sink) {
   line.clear();
   for (std::size_t at = 0; at < raw.size(); ++at) {
     const char c = raw[at];
-    if (c == '\x1b' || c == '[' || c == '^' || c == '\\' || c == '#' || c == '&') {
+    if (c == '\x1b' || c == '[' || c == '^' || c == '\\' || c == '#' || c == '&' || c == '\xC2') {
       const std::string_view rest = raw.substr(at);
       if (const std::size_t length = control_sequence(rest); length > 0) {
         at += length - 1;
@@ -99,33 +98,23 @@ void read_log(const std::string& path, const LineSink& sink) {
   std::FILE* file = is_piped ? stdin : opened.get();
   check_errno(file != nullptr, name);
 
-  // Each block needs the mark of UTF-16. That of UTF-8 keeps stray bytes from being taken for it.
-  std::string mark;
+  TextDecoder decoder;
   std::string block;
   std::string pending;
   std::string line;
   long number = 1;
-  while (std::feof(file) == 0) {
+  for (bool is_first = true; std::feof(file) == 0; is_first = false) {
     block.resize(kBlockBytes);
     block.resize(std::fread(block.data(), 1, block.size(), file));
     check_errno(std::ferror(file) == 0, name);
-    std::replace(block.begin(), block.end(), '\r', kReturn);
-    if (mark.empty()) {
-      refuse_archive(name, block);
-      const bool is_wide = block.starts_with("\xFF\xFE") || block.starts_with("\xFE\xFF");
-      mark = is_wide ? block.substr(0, 2) : "\xEF\xBB\xBF";
-      pending = plain_text(block);
-    } else {
-      pending += plain_text(mark + block);
-    }
-    // What is left of UTF-16 that has no mark.
-    std::erase(pending, '\0');
+    if (is_first) refuse_archive(name, block);
+    pending += decoder.decode(block, std::feof(file) != 0);
 
     std::size_t start = 0;
     for (std::size_t at = 0; at + 1 < pending.size(); ++at) {
-      if (pending[at] != '\n' && pending[at] != kReturn) continue;
+      if (pending[at] != '\n' && pending[at] != '\r') continue;
       emit(std::string_view(pending).substr(start, at - start), number, line, sink);
-      if (pending[at] == kReturn && pending[at + 1] == '\n') ++at;
+      if (pending[at] == '\r' && pending[at + 1] == '\n') ++at;
       if (pending[at] == '\n') ++number;
       start = at + 1;
     }

@@ -20,8 +20,8 @@ constexpr std::array<char, 256> kKeys = [] {
   std::array<char, 256> keys{};
   for (char c = '!'; c <= '~'; ++c)
     keys[c] = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  // Quotes, Markdown's emphasis, the side of a box, and what UTF-16's other characters become.
-  for (const char c : std::string_view("'\"`\\*|?")) keys[c] = 0;
+  // Quotes, Markdown's emphasis, and the side of a box.
+  for (const char c : std::string_view("'\"`\\*|")) keys[c] = 0;
   return keys;
 }();
 

@@ -63,8 +63,9 @@ void check_script(std::string_view text) {
 
 void check_text(std::string_view bytes) {
   const std::string text = plain_text(bytes);
-  require(text.size() <= bytes.size() && text.find('\r') == std::string::npos,
-          "the text grew, or kept a carriage return");
+  // A unit of UTF-16, or half of one, takes at most three bytes of UTF-8.
+  require(text.size() <= (bytes.size() + 1) / 2 * 3 && text.find('\r') == std::string::npos,
+          "the text grew too much, or kept a carriage return");
 }
 
 void check_token(std::string_view text) {
