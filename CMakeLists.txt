@@ -54,5 +54,20 @@ if(STRAIN_INSTALL AND PROJECT_IS_TOP_LEVEL)
       strain-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
   set(CPACK_SOURCE_GENERATOR "")
   set(CPACK_VERBATIM_VARIABLES ON)
+  # A Debian package needs Debian's record of which package holds each library.
+  find_program(CPACK_STRAIN_SHLIBDEPS dpkg-shlibdeps)
+  if(STRAIN_BUILD_HARNESS AND CPACK_STRAIN_SHLIBDEPS AND EXISTS /etc/debian_version)
+    list(APPEND CPACK_GENERATOR DEB)
+    set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/ci/deb.cmake)
+    set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+    set(CPACK_DEBIAN_PACKAGE_NAME strain)
+    set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+    set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The Strain project")
+    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake (>= 3.25), g++ | clang, libdlpack-dev, libfmt-dev")
+    string(JOIN "\n" CPACK_DEBIAN_PACKAGE_DESCRIPTION
+           "Strain runs random tensor programs on an engine, and checks each result"
+           "against a model with derived error bounds. This package holds the strain"
+           "command, its fuzz targets, and the libraries that find_package(Strain) gives.")
+  endif()
   include(CPack)
 endif()
