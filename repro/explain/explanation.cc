@@ -55,7 +55,7 @@ std::string render(const LoggedReport& logged) {
 }
 
 std::string render(const Match& match) {
-  const Diagnosis& known = match.diagnosis;
+  const DocumentedError& known = match.error;
   std::string text = fmt::format("{}{} ({} {})\n", match.is_generic ? "Possibly: " : "",
                                  known.title, known.is_case ? "case" : "finding", known.name);
   for (const Evidence& seen : match.evidence)
@@ -80,7 +80,7 @@ Json json_of(const LoggedReport& logged) {
 }
 
 Json json_of(const Match& match) {
-  const Diagnosis& known = match.diagnosis;
+  const DocumentedError& known = match.error;
   Json evidence = Json::array();
   for (const Evidence& seen : match.evidence)
     evidence.push_back({{"line", seen.line}, {"text", seen.text}});
@@ -98,9 +98,9 @@ Json json_of(const Match& match) {
 
 }  // namespace
 
-Explanation explain(const std::string& path, const std::vector<Diagnosis>& diagnoses) {
+Explanation explain(const std::string& path, const std::vector<DocumentedError>& errors) {
   Explanation explanation;
-  SymptomSearch search(diagnoses);
+  PatternSearch search(errors);
   ReportCollector reports;
   read_log(path, [&](long number, std::string_view line) {
     reports.add(number, line);

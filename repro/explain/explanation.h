@@ -21,7 +21,7 @@ struct Explanation {
 };
 
 /// Reads the log as `read_log` does, and throws what it throws.
-Explanation explain(const std::string& path, const std::vector<Diagnosis>& diagnoses);
+Explanation explain(const std::string& path, const std::vector<DocumentedError>& errors);
 
 std::string render(const Explanation& explanation);
 std::string json_of(const Explanation& explanation);

@@ -9,7 +9,7 @@ namespace strain::fuzz::explaining {
 namespace {
 
 constexpr std::size_t kWindowBytes = 1 << 18;
-/// The phrases of one symptom are within this many lines, which a deep traceback may fill.
+/// The phrases of one pattern are within this many lines, which a deep traceback may fill.
 constexpr long kNearLines = 40;
 /// How much of a line is shown on either side of a match.
 constexpr std::size_t kMargin = 40;
@@ -33,21 +33,21 @@ std::string excerpt(std::string_view text, std::size_t start, std::size_t end) {
 
 }  // namespace
 
-SymptomSearch::SymptomSearch(const std::vector<Diagnosis>& diagnoses)
-    : diagnoses_(diagnoses), by_start_(kKeys * kKeys) {
-  for (std::size_t index = 0; index < diagnoses.size(); ++index) {
-    for (const Symptom& symptom : diagnoses[index].symptoms) {
-      for (std::size_t phrase = 0; phrase < symptom.phrases.size(); ++phrase) {
-        const std::string_view start = symptom.phrases[phrase].start();
+PatternSearch::PatternSearch(const std::vector<DocumentedError>& errors)
+    : errors_(errors), by_start_(kKeys * kKeys) {
+  for (std::size_t index = 0; index < errors.size(); ++index) {
+    for (const MessagePattern& pattern : errors[index].patterns) {
+      for (std::size_t phrase = 0; phrase < pattern.phrases.size(); ++phrase) {
+        const std::string_view start = pattern.phrases[phrase].start();
         by_start_[slot_of(start[0], start[1])].push_back({progress_.size(), phrase});
         by_start_[slot_of(start[0], 0)].push_back({progress_.size(), phrase});
       }
-      progress_.push_back({index, &symptom, std::vector<Evidence>(symptom.phrases.size())});
+      progress_.push_back({index, &pattern, std::vector<Evidence>(pattern.phrases.size())});
     }
   }
 }
 
-void SymptomSearch::add(long number, std::string_view line) {
+void PatternSearch::add(long number, std::string_view line) {
   lines_.push_back({window_.size(), number});
   window_.append(line).push_back('\n');
   if (window_.size() - searched_ < kWindowBytes) return;
@@ -60,7 +60,7 @@ void SymptomSearch::add(long number, std::string_view line) {
   for (Line& each : lines_) each.start -= dropped;
 }
 
-void SymptomSearch::search_until(std::size_t end) {
+void PatternSearch::search_until(std::size_t end) {
   for (std::size_t at = searched_; at < end; ++at) {
     const char first = Phrase::key_of(window_[at]);
     if (first == 0) continue;
@@ -73,10 +73,10 @@ void SymptomSearch::search_until(std::size_t end) {
   searched_ = end;
 }
 
-void SymptomSearch::try_at(std::size_t at, const Candidate& candidate) {
+void PatternSearch::try_at(std::size_t at, const Candidate& candidate) {
   Progress& progress = progress_[candidate.progress];
   if (progress.is_complete) return;
-  const auto end = progress.symptom->phrases[candidate.phrase].match(window_, at);
+  const auto end = progress.pattern->phrases[candidate.phrase].match(window_, at);
   if (!end) return;
   const auto is_before = [&](const Line& line) { return line.start <= at; };
   const long number = (std::partition_point(lines_.begin(), lines_.end(), is_before) - 1)->number;
@@ -86,14 +86,14 @@ void SymptomSearch::try_at(std::size_t at, const Candidate& candidate) {
   });
 }
 
-std::vector<Match> SymptomSearch::finish() {
+std::vector<Match> PatternSearch::finish() {
   search_until(window_.size());
   std::vector<Match> matches;
-  for (std::size_t index = 0; index < diagnoses_.size(); ++index) {
-    Match match{diagnoses_[index]};
+  for (std::size_t index = 0; index < errors_.size(); ++index) {
+    Match match{errors_[index]};
     for (const Progress& progress : progress_) {
-      if (progress.diagnosis != index || !progress.is_complete) continue;
-      match.is_generic = match.is_generic && progress.symptom->is_generic;
+      if (progress.error != index || !progress.is_complete) continue;
+      match.is_generic = match.is_generic && progress.pattern->is_generic;
       for (const Evidence& seen : progress.seen) {
         const auto is_there = [&](const Evidence& other) { return other.line == seen.line; };
         if (std::none_of(match.evidence.begin(), match.evidence.end(), is_there))
@@ -104,7 +104,7 @@ std::vector<Match> SymptomSearch::finish() {
     if (!match.evidence.empty()) matches.push_back(std::move(match));
   }
   const auto rank = [](const Match& match) {
-    return std::tie(match.is_generic, match.evidence.front().line, match.diagnosis.name);
+    return std::tie(match.is_generic, match.evidence.front().line, match.error.name);
   };
   std::sort(matches.begin(), matches.end(),
             [&](const Match& a, const Match& b) { return rank(a) < rank(b); });

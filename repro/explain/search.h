@@ -1,12 +1,12 @@
 #pragma once
 
-// Looks for the symptoms of every diagnosis in one pass over a log.
+// Looks for the patterns of every documented error in one pass over a log.
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "repro/explain/diagnosis.h"
+#include "repro/explain/documented_error.h"
 
 namespace strain::fuzz::explaining {
 
@@ -19,27 +19,27 @@ struct Evidence {
 };
 
 struct Match {
-  Diagnosis diagnosis;
+  DocumentedError error;
   /// Whether the log has none but its generic messages.
   bool is_generic = true;
-  /// Where each of its symptoms first shows.
+  /// Where each of its patterns first shows.
   std::vector<Evidence> evidence = {};
 };
 
-class SymptomSearch {
+class PatternSearch {
  public:
-  /// `diagnoses` must outlive the search.
-  explicit SymptomSearch(const std::vector<Diagnosis>& diagnoses);
+  /// `errors` must outlive the search.
+  explicit PatternSearch(const std::vector<DocumentedError>& errors);
 
   void add(long number, std::string_view line);
   /// The specific matches and then the generic ones, each in the order of the log.
   std::vector<Match> finish();
 
  private:
-  /// One symptom, and where each of its phrases was last seen.
+  /// One pattern, and where each of its phrases was last seen.
   struct Progress {
-    std::size_t diagnosis;
-    const Symptom* symptom;
+    std::size_t error;
+    const MessagePattern* pattern;
     std::vector<Evidence> seen;
     bool is_complete = false;
   };
@@ -55,7 +55,7 @@ class SymptomSearch {
   void search_until(std::size_t end);
   void try_at(std::size_t at, const Candidate& candidate);
 
-  const std::vector<Diagnosis>& diagnoses_;
+  const std::vector<DocumentedError>& errors_;
   std::vector<Progress> progress_;
   /// The phrases by their first two keys. Those under a second key of 0 have any.
   std::vector<std::vector<Candidate>> by_start_;

@@ -14,8 +14,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "sanitizers/run/listener.h"
 #include "sanitizers/run/system_calls.h"
-#include "sanitizers/run/transcript.h"
 
 namespace strain::fuzz::run {
 namespace {

@@ -79,7 +79,7 @@ class Inquiry {
     Outcome outcome = launcher_.run(
         {.disturbance = disturbance, .timeout_seconds = timeout(), .on_report = on_report});
     absorb(outcome);
-    cycles_.collect(outcome.transcript.cycles, disturbance);
+    cycles_.collect(outcome.reported.cycles, disturbance);
     // A program that was told to stop has not failed.
     if (launcher_.stop_signal() != 0 && outcome.has_failed()) {
       result_.notes.insert("on being interrupted, the program " + describe(outcome));
@@ -97,17 +97,17 @@ class Inquiry {
   }
 
   void absorb(const Outcome& outcome) {
-    const Transcript& transcript = outcome.transcript;
-    result_.programs += transcript.programs;
-    for (std::size_t i = 0; i < preload::kCounters; ++i) result_.counts[i] += transcript.counts[i];
-    for (const auto& [checker, text] : transcript.notes)
+    const CheckerOutput& reported = outcome.reported;
+    result_.programs += reported.programs;
+    for (std::size_t i = 0; i < preload::kCounters; ++i) result_.counts[i] += reported.counts[i];
+    for (const auto& [checker, text] : reported.notes)
       result_.notes.insert(fmt::format("{}: {}", checker, text));
-    for (const auto& [checker, text] : transcript.blind_spots) {
+    for (const auto& [checker, text] : reported.blind_spots) {
       blind_checkers_.insert(checker);
       result_.gaps.insert(fmt::format("{}: {}", checker, text));
     }
-    partial_views_.insert(transcript.partial_views.begin(), transcript.partial_views.end());
-    for (const auto& [process, program] : transcript.unseen) {
+    partial_views_.insert(reported.partial_views.begin(), reported.partial_views.end());
+    for (const auto& [process, program] : reported.unseen) {
       const std::string obstacle = obstacle_to_preloading(program);
       // Python runs the static ldconfig to find a library, and on Ubuntu that is a script.
       if (program.filename() != "ldconfig" && program.filename() != "ldconfig.real") {
@@ -118,7 +118,7 @@ class Inquiry {
       result_.unseen.insert(
           {program, obstacle.empty() ? "it did not load the checkers" : obstacle});
     }
-    if (transcript.has_lost_messages)
+    if (reported.has_lost_messages)
       result_.gaps.insert("the checkers had more to say than their channel holds");
     if (outcome.left_running > 0) {
       result_.notes.insert(
@@ -131,7 +131,7 @@ class Inquiry {
   /// Whether the program failed, or a checker found what it does not find undisturbed.
   std::optional<std::string> failure_of(const Outcome& outcome) {
     if (outcome.has_failed()) return describe(outcome);
-    for (const RawReport& raw : outcome.transcript.reports) {
+    for (const RawReport& raw : outcome.reported.reports) {
       if (!undisturbed_identities_.contains(identity_of(symbolised(raw, symbols_))))
         return "is reported for " + raw.kind;
     }
@@ -165,8 +165,7 @@ class Inquiry {
       has_program_failed_ |= outcome.has_failed_by_itself();
       result_.failing_seeds.push_back(disturbance.seed);
       has_timed_out_ |= outcome.end == Outcome::End::timed_out;
-      injections_.insert(outcome.transcript.injections.begin(),
-                         outcome.transcript.injections.end());
+      injections_.insert(outcome.reported.injections.begin(), outcome.reported.injections.end());
     }
   }
 
@@ -314,7 +313,7 @@ class Inquiry {
   std::set<std::string> blind_checkers_;
   std::set<Remark> partial_views_;
   /// Those of the failing runs.
-  decltype(Transcript::injections) injections_;
+  decltype(CheckerOutput::injections) injections_;
   std::string first_failure_;
   std::size_t own_failures_ = 0;
   double inferred_timeout_ = 0;

@@ -48,13 +48,13 @@ Attempt attempt_at(const std::vector<Cycle>& forms, const Disturbance& disturban
 }
 
 std::optional<RawReport> deadlock_in(const Outcome& outcome) {
-  for (const RawReport& report : outcome.transcript.reports)
+  for (const RawReport& report : outcome.reported.reports)
     if (report.is_stuck && report.stacks.size() > 2) return report;
   return std::nullopt;
 }
 
-bool shows_kept_apart(const Transcript& transcript) {
-  return std::ranges::any_of(transcript.cycles, &Cycle::is_kept_apart);
+bool shows_kept_apart(const CheckerOutput& reported) {
+  return std::ranges::any_of(reported.cycles, &Cycle::is_kept_apart);
 }
 
 std::string doubt_after(const Outcome& outcome) {
@@ -77,8 +77,8 @@ Decision drive_in_order(const Cycle& cycle, const Disturbance& disturbance,
     const std::optional<Outcome> outcome = rehearse(attempt);
     if (!outcome) return {.doubt = kNoTime};
     if (std::optional<RawReport> deadlock = deadlock_in(*outcome)) return {.deadlock = deadlock};
-    if (shows_kept_apart(outcome->transcript)) return {};
-    const std::vector<Cycle>& seen = outcome->transcript.cycles;
+    if (shows_kept_apart(outcome->reported)) return {};
+    const std::vector<Cycle>& seen = outcome->reported.cycles;
     const auto form = std::ranges::find_if(
         seen, [&](const Cycle& each) { return are_alike(each.report, cycle.report); });
     const bool is_hopeless = form == seen.end() && tries > 1 && outcome->has_failed();
@@ -92,9 +92,7 @@ Decision drive_in_order(const Cycle& cycle, const Disturbance& disturbance,
 Decision drive_in_reverse(const Cycle& cycle, const Disturbance& disturbance,
                           const Rehearse& rehearse) {
   Attempt reversed = attempt_at({cycle}, disturbance, Leader::latest, false);
-  reversed.has_shown_enough = [](const Transcript& transcript) {
-    return transcript.has_stop_ended;
-  };
+  reversed.has_shown_enough = [](const CheckerOutput& reported) { return reported.has_stop_ended; };
   const std::optional<Outcome> outcome = rehearse(reversed);
   if (!outcome) return {.doubt = kNoTime};
   return {.deadlock = deadlock_in(*outcome)};

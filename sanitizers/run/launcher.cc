@@ -19,7 +19,7 @@ constexpr int kPollMilliseconds = 100;
 /// How long processes get to go, once they are killed or told to stop.
 constexpr double kDyingSeconds = 5;
 /// How long a run that has shown enough may go on, since its next rounds may show more.
-constexpr double kEncoreSeconds = 0.25;
+constexpr double kGraceSeconds = 0.25;
 
 std::string list_of(const std::string& first, const std::string& second) {
   return first + (first.empty() || second.empty() ? "" : ":") + second;
@@ -123,17 +123,17 @@ Outcome Launcher::run(const Attempt& attempt) {
   listener.expect(process,
                   find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""));
 
-  std::size_t reported = 0;
-  const auto listen = [&](bool is_over) -> const Transcript& {
-    const Transcript& transcript = listener.read(is_over);
-    while (reported < transcript.reports.size()) attempt.on_report(transcript.reports[reported++]);
-    return transcript;
+  std::size_t passed_on = 0;
+  const auto listen = [&](bool is_over) -> const CheckerOutput& {
+    const CheckerOutput& reported = listener.read(is_over);
+    while (passed_on < reported.reports.size()) attempt.on_report(reported.reports[passed_on++]);
+    return reported;
   };
 
   Outcome outcome;
   // Set once the command has ended, or is being killed.
   std::optional<double> deadline;
-  std::optional<double> encore_end;
+  std::optional<double> grace_end;
   bool is_killing = false;
   while (true) {
     std::array<pollfd, 2> awaited = {pollfd{signals_.get(), POLLIN, 0},
@@ -150,18 +150,18 @@ Outcome Launcher::run(const Attempt& attempt) {
                  now};
       deadline = now + program_.linger_seconds;
     }
-    const Transcript& transcript = listen(false);
-    if (confinement && !encore_end && attempt.has_shown_enough(transcript))
-      encore_end = now + kEncoreSeconds;
+    const CheckerOutput& reported = listen(false);
+    if (confinement && !grace_end && attempt.has_shown_enough(reported))
+      grace_end = now + kGraceSeconds;
     const bool is_late = !deadline && attempt.timeout_seconds > 0 && now > attempt.timeout_seconds;
     const bool is_of_no_more_use =
-        confinement && (stop_signal_ != 0 || now >= encore_end.value_or(INFINITY) ||
+        confinement && (stop_signal_ != 0 || now >= grace_end.value_or(INFINITY) ||
                         now >= deadline.value_or(INFINITY));
-    const bool is_stopped = transcript.is_to_be_ended || is_of_no_more_use;
-    if (!is_killing && (transcript.is_stuck || is_stopped || is_late)) {
-      outcome = {transcript.is_stuck ? Outcome::End::deadlocked
-                 : is_stopped        ? Outcome::End::stopped
-                                     : Outcome::End::timed_out,
+    const bool is_stopped = reported.is_to_be_ended || is_of_no_more_use;
+    if (!is_killing && (reported.is_stuck || is_stopped || is_late)) {
+      outcome = {reported.is_stuck ? Outcome::End::deadlocked
+                 : is_stopped      ? Outcome::End::stopped
+                                   : Outcome::End::timed_out,
                  0, now};
       deadline = now + kDyingSeconds;
       is_killing = true;
@@ -176,7 +176,7 @@ Outcome Launcher::run(const Attempt& attempt) {
     input_.end_run();
   }
   outcome.left_running = family_.let_go();
-  outcome.transcript = listen(true);
+  outcome.reported = listen(true);
   return outcome;
 }
 

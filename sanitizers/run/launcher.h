@@ -9,7 +9,7 @@
 #include "sanitizers/run/confinement.h"
 #include "sanitizers/run/family.h"
 #include "sanitizers/run/input.h"
-#include "sanitizers/run/transcript.h"
+#include "sanitizers/run/listener.h"
 
 namespace strain::fuzz::run {
 
@@ -23,7 +23,7 @@ struct Outcome {
   double seconds = 0;
   /// The processes that were still running when Strain stopped waiting for them.
   std::size_t left_running = 0;
-  Transcript transcript = {};
+  CheckerOutput reported = {};
   /// Of a confined run, as Confinement gives it.
   std::string refusal = {};
 
@@ -55,7 +55,9 @@ struct Attempt {
   /// Keeps a silent run from having any effect, as Confinement does, and leaves nothing running.
   bool is_confined = false;
   /// A confined run is stopped soon after this holds.
-  std::function<bool(const Transcript&)> has_shown_enough = [](const Transcript&) { return false; };
+  std::function<bool(const CheckerOutput&)> has_shown_enough = [](const CheckerOutput&) {
+    return false;
+  };
   /// Called with each report soon after it is made, so that a program that hangs hides none.
   std::function<void(const RawReport&)> on_report = [](const RawReport&) {};
 };

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "sanitizers/run/transcript.h"
+#include "sanitizers/run/listener.h"
 
 namespace strain::fuzz::run {
 

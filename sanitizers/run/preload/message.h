@@ -10,7 +10,7 @@
 namespace strain::preload {
 
 /// Pairs of a key and a value. The first has the message's type for its key and the process's id
-/// for its value. sanitizers/run/transcript.cc reads them.
+/// for its value. sanitizers/run/listener.cc reads them.
 class Message {
  public:
   explicit Message(const char* type);

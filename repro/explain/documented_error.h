@@ -10,19 +10,19 @@
 
 namespace strain::fuzz::explaining {
 
-/// A log shows a symptom if it has all of its phrases near each other.
-struct Symptom {
+/// A log matches a pattern if it has all of its phrases near each other.
+struct MessagePattern {
   std::vector<Phrase> phrases;
   /// Whether many other mistakes give the same message.
   bool is_generic = false;
 };
 
-struct Diagnosis {
+struct DocumentedError {
   /// A case's name, or a finding's, such as "mlx/take-last".
   std::string name;
   bool is_case = false;
   std::string title = {};
-  std::vector<Symptom> symptoms = {};
+  std::vector<MessagePattern> patterns = {};
   std::string cause = {};
   std::string fix = {};
   /// Commands, each of which may end in a shell's comment.
@@ -34,6 +34,6 @@ struct Diagnosis {
 
 /// Reads */symptoms.txt and findings/*/*.strain under a folder laid out as repro/ is. Throws
 /// std::runtime_error, naming the file and the line, if one is malformed or there is none.
-std::vector<Diagnosis> load_diagnoses(const std::filesystem::path& folder);
+std::vector<DocumentedError> load_documented_errors(const std::filesystem::path& folder);
 
 }  // namespace strain::fuzz::explaining

@@ -93,7 +93,7 @@ using Remark = std::pair<std::string, std::string>;
 using Counts = std::array<std::uint64_t, preload::kCounters>;
 
 /// What the processes of one run have said.
-struct Transcript {
+struct CheckerOutput {
   std::vector<RawReport> reports;
   std::vector<Cycle> cycles;
   /// The stacks at which something was injected.
@@ -125,7 +125,7 @@ class Listener {
   std::string path() const;
   void expect(int process, const std::filesystem::path& program);
   /// Takes in what has arrived. Once the run `is_over`, a message that was cut short is skipped.
-  const Transcript& read(bool is_over);
+  const CheckerOutput& read(bool is_over);
 
  private:
   void take(std::string_view message);
@@ -135,7 +135,7 @@ class Listener {
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::uint64_t read_ = 0;
   std::set<int> loaded_;
-  Transcript transcript_;
+  CheckerOutput reported_;
 };
 
 /// The path at which other processes can open one of this process's descriptors.

@@ -1,4 +1,4 @@
-#include "repro/explain/diagnosis.h"
+#include "repro/explain/documented_error.h"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A shorter message would be found in logs that have nothing to do with it.
-constexpr std::size_t kShortestSymptom = 16;
+constexpr std::size_t kShortestPattern = 16;
 
 /// The `key: value` lines of one file.
 class Fields {
@@ -66,8 +66,8 @@ class Fields {
     return optional(key);
   }
 
-  std::vector<Symptom> symptoms() const {
-    std::vector<Symptom> found;
+  std::vector<MessagePattern> patterns() const {
+    std::vector<MessagePattern> found;
     for (const Field& field : all_) {
       if (field.key != "message" && field.key != "generic") continue;
       try {
@@ -100,9 +100,9 @@ class Fields {
       length += phrases.emplace_back(text.substr(0, end)).length();
       if (end != std::string_view::npos) text.remove_prefix(end + 2);
     }
-    if (length < kShortestSymptom) {
+    if (length < kShortestPattern) {
       throw std::runtime_error(fmt::format(
-          "a message needs {} characters that count, or a match is a guess", kShortestSymptom));
+          "a message needs {} characters that count, or a match is a guess", kShortestPattern));
     }
     return phrases;
   }
@@ -132,14 +132,14 @@ std::string others_of(const Fields& fields) {
   return fields.values("generic").empty() ? fields.optional("others") : fields.required("others");
 }
 
-Diagnosis case_of(const fs::path& path) {
+DocumentedError case_of(const fs::path& path) {
   const Fields fields = Fields::of_case(path);
   if (fields.values("generic").empty()) fields.required("message");
   fields.required("confirm");
   return {.name = path.parent_path().filename(),
           .is_case = true,
           .title = fields.required("title"),
-          .symptoms = fields.symptoms(),
+          .patterns = fields.patterns(),
           .cause = fields.required("cause"),
           .fix = fields.required("fix"),
           .confirm = fields.values("confirm"),
@@ -147,7 +147,7 @@ Diagnosis case_of(const fs::path& path) {
           .source = fields.optional("source")};
 }
 
-Diagnosis finding_of(const fs::path& path, const Fields& fields) {
+DocumentedError finding_of(const fs::path& path, const Fields& fields) {
   const std::string fails = fields.required("fails");
   const std::string passes = fields.optional("passes");
   const std::string upstream = fields.optional("upstream");
@@ -155,7 +155,7 @@ Diagnosis finding_of(const fs::path& path, const Fields& fields) {
   return {
       .name = engine + "/" + path.stem().string(),
       .title = engine + ": " + fields.required("bug"),
-      .symptoms = fields.symptoms(),
+      .patterns = fields.patterns(),
       .cause = fmt::format("A bug in {}: {}. It shows in {}.", joined(split(fails, ' '), " and "),
                            fields.required("cause"), fields.required("direct")),
       .fix = fields.required("fix") +
@@ -173,8 +173,8 @@ std::set<fs::path> entries_of(const fs::path& folder) {
 
 }  // namespace
 
-std::vector<Diagnosis> load_diagnoses(const fs::path& folder) {
-  std::vector<Diagnosis> all;
+std::vector<DocumentedError> load_documented_errors(const fs::path& folder) {
+  std::vector<DocumentedError> all;
   for (const fs::path& entry : entries_of(folder)) {
     if (fs::exists(entry / "symptoms.txt")) all.push_back(case_of(entry / "symptoms.txt"));
   }
@@ -182,7 +182,7 @@ std::vector<Diagnosis> load_diagnoses(const fs::path& folder) {
     for (const fs::path& program : entries_of(engine)) {
       if (program.extension() != ".strain") continue;
       const Fields fields = Fields::of_finding(program);
-      if (!fields.symptoms().empty()) all.push_back(finding_of(program, fields));
+      if (!fields.patterns().empty()) all.push_back(finding_of(program, fields));
     }
   }
   if (all.empty())

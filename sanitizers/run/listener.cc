@@ -1,4 +1,4 @@
-#include "sanitizers/run/transcript.h"
+#include "sanitizers/run/listener.h"
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -134,10 +134,10 @@ Listener::~Listener() { munmap(channel_, sizeof(Channel)); }
 std::string Listener::path() const { return path_for_others(file_); }
 
 void Listener::expect(int process, const std::filesystem::path& program) {
-  transcript_.unseen[process] = program;
+  reported_.unseen[process] = program;
 }
 
-const Transcript& Listener::read(bool is_over) {
+const CheckerOutput& Listener::read(bool is_over) {
   const std::uint64_t used = channel_->log_used;
   const std::uint64_t end = std::min<std::uint64_t>(used, Channel::kLogBytes);
   while (read_ + sizeof(preload::Envelope) <= end) {
@@ -149,11 +149,11 @@ const Transcript& Listener::read(bool is_over) {
     if (is_complete) take({&channel_->log[read_ + sizeof envelope], size});
     read_ += preload::room_for_message(size);
   }
-  transcript_.has_lost_messages = used > Channel::kLogBytes;
-  transcript_.counts = {};
+  reported_.has_lost_messages = used > Channel::kLogBytes;
+  reported_.counts = {};
   for (const Channel::Tally& tally : channel_->tallies)
-    for (std::size_t i = 0; i < preload::kCounters; ++i) transcript_.counts[i] += tally.counts[i];
-  return transcript_;
+    for (std::size_t i = 0; i < preload::kCounters; ++i) reported_.counts[i] += tally.counts[i];
+  return reported_;
 }
 
 void Listener::take(std::string_view message) {
@@ -166,35 +166,35 @@ void Listener::take(std::string_view message) {
   const int process = number_in<int>(pairs[0].second);
 
   if (type == "loaded") {
-    ++transcript_.programs;
+    ++reported_.programs;
     loaded_.insert(process);
-    transcript_.unseen.erase(process);
+    reported_.unseen.erase(process);
   } else if (type == "exec") {
     expect(process, program_in(pairs));
   } else if (type == "exec-failed") {
-    transcript_.unseen.erase(process);
+    reported_.unseen.erase(process);
   } else if (type == "spawned") {
     // The child may well have spoken before its parent.
     const int child = number_in<int>(value_of(pairs, "child"));
     if (!loaded_.contains(child)) expect(child, program_in(pairs));
   } else if (type == "report" && !value_of(pairs, "step").empty()) {
-    transcript_.cycles.push_back(cycle_in(pairs, started_));
+    reported_.cycles.push_back(cycle_in(pairs, started_));
   } else if (type == "report") {
-    transcript_.is_stuck |= transcript_.reports.emplace_back(report_in(pairs)).is_stuck;
+    reported_.is_stuck |= reported_.reports.emplace_back(report_in(pairs)).is_stuck;
   } else if (type == "end-run") {
-    transcript_.is_to_be_ended = true;
+    reported_.is_to_be_ended = true;
   } else if (type == "stop-ended") {
-    transcript_.has_stop_ended = true;
+    reported_.has_stop_ended = true;
   } else if (type == "note" || type == "blind" || type == "partly-blind") {
-    (type == "note"    ? transcript_.notes
-     : type == "blind" ? transcript_.blind_spots
-                       : transcript_.partial_views)
+    (type == "note"    ? reported_.notes
+     : type == "blind" ? reported_.blind_spots
+                       : reported_.partial_views)
         .emplace(value_of(pairs, "checker"), value_of(pairs, "text"));
   } else if (const auto injection = injection_named(value_of(pairs, "injection"))) {
     std::vector<Address> stack;
     for (const auto& [key, value] : pairs)
       if (key == "frame") stack.push_back(address_in(value));
-    transcript_.injections.emplace(*injection, stack);
+    reported_.injections.emplace(*injection, stack);
   }
 }
 
