@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -48,6 +49,27 @@ class Descriptor {
 
  private:
   int number_ = -1;
+};
+
+/// A T, in zeroed memory that other processes can map through `file`.
+template <typename T>
+class SharedMemory {
+ public:
+  SharedMemory() : file_(memfd_create("strain", MFD_CLOEXEC), "cannot make shared memory") {
+    check_errno(ftruncate(file_.get(), sizeof(T)) == 0, "cannot size shared memory");
+    void* memory = mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+    check_errno(memory != MAP_FAILED, "cannot map shared memory");
+    value_ = new (memory) T;
+  }
+  ~SharedMemory() { munmap(value_, sizeof(T)); }
+
+  T& operator*() const { return *value_; }
+  T* operator->() const { return value_; }
+  const Descriptor& file() const { return file_; }
+
+ private:
+  Descriptor file_;
+  T* value_;
 };
 
 /// The end to read, and the end to write.

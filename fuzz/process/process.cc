@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -173,15 +172,6 @@ class Worker {
 };
 
 }  // namespace
-
-SharedStatus::SharedStatus() : file_(memfd_create("strain-status", MFD_CLOEXEC), "memfd_create") {
-  check_errno(ftruncate(file_.get(), sizeof(Status)) == 0, "cannot size a worker's status");
-  void* memory = mmap(nullptr, sizeof(Status), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  check_errno(memory != MAP_FAILED, "cannot map a worker's status");
-  status_ = new (memory) Status();
-}
-
-SharedStatus::~SharedStatus() { munmap(status_, sizeof(Status)); }
 
 Ending run_worker(const Launch& launch, const SharedStatus& status) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");

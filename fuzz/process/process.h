@@ -14,22 +14,8 @@
 
 namespace strain::fuzz {
 
-/// A Status that workers map too. One serves any number of workers in turn.
-class SharedStatus {
- public:
-  SharedStatus();
-  ~SharedStatus();
-  SharedStatus(const SharedStatus&) = delete;
-  SharedStatus& operator=(const SharedStatus&) = delete;
-
-  Status& operator*() const { return *status_; }
-  Status* operator->() const { return status_; }
-  const Descriptor& file() const { return file_; }
-
- private:
-  Descriptor file_;
-  Status* status_;
-};
+/// One serves any number of workers in turn.
+using SharedStatus = SharedMemory<Status>;
 
 struct Limits {
   /// How long one call into the engine may take, besides a microsecond for each scalar step.

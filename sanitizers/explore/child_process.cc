@@ -2,21 +2,12 @@
 
 #include <sys/mman.h>
 
-#include <array>
 #include <memory>
 #include <string>
 
 #include "sanitizers/base/child.h"
 
 namespace strain::explore {
-
-/// It lies in memory that both processes see.
-struct ChildProcess::Report {
-  bool has_finished = false;
-  std::optional<FailureKind> kind;
-  std::array<char, 16384> message{};
-};
-
 namespace {
 
 /// The explorer cannot see a child that blocks outside the sync layer.
@@ -32,33 +23,33 @@ Failure failure_in_child(FailureKind kind, const std::string& message) {
 
 }  // namespace
 
-std::optional<Failure> ChildProcess::run(FunctionRef<void(const ChildProcess&)> body) {
-  void* const shared =
-      mmap(nullptr, sizeof(Report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+std::optional<Failure> ChildProcess::run(FunctionRef<void(ChildProcess&)> body) {
+  void* const shared = mmap(nullptr, sizeof(ChildProcess), PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) throw_errno("mmap");
-  const std::unique_ptr<Report, void (*)(Report*)> report(
-      new (shared) Report, [](Report* mapped) { munmap(mapped, sizeof(Report)); });
+  const std::unique_ptr<ChildProcess, void (*)(ChildProcess*)> child(
+      new (shared) ChildProcess,
+      [](ChildProcess* mapped) { munmap(mapped, sizeof(ChildProcess)); });
 
   const pid_t id = fork_child();
   if (id == 0) {
-    const ChildProcess child(*report);
     std::signal(SIGALRM, SIG_DFL);
     alarm(kMostSeconds);
     try {
-      body(child);
+      body(*child);
     } catch (const std::exception& error) {
-      child.fail(FailureKind::kException, error.what());
+      child->fail(FailureKind::kException, error.what());
     } catch (...) {
-      child.fail(FailureKind::kException, "something that is not a std::exception");
+      child->fail(FailureKind::kException, "something that is not a std::exception");
     }
-    report->has_finished = true;
+    child->has_finished_ = true;
     _exit(0);
   }
 
   const std::optional<ChildExit> ended = reap_child(id);
   if (!ended) throw_errno("waitpid");
-  if (report->kind) return failure_in_child(*report->kind, report->message.data());
-  if (report->has_finished && ended->code == 0) return std::nullopt;
+  if (child->kind_) return failure_in_child(*child->kind_, child->message_.data());
+  if (child->has_finished_ && ended->code == 0) return std::nullopt;
   if (ended->by_signal && ended->code == SIGALRM) {
     return failure_in_child(FailureKind::kDeadlock, "the work has not ended after a minute");
   }
@@ -66,9 +57,9 @@ std::optional<Failure> ChildProcess::run(FunctionRef<void(const ChildProcess&)> 
   return failure_in_child(FailureKind::kCheck, "the process " + how + std::to_string(ended->code));
 }
 
-void ChildProcess::fail(FailureKind kind, std::string_view message) const {
-  message.copy(report_.message.data(), report_.message.size() - 1);
-  report_.kind = kind;
+void ChildProcess::fail(FailureKind kind, std::string_view message) {
+  message.copy(message_.data(), message_.size() - 1);
+  kind_ = kind;
   _exit(1);
 }
 

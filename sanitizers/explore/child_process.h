@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string_view>
 
@@ -7,22 +8,20 @@
 
 namespace strain::explore {
 
-/// A forked child's way to tell its parent how it failed.
+/// A forked child's way to tell its parent how it failed. It lies in memory that both see.
 class ChildProcess {
  public:
   /// Forks, and waits while the child runs `body`. A failure has a kind and a message only. Throws
   /// std::system_error if there can be no child.
-  static std::optional<Failure> run(FunctionRef<void(const ChildProcess&)> body);
+  static std::optional<Failure> run(FunctionRef<void(ChildProcess&)> body);
 
   /// Ends the child.
-  [[noreturn]] void fail(FailureKind kind, std::string_view message) const;
+  [[noreturn]] void fail(FailureKind kind, std::string_view message);
 
  private:
-  struct Report;
-
-  explicit ChildProcess(Report& report) : report_(report) {}
-
-  Report& report_;
+  bool has_finished_ = false;
+  std::optional<FailureKind> kind_;
+  std::array<char, 16384> message_{};
 };
 
 }  // namespace strain::explore

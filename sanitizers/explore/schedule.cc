@@ -58,7 +58,7 @@ class Schedule final : public strain::detail::Scheduler {
     ++forkers_;
     for (; turns > 0; --turns) turns_.pause("yields before a fork", site, true);
     --forkers_;
-    const auto failure = ChildProcess::run([&](const ChildProcess& child) {
+    const auto failure = ChildProcess::run([&](ChildProcess& child) {
       forkers_ = 0;
       turns_.continue_as(child);
       watched(body);
@@ -338,7 +338,7 @@ void in_forked_child(FunctionRef<void()> body, std::size_t turns, Site site) {
   auto* const schedule = static_cast<Schedule*>(strain::detail::scheduler);
   if (schedule) return schedule->in_forked_child(body, turns, site);
   for (; turns > 0; --turns) std::this_thread::yield();
-  if (const auto failure = ChildProcess::run([&](const ChildProcess& /*child*/) { body(); })) {
+  if (const auto failure = ChildProcess::run([&](ChildProcess& /*child*/) { body(); })) {
     throw ValueError("in_forked_child", "the child failed",
                      {{"what", failure->message}, {"at", strain::to_string(site)}});
   }

@@ -194,7 +194,7 @@ void TurnTaker::diagnose_standstill() {
   abandon(kind, message + world_.describe_threads(), last->site);
 }
 
-void TurnTaker::continue_as(const ChildProcess& child) {
+void TurnTaker::continue_as(ChildProcess& child) {
   child_ = &child;
   for (const auto& actor : world_.actors) {
     if (actor.get() != current_ && actor->status != Status::kEnded) {

@@ -41,7 +41,7 @@ class TurnTaker {
 
   /// For a new child process. The other threads never run again, each decision is the usual one,
   /// and the first failure ends the process.
-  void continue_as(const ChildProcess& child);
+  void continue_as(ChildProcess& child);
 
   /// Records a failure, unless there has been one already.
   void note_failure(FailureKind kind, const std::string& message, const Site& site);
@@ -65,7 +65,7 @@ class TurnTaker {
   std::size_t unended_ = 0;
   std::vector<std::size_t> candidates_;
   bool probing_ = false;
-  const ChildProcess* child_ = nullptr;
+  ChildProcess* child_ = nullptr;
 };
 
 }  // namespace strain::explore

@@ -1,7 +1,6 @@
 #include "sanitizers/run/listener.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <charconv>
@@ -105,14 +104,9 @@ std::string path_for_others(const Descriptor& file) {
                      file.get());
 }
 
-Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturbance)
-    : file_(memfd_create("strain-run", MFD_CLOEXEC), "cannot make the checkers' channel") {
+Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturbance) {
   if (disturbance.sites.size() > preload::Settings::kMostSites)
     throw std::runtime_error(fmt::format("more than {} sites", preload::Settings::kMostSites));
-  check_errno(ftruncate(file_.get(), sizeof(Channel)) == 0, "cannot size the checkers' channel");
-  void* memory = mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  check_errno(memory != MAP_FAILED, "cannot map the checkers' channel");
-  channel_ = static_cast<Channel*>(memory);
   channel_->magic = Channel::kMagic;
   preload::Settings& settings = channel_->settings;
   for (const Checker checker : checkers) settings.is_on[static_cast<std::size_t>(checker)] = true;
@@ -129,9 +123,7 @@ Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturb
   settings.longest_stop_microseconds = std::llround(drive.longest_seconds * 1e6);
 }
 
-Listener::~Listener() { munmap(channel_, sizeof(Channel)); }
-
-std::string Listener::path() const { return path_for_others(file_); }
+std::string Listener::path() const { return path_for_others(channel_.file()); }
 
 void Listener::expect(int process, const std::filesystem::path& program) {
   reported_.unseen[process] = program;

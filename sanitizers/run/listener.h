@@ -117,9 +117,6 @@ struct CheckerOutput {
 class Listener {
  public:
   Listener(const std::set<Checker>& checkers, const Disturbance& disturbance);
-  ~Listener();
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
 
   /// Where another process finds the channel.
   std::string path() const;
@@ -130,8 +127,7 @@ class Listener {
  private:
   void take(std::string_view message);
 
-  Descriptor file_;
-  preload::Channel* channel_;
+  SharedMemory<preload::Channel> channel_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::uint64_t read_ = 0;
   std::set<int> loaded_;
