@@ -14,7 +14,7 @@ Action declare(Options& options) {
   options.text("--cases", cases, "A folder like repro/, to use in place of the built-in symptoms",
                Options::Need::optional);
   return [](bool json) {
-    const auto diagnoses = explaining::load_diagnoses(
+    const auto diagnoses = explaining::load_documented_errors(
         cases.empty() ? own_target_folder() / "symptoms" : std::filesystem::path(cases));
     if (log == "-" && isatty(STDIN_FILENO) != 0)
       fmt::print(stderr, "Paste the log, then press Ctrl-D on a line of its own.\n");
