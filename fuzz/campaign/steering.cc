@@ -24,16 +24,17 @@ bool Steering::avoid(const std::vector<Identity>& bugs) {
     const Symptom symptom(bug.sign);
     for (const std::string& name : bug.ops) {
       const Op* op = find_op(name);
-      if (op == nullptr || symptom.of_whole_run) continue;
+      if (op == nullptr) continue;
       // What is skipped for a gradient is the forward line.
       const Traits trigger = traits_named(bug.trigger, *op) | traits_named(bug.circumstances, *op) |
                              (symptom.of_gradient ? bit(Trait::requires_grad) : 0);
-      std::vector<Traits>& triggers = triggers_[op->index];
-      const auto covers = [&](Traits present) { return (present & ~trigger) == 0; };
-      if (trigger == 0 || triggers.size() == Status::kMostTriggers ||
-          std::ranges::any_of(triggers, covers))
+      const auto [first, last] = triggers_.equal_range(op);
+      const auto covers = [&](const auto& present) { return (present.second & ~trigger) == 0; };
+      if (trigger == 0 || triggers_.size() == Status::kMostTriggers ||
+          std::any_of(first, last, covers))
         continue;
-      triggers.push_back(trigger);
+      triggers_.emplace(op, trigger);
+      trigger_names_.push_back(op->spelling() + "\n" + joined(names_of(trigger, *op), "\n"));
       if ((trigger & kOfOtherLines) == 0)
         note(name, fmt::format("lines with {} are skipped, after '{}'",
                                joined(names_of(trigger, *op), " and "), bug.title));
@@ -55,8 +56,9 @@ void Steering::avoid(const Finding& death, const std::array<std::uint64_t, 3>& k
   const std::size_t level = count <= 2 ? 0 : count <= 6 ? 1 : 2;
   keys_.push_back(keys[level]);
   if (death.op.empty()) return;
-  const std::array<std::string, 3> which = {"some lines", "lines in " + death.dtype, "all lines"};
-  note(death.op, fmt::format("{} are skipped, after '{}'", which[level], death.title()));
+  const std::array<std::string, 3> lines = {"some lines", "lines in " + death.dtype, "all lines"};
+  const std::string which = death.op == kWholeProgram ? "some runs" : lines[level];
+  note(death.op, fmt::format("{} are skipped, after '{}'", which, death.title()));
 }
 
 void Steering::avoid_input(std::uint64_t key) {
@@ -77,10 +79,8 @@ std::vector<Blocked> Steering::skipped() const {
 
 void Steering::pass_on(Status& status) const {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [op, triggers] : triggers_) {
-    for (std::size_t k = 0; k < triggers.size(); ++k)
-      status.ops.at(op).triggers.at(k).set(triggers[k]);
-  }
+  for (std::size_t at = status.triggers.rows().size(); at < trigger_names_.size(); ++at)
+    status.triggers.index_of(trigger_names_[at]);
   for (std::size_t at = status.avoid_count.get(); at < keys_.size(); ++at)
     status.avoid.at(at).set(keys_[at]);
   status.avoid_count.set(keys_.size());

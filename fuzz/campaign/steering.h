@@ -33,8 +33,9 @@ class Steering {
   void note(const std::string& op, const std::string& why);
 
   mutable std::mutex mutex_;
-  /// By the op's row.
-  std::map<int, std::vector<Traits>> triggers_;
+  std::multimap<const Op*, Traits> triggers_;
+  /// The same, as Status::Trigger names them.
+  std::vector<std::string> trigger_names_;
   std::vector<std::uint64_t> keys_;
   std::map<std::string, int> deaths_;
   std::map<std::string, int> escapes_;

@@ -37,81 +37,77 @@ void write(const Tensor& tensor, const Numbers& results, DType result, bool sign
   }
 }
 
-class Forecast {
- public:
-  Forecast(const EngineInfo& info, Arena& arena) : info_(info), arena_(arena), scope_(info) {}
-
-  Scope& scope() { return scope_; }
-
-  bool step(const Instruction& instruction) {
-    const std::optional<Line> line = scope_.resolve(instruction);
-    if (!line) return false;
-    Plan plan = scope_.judge(*line);
-    std::vector<Tensor> results;
-    if (line->op.role == Role::create) {
-      const Tensor& tensor = results.emplace_back(declare(*line, plan, arena_));
-      if (tensor.is_leaf) gradients_.add_leaf(tensor);
-    } else if (plan.has_result()) {
-      results = results_of(*line, plan);
-    }
-    if (plan.has_result()) scope_.commit(*line, plan, std::move(results));
-    return plan.has_result();
+/// Whether the order of the elements is certain, with no two alike.
+bool has_no_ties(const Numbers& elements) {
+  std::vector<Real> values;
+  for (const Number& x : elements) {
+    if (!x.is_exact() || std::isnan(x.value)) return false;
+    values.push_back(x.value);
   }
-
- private:
-  std::vector<Tensor> results_of(const Line& line, Plan& plan) {
-    if (line.op.role == Role::backward)
-      gradients_.backward(line[0], line.operands.size() > 1 ? line.operands[1] : nullptr);
-    std::vector<Tensor> results;
-    if (plan.aliasing == Aliasing::view) {
-      while (results.size() < plan.results.size())
-        results.push_back(Scope::view_result(line, plan, results.size()));
-      return results;
-    }
-    const Contract& contract = info_.contract_of(line.op.name);
-    const std::vector<Numbers> values = values_of(line, plan, contract);
-    for (std::size_t k = 0; k < values.size(); ++k) {
-      const Result& result = plan.results[k];
-      const Layout layout{result.dtype, result.shape, contiguous_strides(result.shape)};
-      const Tensor& tensor = line.destination != nullptr
-                                 ? *line.destination
-                                 : results.emplace_back(Scope::fresh_result(line, plan, layout));
-      write(tensor, values[k], result.dtype, line.op.signed_zero && contract.keeps_sign_of_zero);
-      if (k == 0 && is_differentiable(line, plan)) gradients_.assign(tensor, values[k]);
-    }
-    return results;
-  }
-
-  std::vector<Numbers> values_of(const Line& line, Plan& plan, const Contract& contract) {
-    if (line.op.role == Role::grad) return {gradients_.of(line[0])};
-    if (line.op.role != Role::compute) return {};
-    std::vector<Numbers> inputs;
-    inputs.reserve(line.operands.size());
-    for (const Tensor* operand : line.operands) inputs.push_back(read_shadow(*operand));
-    std::vector<Numbers> values = evaluate(line, plan, contract, gradients_, inputs);
-    if (!line.op.picks) return values;
-    // The engine's choice among ties is not at hand, and where it need not sort, neither is its
-    // order.
-    const bool is_unsorted = line.args.has("sorted") && !line.args.flag("sorted");
-    for (std::size_t k = is_unsorted ? 0 : values.size() - 1; k < values.size(); ++k)
-      std::ranges::fill(values[k], Number::unknown());
-    if (is_differentiable(line, plan)) gradients_.mark_singular();
-    return values;
-  }
-
-  const EngineInfo& info_;
-  Arena& arena_;
-  Scope scope_;
-  Gradients gradients_;
-};
+  std::ranges::sort(values);
+  return std::ranges::adjacent_find(values) == values.end();
+}
 
 }  // namespace
+
+std::vector<Numbers> Forecast::inputs_of(const Line& line) {
+  std::vector<Numbers> inputs;
+  if (!line.op.formula) return inputs;
+  inputs.reserve(line.operands.size());
+  for (const Tensor* operand : line.operands) inputs.push_back(read_shadow(*operand));
+  return inputs;
+}
+
+std::vector<Numbers> Forecast::values_of(const Line& line, Plan& plan,
+                                         std::vector<Numbers> inputs) {
+  if (line.op.role == Role::grad) return {gradients_.of(line[0])};
+  if (line.op.role != Role::compute || plan.aliasing == Aliasing::view) return {};
+  std::vector<Numbers> values = evaluate(line, plan, contract_for(line, plan), gradients_, inputs);
+  if (!line.op.picks) return values;
+  // The engine's choice among ties is not at hand, and where it need not sort, neither is its
+  // order.
+  const bool is_unsorted = line.args.has("sorted") && !line.args.flag("sorted");
+  if (!is_unsorted && has_no_ties(inputs[0])) return values;
+  for (std::size_t k = is_unsorted ? 0 : values.size() - 1; k < values.size(); ++k)
+    std::ranges::fill(values[k], Number::unknown());
+  if (is_differentiable(line, plan)) gradients_.mark_singular();
+  return values;
+}
+
+void Forecast::commit(const Line& line, const Plan& plan, const std::vector<Numbers>& values) {
+  std::vector<Tensor> results;
+  if (line.op.role == Role::create) {
+    const Tensor& tensor = results.emplace_back(declare(line, plan, arena_));
+    if (tensor.is_leaf) gradients_.add_leaf(tensor);
+  }
+  if (line.op.role == Role::backward)
+    gradients_.backward(line[0], line.operands.size() > 1 ? line.operands[1] : nullptr);
+  while (plan.aliasing == Aliasing::view && results.size() < plan.results.size())
+    results.push_back(Scope::view_result(line, plan, results.size()));
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    const Result& result = plan.results[k];
+    const Layout layout{result.dtype, result.shape, contiguous_strides(result.shape)};
+    const Tensor& tensor = line.destination != nullptr
+                               ? *line.destination
+                               : results.emplace_back(Scope::fresh_result(line, plan, layout));
+    write(tensor, values[k], result.dtype,
+          line.op.signed_zero && contract_for(line, plan).keeps_sign_of_zero);
+    if (k == 0 && is_differentiable(line, plan)) gradients_.assign(tensor, values[k]);
+  }
+  scope_.commit(line, plan, std::move(results));
+}
 
 std::optional<Scope> forecast(std::span<const Instruction* const> lines, const EngineInfo& info,
                               Arena& arena) {
   Forecast run(info, arena);
   for (const Instruction* instruction : lines) {
-    if (!run.step(*instruction)) return std::nullopt;
+    const std::optional<Line> line = run.scope().resolve(*instruction);
+    if (!line) return std::nullopt;
+    Plan plan = run.scope().judge(*line);
+    if (!plan.has_result()) return std::nullopt;
+    const std::vector<Numbers> values = run.values_of(*line, plan, Forecast::inputs_of(*line));
+    if (!plan.has_result()) return std::nullopt;
+    run.commit(*line, plan, values);
   }
   return std::move(run.scope());
 }

@@ -11,6 +11,7 @@
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/lockstep.h"
 #include "fuzz/oracle/whole.h"
+#include "fuzz/oracle/whole_only.h"
 
 namespace strain::fuzz {
 namespace {
@@ -101,30 +102,33 @@ std::array<Ints, 4> cotangent_strides(const Shape& shape) {
 
 std::optional<Finding> Oracle::judge(const Program& program, Observer& observer, Observer& prober) {
   std::optional<Finding> finding = run(program, observer, prober);
-  if (finding && finding->in_whole_run) blame_shortest_start(program, *finding, prober);
+  if (finding && finding->in_whole_run) blame_shortest_prefix(program, *finding, prober);
   if (finding && is_about_gradients(*finding)) blame_gradient(program, *finding, prober);
   if (finding && may_be_rounding(*finding)) blame_accumulator(program, *finding, prober);
   return finding;
 }
 
 std::optional<Finding> Oracle::run(const Program& program, Observer& observer, Observer& prober) {
+  if (info_.runs_only_whole) return run_only_whole(program, adapter_, info_, arena_, observer);
   if (!info_.runs_whole) return run_in_lockstep(program, adapter_, info_, arena_, observer, prober);
   Transcript transcript;
   std::optional<Finding> finding =
       run_in_lockstep(program, adapter_, info_, arena_, observer, prober, &transcript);
-  return finding ? finding : run_whole(transcript, adapter_, info_, arena_, observer);
+  WholeOutcome whole;
+  return finding ? finding : run_whole(transcript, adapter_, info_, arena_, observer, whole);
 }
 
-// A whole run cannot tell which line went wrong, but the shortest start that fails ends with it.
-void Oracle::blame_shortest_start(const Program& program, Finding& finding, Observer& prober) {
+// A whole run cannot tell which line went wrong, but the shortest failing prefix ends with it.
+void Oracle::blame_shortest_prefix(const Program& program, Finding& finding, Observer& prober) {
   if (is_too_long_to_probe(program, finding)) return;
-  Program start;
+  Program prefix;
   Tally probes(prober);
   for (const Instruction& instruction : program) {
     if (instruction.line >= finding.line || probes.is_spent()) return;
-    start.push_back(instruction);
+    prefix.push_back(instruction);
+    if (role_of(instruction) == Role::create) continue;
     probes.begin_run();
-    if (std::optional<Finding> sooner = run(start, probes, prober)) {
+    if (std::optional<Finding> sooner = run(prefix, probes, prober)) {
       finding = *std::move(sooner);
       return;
     }
@@ -134,9 +138,11 @@ void Oracle::blame_shortest_start(const Program& program, Finding& finding, Obse
 // Under one title, this common fault would hide the gross ones of the same op.
 void Oracle::blame_accumulator(const Program& program, Finding& finding, Observer& prober) {
   const Op& op = *find_op(finding.op);
-  Contract contract = info_.contract_of(op.name);
+  const DType dtype = dtype_named(finding.dtype).value();
+  Contract contract = info_.contract_of(op.name, dtype);
   if (!std::exchange(contract.accumulates_in_f32, false)) return;
   EngineInfo lenient = info_;
+  lenient.dtype_contracts[dtype].insert_or_assign(std::string(op.name), contract);
   lenient.op_contracts.insert_or_assign(std::string(op.name), contract);
   const auto is_later = [&](const Instruction& line) { return line.line > finding.line; };
   const Program prefix(program.begin(), std::find_if(program.begin(), program.end(), is_later));

@@ -19,15 +19,15 @@ class Oracle {
 
   const EngineInfo& info() const { return info_; }
 
-  /// The first finding, as `run_in_lockstep` gives it, or then `run_whole`. One at a `backward` or
-  /// `grad` line is filed under the first op whose own gradient is wrong, and a wrong value that a
-  /// narrow accumulator explains is filed as that. `observer` follows the program itself, and
-  /// `prober` the further runs that look for the cause.
+  /// The first finding, as `run_in_lockstep` gives it, or then `run_whole`, or else as
+  /// `run_only_whole` does. One at a `backward` or `grad` line is filed under the first op whose
+  /// own gradient is wrong, and a wrong value that a narrow accumulator explains is filed as that.
+  /// `observer` follows the program itself, and `prober` the further runs that look for the cause.
   std::optional<Finding> judge(const Program& program, Observer& observer, Observer& prober);
 
  private:
   std::optional<Finding> run(const Program& program, Observer& observer, Observer& prober);
-  void blame_shortest_start(const Program& program, Finding& finding, Observer& prober);
+  void blame_shortest_prefix(const Program& program, Finding& finding, Observer& prober);
   void blame_accumulator(const Program& program, Finding& finding, Observer& prober);
   void blame_gradient(const Program& program, Finding& finding, Observer& prober);
 

@@ -18,6 +18,12 @@ void Transcript::add(const Line& line, const Plan& plan) {
                 (line.op.family == Family::views && line.op.formula);
 }
 
+bool Transcript::depends_on_layouts(const Line& line, const Plan& plan) const {
+  if (line.op.role != Role::compute) return false;
+  return ((plan.needs_strides || plan.reads_storage) && !line[0].storage->size_is_known) ||
+         (has_chosen_ && line.destination != nullptr);
+}
+
 void Transcript::finish(const Scope& scope, bool is_lost) {
   if (is_lost) give_up();
   if (can_run_whole()) tensors_ = scope.tensors();

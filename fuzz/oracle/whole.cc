@@ -28,8 +28,9 @@ bool same_elements(const Tensor& a, const Tensor& b) {
 class Whole {
  public:
   Whole(const Transcript& transcript, Adapter& adapter, const EngineInfo& info, Arena& arena,
-        Observer& observer)
+        Observer& observer, WholeOutcome& outcome)
       : transcript_(transcript),
+        outcome_(outcome),
         info_(info),
         arena_(arena),
         engine_(adapter, observer),
@@ -63,11 +64,15 @@ class Whole {
         if (is_held && is_of_last_line(name) == of_last_line) check(name, tensor);
       }
     }
+    for (const Tensor& destination : written_) accept_writes(destination);
     if (const auto stray = find_stray_write(declared_)) {
-      Finding finding = finding_of(Kind::stray_write, "writes to a tensor that no line writes");
+      Finding finding = finding_of(Kind::stray_write, stray->tensor->storage->writes == 0
+                                                          ? "writes to a tensor that no line writes"
+                                                          : "writes outside its destinations");
       add_evidence(finding, *stray);
       throw std::move(finding);
     }
+    outcome_.has_ended = true;
   }
 
  private:
@@ -89,7 +94,8 @@ class Whole {
         create(*line, plan);
       } else {
         failure_ = engine_.run(*line, plan);
-        if (line->destination != nullptr) forget_storage(*line->destination);
+        if (line->destination != nullptr && line->destination->storage->size_is_known)
+          written_.push_back(*line->destination);
         // No later line can go on from a gradient that is not there.
         const bool is_missing = line->op.role == Role::grad && engine_.results().empty();
         is_missing ? scope_.forget_results(*instruction) : scope_.simulate(*line, plan);
@@ -97,6 +103,7 @@ class Whole {
           no_gradient_.insert(instruction->results[0]);
       }
       engine_.bind(*instruction);
+      if (failure_) failed_line_ = instruction;
     }
     return !failure_;
   }
@@ -104,29 +111,37 @@ class Whole {
   void create(const Line& line, const Plan& plan) {
     Tensor tensor = declare(line, plan, arena_);
     failure_ = engine_.wrap(line, tensor);
-    for (const std::string& name : line.instruction.results) {
+    for (const std::string& name : line.instruction.results)
       declared_.insert_or_assign(name, tensor);
-      declared_names_[tensor.storage] = name;
-    }
     scope_.commit(line, plan, {std::move(tensor)});
   }
 
-  void forget_storage(const Tensor& written) {
-    const auto name = declared_names_.extract(written.storage);
-    const auto named = name ? declared_.find(name.mapped()) : declared_.end();
-    if (named != declared_.end() && named->second.storage == written.storage)
-      declared_.erase(named);
-  }
-
   void judge_failure() const {
-    if (!failure_ || failure_->kind == Failure::Kind::unsupported) return;
+    if (!failure_) return;
+    if (failure_->kind == Failure::Kind::unsupported) {
+      outcome_.lack = failure_->message;
+      outcome_.lacking_line = failed_line_;
+      return;
+    }
     const bool is_internal = failure_->kind == Failure::Kind::internal;
     if (!is_internal && transcript_.may_be_refused()) return;
     Finding finding = transcript_.last();
-    finding.details.push_back({"expected", "the results of the run line by line"});
+    finding.details.push_back(
+        {"expected", std::string(expected_of_whole_run(info_.runs_only_whole))});
     add_evidence(finding, *failure_);
     finding.in_whole_run = true;
     throw std::move(finding);
+  }
+
+  /// Whether a result that must be new lies in the storage of an input.
+  bool is_wrongly_shared(const Tensor& result, const Description& given) const {
+    if (result.count() == 0 || result.storage->size_is_known || result.storage->frozen ||
+        transcript_.has_chosen())
+      return false;
+    return std::ranges::any_of(scope_.tensors(), [&](const auto& named) {
+      return named.second.is_declared && named.second.count() > 0 &&
+             named.second.storage->live == given.storage;
+    });
   }
 
   void check(const std::string& name, const Tensor& before) {
@@ -139,14 +154,21 @@ class Whole {
     const Tensor now = [&] {
       if (!engine_.holds(name)) return zeros_like(before);
       const Engine::Inside inside(engine_);
-      return copy_of(engine_.describe(engine_[name]), {before.dtype, before.shape}, word);
+      const Description given = engine_.describe(engine_[name]);
+      if (info_.runs_only_whole && is_wrongly_shared(before, given))
+        throw word(Kind::wrong_alias, "the result shares its storage with an input");
+      return copy_of(given, {before.dtype, before.shape}, word);
     }();
-    if (same_elements(now, before)) return;
-    if (!forecast_) forecast_ = forecast(transcript_.lines(), info_, arena_);
-    const Tensor* bounds = forecast_ ? forecast_->find(name) : nullptr;
+    const Tensor* bounds = &before;
+    if (!info_.runs_only_whole) {
+      if (same_elements(now, before)) return;
+      if (!forecast_) forecast_ = forecast(transcript_.lines(), info_, arena_);
+      bounds = forecast_ ? forecast_->find(name) : nullptr;
+    }
     if (bounds == nullptr) return;
     const Comparison comparison =
         compare(read_shadow(*bounds), now.dtype, now, now.storage->shadow.data(), false);
+    if (!comparison.abstained) outcome_.judged.insert(name);
     if (!comparison.mismatch) return;
     const bool is_gradient = needs_values(transcript_.lines().back());
     Finding finding =
@@ -173,15 +195,17 @@ class Whole {
   }
 
   const Transcript& transcript_;
+  WholeOutcome& outcome_;
   const EngineInfo& info_;
   Arena& arena_;
   Engine engine_;
   Scope scope_;
-  /// The declared tensors that no line writes.
   Scope::Tensors declared_;
-  std::map<std::weak_ptr<Storage>, std::string, std::owner_less<>> declared_names_;
+  /// The destinations that lie in those.
+  std::vector<Tensor> written_;
   std::set<std::string> no_gradient_;
   std::optional<Failure> failure_;
+  const Instruction* failed_line_ = nullptr;
   std::optional<Scope> forecast_;
 };
 
@@ -208,13 +232,15 @@ std::set<std::string> outputs_of(Lines deferred, Lines later, int way) {
 }
 
 std::optional<Finding> run_whole(const Transcript& transcript, Adapter& adapter,
-                                 const EngineInfo& info, Arena& arena, Observer& observer) {
+                                 const EngineInfo& info, Arena& arena, Observer& observer,
+                                 WholeOutcome& outcome) {
   int way = 0;
   try {
     for (; way < kWholeWays && transcript.can_run_whole(); ++way) {
       if (!observer.enter_whole(transcript.last(), way)) continue;
       arena.reset();
-      Whole(transcript, adapter, info, arena, observer).run(way);
+      Whole(transcript, adapter, info, arena, observer, outcome).run(way);
+      if (outcome.lacking_line != nullptr) break;
     }
   } catch (Finding& finding) {
     finding.way = way;

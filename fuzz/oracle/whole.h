@@ -19,11 +19,28 @@ inline constexpr int kWholeWays = 3;
 std::set<std::string> outputs_of(std::span<const Instruction* const> deferred,
                                  std::span<const Instruction* const> later, int way);
 
+/// What a correct engine gives, as a finding words it.
+inline std::string_view expected_of_whole_run(bool runs_only_whole) {
+  return runs_only_whole ? "the results of a valid program" : "the results of the run line by line";
+}
+
+/// What became of the whole runs of a program that gave no finding.
+struct WholeOutcome {
+  /// One of them came to its end, and its tensors were checked.
+  bool has_ended = false;
+  /// The tensors that had a bound for every element.
+  std::set<std::string> judged = {};
+  /// What the engine said that it lacks, and the line, if it said so at one.
+  std::optional<std::string> lack = {};
+  const Instruction* lacking_line = nullptr;
+};
+
 /// Runs the transcript's lines again with nothing read in between, so that a lazy or compiling
 /// engine can fuse them and reuse their memory. Each tensor that is left must be as it was in
-/// lockstep, or else within the model's bounds for the whole program. A finding is filed under the
-/// last line.
+/// any run in lockstep, or else within the model's bounds for the whole program. A finding is filed
+/// under the last line.
 std::optional<Finding> run_whole(const Transcript& transcript, Adapter& adapter,
-                                 const EngineInfo& info, Arena& arena, Observer& observer);
+                                 const EngineInfo& info, Arena& arena, Observer& observer,
+                                 WholeOutcome& outcome);
 
 }  // namespace strain::fuzz

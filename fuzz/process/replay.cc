@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fuzz/ops/table.h"
+#include "fuzz/oracle/whole_only.h"
 #include "fuzz/process/death.h"
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
@@ -50,7 +51,10 @@ class Listener {
       result_.rejection = std::move(*rejection);
     if (auto* next = std::get_if<Suspect>(&message)) suspect_ = std::move(next->finding);
     if (auto* note = std::get_if<LineNote>(&message)) {
-      result_.notes.push_back(std::move(*note));
+      const auto earlier = std::ranges::lower_bound(result_.notes, note->line, {}, &LineNote::line);
+      const bool replaces = earlier != result_.notes.end() && earlier->line == note->line &&
+                            earlier->why == kAwaitsWholeRun;
+      (replaces ? *earlier : result_.notes.emplace_back()) = std::move(*note);
       suspect_ = Finding();
     }
     is_done_ = is_done_ || std::holds_alternative<Done>(message);

@@ -5,6 +5,7 @@
 #include "fuzz/model/format.h"
 #include "fuzz/model/shape.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/worker/programs/mirrored_adapter.h"
 
 namespace strain::fuzz {
 
@@ -25,12 +26,13 @@ struct Driver::State {
   // An adapter may borrow these for as long as a program runs.
   std::deque<Attributes> attributes;
   std::deque<std::vector<std::byte>> zeros;
-  std::unique_ptr<Adapter> adapter = make_adapter();
+  std::unique_ptr<Adapter> adapter;
 };
 
 Driver::Driver(const std::map<std::string, std::string>& settings)
     : state_(std::make_unique<State>()) {
-  for (const auto& [key, value] : settings) state_->adapter->configure(key, value);
+  if (load_engine != nullptr) load_engine({});
+  state_->adapter = open_adapter(make_adapter(), settings);
 }
 
 Driver::~Driver() = default;

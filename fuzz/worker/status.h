@@ -2,11 +2,17 @@
 
 // What a worker and its supervisor share in memory. It outlives the worker, so the supervisor can
 // read what was running when the worker died.
+//
+// The two may have been built from different tables of ops, dtypes and traits, so they share those
+// by name. Any other change here needs a new kProtocol.
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 
 namespace strain::fuzz {
@@ -15,10 +21,13 @@ namespace strain::fuzz {
 /// opens these two descriptors: a pipe for messages, and a file that holds a Status.
 inline constexpr const char* kSupervisedVariable = "STRAIN_SUPERVISOR";
 inline constexpr std::string_view kProtocol = "3";
+/// What a worker of any version prints if it speaks another protocol.
+inline constexpr std::string_view kOtherProtocol =
+    "this fuzz target was built for another version of strain";
 inline constexpr int kMessageDescriptor = 3;
 inline constexpr int kStatusDescriptor = 4;
 
-/// Under `--serve`, a worker forks before it starts its engine, and again whenever the child ends.
+/// Under `--serve`, a worker loads its engine and starts a child, and another whenever that ends.
 /// Each byte on its standard input is one of these, for the input that is at kInputPath by then.
 enum class Request : char {
   run = 'r',
@@ -35,18 +44,19 @@ inline constexpr std::string_view kInputPath = "/dev/fd/5";
 inline constexpr std::array<std::string_view, 7> kLayoutNames = {
     "empty", "0-dim", "contiguous", "gapped", "permuted", "overlapping", "aliased"};
 
-/// A number that one process writes and another reads.
+/// A number that one process writes and another reads. The reader also sees all that the writer
+/// wrote before it.
 class Counter {
  public:
-  std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
-  void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
+  std::uint64_t get() const { return value_.load(std::memory_order_acquire); }
+  void set(std::uint64_t value) { value_.store(value, std::memory_order_release); }
   void add(std::uint64_t more = 1) { set(get() + more); }
 
  private:
   std::atomic<std::uint64_t> value_{0};
 };
 
-/// Text that is read only after its writer has stopped. What does not fit is cut off.
+/// Text that is read only after its writer is done with it. What does not fit is cut off.
 template <std::size_t kCapacity>
 class Text {
  public:
@@ -71,11 +81,40 @@ class Text {
   std::array<char, kCapacity> bytes_{};
 };
 
+/// Rows by name, which one process adds while another reads them. None is ever moved or renamed.
+template <typename Row, std::size_t kCapacity>
+class NamedRows {
+ public:
+  std::span<const Row> rows() const {
+    return std::span(rows_).first(std::min<std::size_t>(count_.get(), kCapacity));
+  }
+
+  /// Adds the row if it is new. Throws std::length_error if there is no room for it or its name.
+  std::size_t index_of(std::string_view name) {
+    const std::size_t count = rows().size();
+    for (std::size_t index = 0; index < count; ++index) {
+      if (rows_[index].name.get() == name) return index;
+    }
+    if (count < kCapacity) rows_[count].name.set(name);
+    if (count == kCapacity || rows_[count].name.get() != name)
+      throw std::length_error("a worker's status has no room for '" + std::string(name) + "'");
+    count_.set(count + 1);
+    return count;
+  }
+  Row& operator[](std::string_view name) { return rows_[index_of(name)]; }
+
+ private:
+  Counter count_;
+  std::array<Row, kCapacity> rows_;
+};
+
 struct Status {
   /// The longest input that a campaign runs.
   static constexpr std::size_t kMaxInput = 16 << 10;
   static constexpr std::size_t kMostAvoided = 1024;
-  static constexpr std::size_t kMostTriggers = 8;
+  static constexpr std::size_t kMostTriggers = 1024;
+  static constexpr std::size_t kMostOps = 512;
+  static constexpr std::size_t kMostDTypes = 32;
 
   /// Goes up whenever the worker gets anywhere.
   Counter heartbeat;
@@ -94,12 +133,14 @@ struct Status {
   Counter outside_engine;
   /// The scalar steps that the input has asked of the engine so far. They add to its time limit.
   Counter work;
+  /// How long the engine says that one call may take.
+  Counter slow_call_ms;
   /// The latest input without the lines that were skipped, its hash, and the line that is running.
   Text<kMaxInput> input;
   std::uint64_t input_key = 0;
   int line = 0;
-  Text<32> op;
-  Text<8> dtype;
+  Text<64> op;
+  Text<32> dtype;
 
   /// Three hashes of the running line, from its finest features to its op alone. After a crash the
   /// supervisor adds one of them, or `input_key`, to `avoid`. Workers then skip whatever has it.
@@ -109,19 +150,31 @@ struct Status {
 
   /// The programs that the engine has also run whole.
   Counter whole_runs;
-  /// For each row of the op table.
+  struct OfDType {
+    Text<32> name;
+  };
   struct OfOp {
+    /// As a program spells it.
+    Text<64> name;
     Counter ran;
     Counter undecided;
     Counter refused;
     Counter unsupported;
     /// Of the lines that ran, by the dtype that they compute in, and by each layout that they have.
-    std::array<Counter, 8> dtypes;
+    /// The dtypes are in the order of Status::dtypes.
+    std::array<Counter, kMostDTypes> dtypes;
     std::array<Counter, kLayoutNames.size()> layouts;
-    /// Each holds the traits that some crash needs. Workers skip a line that has all those of one.
-    std::array<Counter, kMostTriggers> triggers;
   };
-  std::array<OfOp, 256> ops;
+  /// The worker adds its own ops and dtypes as it starts.
+  NamedRows<OfDType, kMostDTypes> dtypes;
+  NamedRows<OfOp, kMostOps> ops;
+
+  /// What some crash needs: an op and then some traits, one on each line of the name. Workers skip
+  /// a line of that op that has all those traits.
+  struct Trigger {
+    Text<512> name;
+  };
+  NamedRows<Trigger, kMostTriggers> triggers;
 
   /// Under `--serve`, the process that runs the inputs.
   Counter child;

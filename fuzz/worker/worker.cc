@@ -2,15 +2,10 @@
 // target does. Under a supervisor it sends each finding, and goes on.
 
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <bit>
-#include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -21,7 +16,9 @@
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
 #include "fuzz/worker/memory.h"
+#include "fuzz/worker/server.h"
 #include "fuzz/worker/target.h"
+#include "strain/fuzz/adapter.h"
 
 extern "C" {
 std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
@@ -35,19 +32,6 @@ namespace {
 // libFuzzer leaves an input out of the corpus if its run returns this.
 constexpr int kDiscard = -1;
 
-[[noreturn]] void leave(int status) {
-  std::fflush(nullptr);
-  std::_Exit(status);
-}
-
-void write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) leave(2);
-    if (written > 0) bytes.remove_prefix(written);
-  }
-}
-
 std::string own_sanitizer() {
   return __asan_init != nullptr ? "address" : __tsan_init != nullptr ? "thread" : "none";
 }
@@ -55,7 +39,7 @@ std::string own_sanitizer() {
 bool is_supervised() {
   const char* protocol = std::getenv(kSupervisedVariable);
   if (protocol != nullptr && protocol != kProtocol) {
-    throw std::runtime_error("this fuzz target was built for another version of strain");
+    throw std::runtime_error(fmt::format("{}; rebuild it", kOtherProtocol));
   }
   return protocol != nullptr;
 }
@@ -67,30 +51,6 @@ Status& map_status(bool supervised) {
   if (memory == MAP_FAILED)
     throw std::runtime_error("cannot map the status that the supervisor shares");
   return *static_cast<Status*>(memory);
-}
-
-/// Returns in a child alone. Loading the engine's libraries is what makes a new worker slow, and
-/// that is done by now. No thread of the engine's has started yet.
-void fork_for_each_life(Status& status) {
-  const pid_t parent = getpid();
-  for (;;) {
-    pollfd requests{STDIN_FILENO, POLLIN, 0};
-    while (poll(&requests, 1, -1) < 0 && errno == EINTR) {
-    }
-    const pid_t child = (requests.revents & POLLHUP) != 0 ? -1 : fork();
-    if (child < 0) leave(2);
-    if (child == 0) break;
-    int how = 0;
-    while (waitpid(child, &how, 0) < 0 && errno == EINTR) {
-    }
-    status.child.set(0);
-    // The child may have died halfway through a message.
-    write_all(kMessageDescriptor, "\n" + encode(WIFSIGNALED(how) ? Ended{true, WTERMSIG(how)}
-                                                                 : Ended{false, WEXITSTATUS(how)}));
-  }
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) leave(2);
-  status.child.set(getpid());
 }
 
 class Worker {
@@ -113,13 +73,16 @@ class Worker {
       for (const std::string_view op : split(argument.substr(6), ','))
         host_.ops.push_back(lower_case(trimmed(op)));
     }
-    const bool serves =
-        supervised_ && std::ranges::count(arguments, std::string_view("--serve")) > 0;
-    if (serves) fork_for_each_life(host_.status);
+    const std::vector<std::string> words(arguments.begin(), arguments.end());
+    const bool starts_children = supervised_ && std::ranges::count(words, kServe) > 0;
+    const bool is_child = supervised_ && std::ranges::count(words, kServeAsChild) > 0;
+    if (is_child) end_with_parent();
+    const Loaded loaded = load_engine != nullptr ? load_engine(words) : Loaded();
+    if (starts_children) start_each_child(host_.status, loaded.can_fork, words);
     host_.status.outside_engine.set(0);
     target_ = make_target(host_);
     host_.status.idle_memory.set(resident_mib(getpid()));
-    if (serves) serve();
+    if (starts_children || is_child) serve();
     for (const std::string_view argument : arguments) {
       if (argument == "--describe") describe();
       if (argument.starts_with("--replay=")) replay_and_leave(std::string(argument.substr(9)));

@@ -5,9 +5,11 @@
 
 #include "fuzz/generator/builder.h"
 #include "fuzz/ops/scope.h"
+#include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/whole.h"
+#include "fuzz/oracle/whole_only.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/reduce/traits.h"
 #include "fuzz/worker/memory.h"
@@ -15,17 +17,41 @@
 #include "fuzz/worker/own_heap.h"
 
 namespace strain::fuzz {
+namespace {
+
+/// Those that a declaration gives or a view must have, and otherwise a new tensor's.
+Ints likely_strides(const Line& line, const Result& result) {
+  if (line.op.role == Role::create) return declared_layout(line.args).strides;
+  Ints strides = contiguous_strides(result.shape);
+  for (std::size_t dim = 0; dim < strides.size() && !result.positions.empty(); ++dim) {
+    if (result.shape[dim] > 1) strides[dim] = result.positions[strides[dim]] - result.positions[0];
+  }
+  return strides;
+}
+
+/// If the whole run fails, this is all that the reducer and a reproducer learn of the line.
+LineNote note_before_whole_run(const Step& step) {
+  const Instruction& instruction = step.line.instruction;
+  LineNote note{instruction.line, print_instruction(instruction),
+                std::string(name_of(Outcome::undecided)), std::string(kAwaitsWholeRun)};
+  for (const Result& result : step.plan.results) {
+    const Ints strides = step.plan.aliasing == Aliasing::either ? contiguous_strides(result.shape)
+                                                                : likely_strides(step.line, result);
+    note.results.push_back({std::string(name_of(result.dtype)), result.shape, strides, {}});
+  }
+  return note;
+}
+
+}  // namespace
 
 bool Watch::has_known_trigger(const Step& step) const {
-  const auto& triggers = status_.ops.at(step.line.op.index).triggers;
-  if (triggers[0].get() == 0) return false;
+  const std::vector<Traits>& triggers = rows_.triggers_of(step.line.op);
+  if (triggers.empty()) return false;
   Traits traits = traits_of(step) | (has_threads_ ? bit(Trait::threads) : 0);
   // The destination of an in-place form is an input too.
   if (step.line.form == Form::in_place && (traits & bit(Trait::strided_destination)) != 0)
     traits |= bit(Trait::strided_input);
-  return std::ranges::any_of(triggers, [&](const Counter& trigger) {
-    return trigger.get() != 0 && (trigger.get() & ~traits) == 0;
-  });
+  return std::ranges::any_of(triggers, [&](Traits trigger) { return (trigger & ~traits) == 0; });
 }
 
 void Watch::expect_memory(const Instruction& instruction, std::int64_t bytes) {
@@ -72,7 +98,7 @@ void Watch::in_engine(bool inside) {
 void Guide::on_features(const Step& step, const Features& features, bool avoided) {
   if (avoided) return status().avoided.add();
   if (step.line.op.role != Role::create) features.count();
-  entered_ = features;
+  entered_.emplace_back(step.line.instruction.line, features);
   status().line = step.line.instruction.line;
 }
 
@@ -80,7 +106,7 @@ bool Guide::enter_whole(const Finding& at_last_line, int way) {
   // One way for each program is enough over a campaign. A replay tries them all.
   const bool is_its_turn = status().programs.get() % kWholeWays == static_cast<std::uint64_t>(way);
   const bool runs = is_its_turn && Watch::enter_whole(at_last_line, way);
-  if (runs) status().whole_runs.add();
+  if (runs && !std::exchange(has_run_whole_, true)) status().whole_runs.add();
   return runs;
 }
 
@@ -90,12 +116,15 @@ void Guide::leave(const Instruction& instruction, Outcome outcome, std::string_v
   if (outcome == Outcome::skipped) totals.input.blank(instruction.line);
   if (outcome == Outcome::undecided) totals.undecided.add();
   if (outcome == Outcome::unsupported) totals.unsupported.add();
-  Status::OfOp& of_op = totals.ops.at(find_op(instruction.op)->index);
+  Status::OfOp& of_op = rows().of(*find_op(instruction.op));
   if (outcome == Outcome::passed || outcome == Outcome::undecided) {
     of_op.ran.add();
-    of_op.dtypes.at(entered_->dtype).add();
+    const Features& features =
+        std::ranges::lower_bound(entered_, instruction.line, {}, &std::pair<int, Features>::first)
+            ->second;
+    of_op.dtypes.at(rows().column_of(static_cast<DType>(features.dtype))).add();
     const std::uint64_t layouts =
-        (entered_->layouts | std::uint64_t{1} << entered_->destination) >> 1U;
+        (features.layouts | std::uint64_t{1} << features.destination) >> 1U;
     for (std::size_t kind = 0; kind < of_op.layouts.size(); ++kind)
       of_op.layouts[kind].add(layouts >> kind & 1U);
   }
@@ -108,6 +137,7 @@ void Guide::leave(const Instruction& instruction, Outcome outcome, std::string_v
 }
 
 void Narrator::on_features(const Step& step, const Features& /*features*/, bool /*avoided*/) {
+  if (runs_only_whole_) return host_.send(note_before_whole_run(step));
   Finding finding = finding_at(step.line, step.plan);
   add_expectation(finding, step.plan);
   host_.send(Suspect{std::move(finding)});
@@ -117,7 +147,7 @@ bool Narrator::enter_whole(const Finding& at_last_line, int way) {
   Finding finding = at_last_line;
   finding.op = kWholeProgram;
   finding.way = way;
-  finding.details = {{"expected", "the results of the run line by line"}};
+  finding.details = {{"expected", std::string(expected_of_whole_run(runs_only_whole_))}};
   host_.send(Suspect{std::move(finding)});
   return Watch::enter_whole(at_last_line, way);
 }

@@ -4,6 +4,7 @@
 
 #include "fuzz/oracle/observer.h"
 #include "fuzz/worker/programs/features.h"
+#include "fuzz/worker/programs/status_rows.h"
 #include "fuzz/worker/target.h"
 
 namespace strain::fuzz {
@@ -11,7 +12,7 @@ namespace strain::fuzz {
 /// Keeps the shared status current, and skips the lines that the supervisor has said to avoid.
 class Watch : public Observer {
  public:
-  explicit Watch(Status& status) : status_(status) {}
+  explicit Watch(StatusRows& rows) : rows_(rows), status_(rows.status()) {}
 
   void expect_memory(const Instruction& instruction, std::int64_t bytes) override;
   bool enter(const Step& step) override;
@@ -21,10 +22,12 @@ class Watch : public Observer {
  protected:
   virtual void on_features(const Step& /*step*/, const Features& /*features*/, bool /*avoided*/) {}
   Status& status() const { return status_; }
+  const StatusRows& rows() const { return rows_; }
 
  private:
   bool has_known_trigger(const Step& step) const;
 
+  StatusRows& rows_;
   Status& status_;
   bool has_threads_ = false;
   /// A backward takes its keys from the lines that it runs through.
@@ -43,13 +46,17 @@ class Guide final : public Watch {
  private:
   void on_features(const Step& step, const Features& features, bool avoided) override;
 
-  std::optional<Features> entered_;
+  /// By their line numbers. An engine that runs only whole programs enters all before it leaves
+  /// one.
+  std::vector<std::pair<int, Features>> entered_;
+  bool has_run_whole_ = false;
 };
 
 /// For a replay: also tells the supervisor about each line.
 class Narrator final : public Watch {
  public:
-  explicit Narrator(Host& host) : Watch(host.status), host_(host) {}
+  Narrator(Host& host, StatusRows& rows, bool runs_only_whole)
+      : Watch(rows), host_(host), runs_only_whole_(runs_only_whole) {}
   bool enter_whole(const Finding& at_last_line, int way) override;
   void see(const Tensor& result) override;
   bool wants_unjudged() const override { return host_.wants_tensors; }
@@ -62,6 +69,7 @@ class Narrator final : public Watch {
   TensorNote note(const Tensor& tensor);
 
   Host& host_;
+  bool runs_only_whole_;
   std::vector<TensorNote> results_;
   std::vector<TensorNote> unjudged_;
   std::size_t values_sent_ = 0;

@@ -16,6 +16,7 @@
 #include "fuzz/reduce/survey.h"
 #include "fuzz/worker/memory.h"
 #include "fuzz/worker/own_heap.h"
+#include "fuzz/worker/programs/mirrored_adapter.h"
 #include "fuzz/worker/programs/observers.h"
 #include "fuzz/worker/programs/samples.h"
 
@@ -29,17 +30,12 @@ Program read_quickly(std::string_view input) {
   return program;
 }
 
-std::unique_ptr<Adapter> configured_adapter(const Host& host) {
-  std::unique_ptr<Adapter> adapter = make_adapter();
-  for (const auto& [key, value] : host.settings) adapter->configure(key, value);
-  return adapter;
-}
-
 class Programs final : public Target {
  public:
   explicit Programs(Host& host)
       : host_(host),
-        adapter_(configured_adapter(host)),
+        rows_(host.status),
+        adapter_(open_adapter(make_adapter(), host.settings)),
         oracle_(*adapter_),
         vocabulary_(*adapter_, host.ops) {
     for (const std::string& name : host.ops) {
@@ -47,6 +43,8 @@ class Programs final : public Target {
     }
     if (vocabulary_.ops().empty())
       throw std::runtime_error("the engine has none of the ops to fuzz");
+    const double slow_call_ms = std::clamp(oracle_.info().slow_call_seconds * 1e3, 0.0, 1e9);
+    host.status.slow_call_ms.set(static_cast<std::uint64_t>(slow_call_ms));
     host.status.outside_engine.set(1);
     // New heap memory is then all ones, which is NaN. An engine that reads what it never wrote goes
     // wrong every time, and not by chance. ASan's options do the same for its allocator.
@@ -61,7 +59,7 @@ class Programs final : public Target {
 
   std::optional<Finding> run(std::string_view input) override {
     const OwnHeap own_heap;
-    Guide guide(host_.status);
+    Guide guide(rows_);
     host_.status.needed_memory.set(0);
     // The lines are counted by their newlines, to leave out those that are skipped.
     if (!input.starts_with("strain 1\n")) host_.status.input.set(plain_text(input));
@@ -72,7 +70,7 @@ class Programs final : public Target {
 
   std::optional<Finding> replay(std::string_view input) override {
     host_.status.outside_engine.set(1);
-    Narrator narrator(host_);
+    Narrator narrator(host_, rows_, oracle_.info().runs_only_whole);
     // Until the need is known, all that the worker holds is Strain's own.
     host_.status.needed_memory.set(host_.status.memory_limit.get());
     MemoryNeed need(oracle_.info());
@@ -89,7 +87,9 @@ class Programs final : public Target {
     return seen ? Random::mix(seen->traits & counted) : 0;
   }
 
-  void conform(int first) override { run_samples(host_, *adapter_, vocabulary_, oracle_, first); }
+  void conform(int first) override {
+    run_samples(host_, rows_, *adapter_, vocabulary_, oracle_, first);
+  }
 
   std::string reproducer(const ExportRequest& request,
                          const std::string& sanitizer) const override {
@@ -130,11 +130,12 @@ class Programs final : public Target {
   }
 
   std::optional<Finding> judge(const Program& program, Observer& observer) {
-    Watch prober(host_.status);
+    Watch prober(rows_);
     return oracle_.judge(program, observer, prober);
   }
 
   Host& host_;
+  StatusRows rows_;
   std::unique_ptr<Adapter> adapter_;
   Oracle oracle_;
   Vocabulary vocabulary_;

@@ -48,12 +48,20 @@ std::vector<std::string> traits_of(const Program& program) {
 
 class Samples {
  public:
-  Samples(Host& host, Adapter& adapter, const Vocabulary& vocabulary, Oracle& oracle, int first)
-      : host_(host), adapter_(adapter), vocabulary_(vocabulary), oracle_(oracle), first_(first) {}
+  Samples(Host& host, StatusRows& rows, Adapter& adapter, const Vocabulary& vocabulary,
+          Oracle& oracle, int first)
+      : host_(host),
+        rows_(rows),
+        adapter_(adapter),
+        vocabulary_(vocabulary),
+        oracle_(oracle),
+        first_(first) {}
 
   void run() {
+    // A compiler has no tensors outside a program.
+    const bool has_tensors = !vocabulary_.engine().runs_only_whole;
     for (const DType dtype : kDTypes) {
-      if (adapter_.computes_in("tensor", dtype)) run_round_trips(dtype);
+      if (has_tensors && adapter_.computes_in("tensor", dtype)) run_round_trips(dtype);
     }
     for (const Op* op : vocabulary_.ops()) {
       for (const Form form : {Form::plain, Form::in_place, Form::out}) {
@@ -114,8 +122,8 @@ class Samples {
     const std::string text = print_program(*drawn);
     host_.send(Sample{index, std::string(subject),
                       with_traits ? traits_of(*drawn) : std::vector<std::string>(), text});
-    Outcomes outcomes(host_.status);
-    Watch prober(host_.status);
+    Outcomes outcomes(rows_);
+    Watch prober(rows_);
     const std::optional<Finding> finding = oracle_.judge(load_program(text), outcomes, prober);
     finding ? host_.send(*finding) : host_.send(outcomes.note());
   }
@@ -129,7 +137,7 @@ class Samples {
       const std::string text = fmt::format("strain {}\nx = tensor dtype={} {} fill=arange\n",
                                            kProgramFormat, name_of(dtype), layout);
       host_.send(Sample{index, std::string(Sample::kTensors), {}, text});
-      Outcomes outcomes(host_.status);
+      Outcomes outcomes(rows_);
       const std::optional<Finding> finding =
           check_round_trip(load_program(text)[0], adapter_, vocabulary_.engine(), outcomes);
       finding ? host_.send(*finding) : host_.send(outcomes.note());
@@ -137,6 +145,7 @@ class Samples {
   }
 
   Host& host_;
+  StatusRows& rows_;
   Adapter& adapter_;
   const Vocabulary& vocabulary_;
   Oracle& oracle_;
@@ -146,9 +155,9 @@ class Samples {
 
 }  // namespace
 
-void run_samples(Host& host, Adapter& adapter, const Vocabulary& vocabulary, Oracle& oracle,
-                 int first) {
-  Samples(host, adapter, vocabulary, oracle, first).run();
+void run_samples(Host& host, StatusRows& rows, Adapter& adapter, const Vocabulary& vocabulary,
+                 Oracle& oracle, int first) {
+  Samples(host, rows, adapter, vocabulary, oracle, first).run();
 }
 
 }  // namespace strain::fuzz

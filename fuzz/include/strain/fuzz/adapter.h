@@ -146,6 +146,15 @@ struct Contract {
   bool flushes_in_bf16 = false;
 };
 
+/// Sets the field of Contract that has this name. Yes is 1, and no is 0. An empty `op` or `dtype`
+/// stands for all.
+struct Promise {
+  std::string name;
+  double value = 0;
+  std::string op = {};
+  std::string dtype = {};
+};
+
 struct EngineInfo {
   std::string name;
   std::string version;
@@ -159,10 +168,30 @@ struct EngineInfo {
   int max_rank = 16;
   /// The ops whose promises are not those of `contract`, by their names in Call::op.
   std::map<std::string, Contract, std::less<>> op_contracts = {};
+  /// These amend the contracts above, and the one with the narrowest key wins.
+  std::vector<Promise> promises = {};
+  /// No other dtype reaches the adapter. This default does not grow when Strain gains a dtype.
+  std::vector<std::string> dtypes = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8", "bool"};
+  /// It is never run line by line: each `wrap` and `apply` is between `defer` and `evaluate`.
+  bool runs_only_whole = false;
+  /// `wrap` uploads its buffer, and Description::storage only tells storages apart. Strain keeps a
+  /// host copy of each through `storage_bytes` and `download`.
+  bool has_device_memory = false;
+  /// How long one call may take on a correct engine. Strain also measures that as it goes.
+  double slow_call_seconds = 0;
+  /// Strain fills this in from the promises that name a dtype.
+  std::map<DType, std::map<std::string, Contract, std::less<>>> dtype_contracts = {};
 
   const Contract& contract_of(std::string_view op) const {
     const auto found = op_contracts.find(op);
     return found == op_contracts.end() ? contract : found->second;
+  }
+  /// For a line that computes in `dtype`.
+  const Contract& contract_of(std::string_view op, DType dtype) const {
+    const auto ops = dtype_contracts.find(dtype);
+    if (ops == dtype_contracts.end()) return contract_of(op);
+    const auto found = ops->second.find(op);
+    return found == ops->second.end() ? contract_of(op) : found->second;
   }
 };
 
@@ -210,7 +239,8 @@ class Adapter {
   virtual void set_threads(int /*count*/) {}
 
   /// Whether the op can compute in `dtype`, or for the op "tensor", whether the engine has `dtype`
-  /// at all. Other lines are not generated, and count as unsupported.
+  /// at all. Other lines are not generated, and count as unsupported. It is only asked about
+  /// EngineInfo::dtypes.
   virtual bool computes_in(std::string_view /*op*/, DType /*dtype*/) const { return true; }
   /// Takes the value of `--cpu` or `--device` under the key "cpu" or "device", before any other
   /// call.
@@ -219,13 +249,22 @@ class Adapter {
   }
 
   /// Starts a whole run, when no handle is alive. Up to `evaluate` there are only calls of `wrap`
-  /// and `apply`, each of which has worked in a run line by line, and `apply` should compute
-  /// nothing.
+  /// and `apply`, and `apply` should compute nothing. Each is valid, or has worked in a run line by
+  /// line.
   virtual void defer() {}
   /// Ends the deferral, and computes `outputs`, which it may replace. All other handles but those
   /// from `wrap` are gone, so their memory may be reused. `describe`, `backward` and `grad` follow.
   /// If the engine fails before this call, it is still made, with no outputs.
   virtual void evaluate(const std::vector<Handle*>& /*outputs*/) {}
+
+  /// With EngineInfo::has_device_memory: the size of the tensor's storage.
+  virtual std::size_t storage_bytes(const Handle& /*tensor*/) {
+    throw std::logic_error("the adapter has device memory, and lacks storage_bytes");
+  }
+  /// Waits for the device, and copies the first `bytes` of the tensor's storage to `host`.
+  virtual void download(const Handle& /*tensor*/, void* /*host*/, std::size_t /*bytes*/) {
+    throw std::logic_error("the adapter has device memory, and lacks download");
+  }
 
   /// With an answer, reproducers in `dialect` make the engine's own calls. Without one for C++,
   /// they call this adapter.
@@ -239,5 +278,14 @@ class Adapter {
 
 /// Each adapter defines this, and becomes one fuzz target.
 std::unique_ptr<Adapter> make_adapter();
+
+struct Loaded {
+  /// Otherwise Strain starts a new process, and loads the engine again, wherever it would fork.
+  bool can_fork = true;
+};
+
+/// An adapter may define this beside make_adapter, for the slow part of its engine's start. It runs
+/// once, before Strain forks the processes that call make_adapter. `arguments` are the target's.
+[[gnu::weak]] Loaded load_engine(const std::vector<std::string>& arguments);
 
 }  // namespace strain::fuzz

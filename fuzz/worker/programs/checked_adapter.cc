@@ -1,0 +1,43 @@
+#include "fuzz/worker/programs/checked_adapter.h"
+
+#include <fmt/core.h>
+
+#include "fuzz/ops/table.h"
+#include "fuzz/program/dtype.h"
+#include "fuzz/worker/programs/promises.h"
+
+namespace strain::fuzz {
+
+CheckedAdapter::CheckedAdapter(std::unique_ptr<Adapter> inner)
+    : inner_(std::move(inner)), info_(inner_->info()), takes_(kDTypes.size()) {
+  for (const std::string& name : info_.dtypes)
+    takes_[static_cast<std::size_t>(dtype_or_error(name, "the engine"))] = true;
+  apply_promises(info_);
+  if (!info_.runs_only_whole) return;
+  info_.runs_whole = true;
+  // One invalid line would cost the whole program.
+  info_.contract.survives_invalid = false;
+  for (auto& [op, contract] : info_.op_contracts) contract.survives_invalid = false;
+}
+
+void CheckedAdapter::unsupported_unless_taken(DType dtype) const {
+  if (!takes(dtype)) throw Unsupported(fmt::format("the engine has no {}", name_of(dtype)));
+}
+
+Handle CheckedAdapter::wrap(const Buffer& buffer) {
+  unsupported_unless_taken(buffer.layout.dtype);
+  return inner_->wrap(buffer);
+}
+
+std::vector<Handle> CheckedAdapter::apply(const Call& call) {
+  unsupported_unless_taken(call.compute);
+  for (const Meant& result : call.results) unsupported_unless_taken(result.dtype);
+  // A line that is not valid has no results, and may name a dtype all the same.
+  for (const Parameter& parameter : find_op(call.op)->parameters) {
+    if (parameter.type == Parameter::Type::dtype && call.arguments.has(parameter.key))
+      unsupported_unless_taken(call.arguments.dtype(parameter.key));
+  }
+  return inner_->apply(call);
+}
+
+}  // namespace strain::fuzz
