@@ -57,7 +57,12 @@ std::string no_such_engine(const std::vector<Fuzzer>& fuzzers, const std::string
 }
 
 Fuzzer at_path(const Choice& choice) {
-  check_errno(access(choice.engine.c_str(), X_OK) == 0, choice.engine);
+  const bool is_hosted = is_library(choice.engine);
+  check_errno(access(choice.engine.c_str(), is_hosted ? R_OK : X_OK) == 0, choice.engine);
+  if (is_hosted && !choice.sanitizer.empty() && choice.sanitizer != "none") {
+    throw std::runtime_error(
+        "a shared library runs with no sanitizer; for one, build a target with strain_add_adapter");
+  }
   const TargetInfo info = describe(choice.engine);
   if (!choice.sanitizer.empty() && choice.sanitizer != info.sanitizer) {
     throw std::runtime_error(fmt::format("{} was built for --sanitizer {}, not {}", choice.engine,
@@ -78,8 +83,15 @@ Fuzzer with_flags(Fuzzer fuzzer, const Choice& choice) {
 
 }  // namespace
 
+bool is_library(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.substr(0, name.find_last_not_of(".0123456789") + 1).ends_with(".so");
+}
+
 std::vector<std::string> Fuzzer::command(const std::vector<std::string>& arguments) const {
   std::vector<std::string> words = {path};
+  if (is_library(path))
+    words = {own_target_folder() / "library-host", "--library=" + path.string()};
   words.insert(words.end(), flags.begin(), flags.end());
   words.insert(words.end(), arguments.begin(), arguments.end());
   return words;
@@ -146,7 +158,7 @@ Fuzzer choose(const std::vector<Fuzzer>& fuzzers, const Choice& choice) {
 TargetInfo describe(const fs::path& executable, const std::vector<std::string>& arguments) {
   std::optional<TargetInfo> info;
   // Some other libFuzzer target would ignore the question, and fuzz for ever but for `-runs`.
-  Launch launch{.command = {executable, "--describe", "-runs=0"},
+  Launch launch{.command = Fuzzer{executable, {}, {}, {}}.command({"--describe", "-runs=0"}),
                 .on_message = [&](Message message) {
                   if (auto* answer = std::get_if<TargetInfo>(&message)) info = std::move(*answer);
                 }};
@@ -154,7 +166,12 @@ TargetInfo describe(const fs::path& executable, const std::vector<std::string>& 
   const Ending ending = run_worker(launch, SharedStatus());
   if (info) return *std::move(info);
   const std::string_view said = trimmed(ending.log);
-  if (!arguments.empty() && ending.code == 2) throw std::runtime_error(std::string(said));
+  if (said.find(kOtherProtocol) != said.npos) {
+    throw std::runtime_error(fmt::format(
+        "{} was built for another version of Strain; rebuild it with this one", launch.command[0]));
+  }
+  if ((!arguments.empty() || is_library(executable)) && ending.code == 2)
+    throw std::runtime_error(std::string(said));
   throw std::runtime_error(fmt::format("{} does not answer as a fuzz target of Strain{}{}",
                                        executable.string(), said.empty() ? "" : ": ",
                                        said.substr(0, said.find('\n'))));

@@ -10,7 +10,11 @@
 
 namespace strain::fuzz {
 
-/// One libFuzzer executable.
+/// Whether its name is that of a shared library. An engine in one has the C interface, and runs in
+/// the fuzz target `library-host`.
+bool is_library(const std::filesystem::path& path);
+
+/// One libFuzzer executable, or an engine's shared library.
 struct Fuzzer {
   std::filesystem::path path;
   std::string target;
@@ -20,7 +24,7 @@ struct Fuzzer {
   /// For the engine, as both the command and the executable take them: "--cpu=avx2".
   std::vector<std::string> flags = {};
 
-  /// The executable, its flags and then `arguments`.
+  /// The executable, any `--library=`, the flags and then `arguments`.
   std::vector<std::string> command(const std::vector<std::string>& arguments) const;
 };
 
@@ -52,7 +56,7 @@ std::filesystem::path own_target_folder();
 std::vector<Fuzzer> list_fuzzers(const std::filesystem::path& folder);
 
 /// Throws std::runtime_error, saying what there is, if none fits. An engine with a slash in its
-/// name is the path of a fuzz target.
+/// name is the path of a fuzz target, or of a library.
 Fuzzer choose(const std::vector<Fuzzer>& fuzzers, const Choice& choice);
 
 /// Starts the executable with `arguments`, and asks what it is. Throws std::runtime_error with what

@@ -65,7 +65,8 @@ std::unique_ptr<Writer> make_writer_through_adapter(const Script& script, Code& 
 
 using strain::fuzz::DType, strain::fuzz::Form, strain::fuzz::List;)";
   spelling.flags = R"(-std=c++20 -I"$STRAIN/include")";
-  spelling.libraries = R"($ADAPTER -L"$STRAIN/lib" -lstrain_harness -lfmt -ldl -pthread)";
+  spelling.libraries = R"(-L"$STRAIN/lib" -Wl,--start-group $ADAPTER -lstrain_harness )"
+                       "-lstrain_programs -lstrain_foreign -Wl,--end-group -lfmt -ldl -pthread";
   spelling.refusal = "strain::fuzz::Refusal";
   for (const DType dtype : kDTypes) spelling.dtypes[dtype] = dtype_text(dtype);
   const std::string wrap = "the_adapter.wrap({$data, $count, {$dtype, $shape, $strides, $offset}";
