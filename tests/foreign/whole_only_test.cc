@@ -1,0 +1,90 @@
+#include <gmock/gmock.h>
+
+#include "fuzz/generator/mutator.h"
+#include "fuzz/program/printer.h"
+#include "tests/foreign/running.h"
+
+namespace strain::fuzz {
+namespace {
+
+using testing::HasSubstr;
+
+std::string whole(const std::string& lines, const Tampered::Apply& fault = {}) {
+  return opened([](EngineInfo& info) { info.runs_only_whole = true; }, lines, fault);
+}
+
+const std::string kX = "x = tensor shape=[3] values=[1,3,2]\n";
+
+TEST(WholeOnly, BlamesTheFirstWrongLine) {
+  const std::string lines = kX + "y = exp x\nz = sum y";
+  EXPECT_EQ(whole(lines), "ppp");
+  EXPECT_EQ(whole(lines, giving("exp", 1)), "exp: wrong value, in a whole run");
+}
+
+TEST(WholeOnly, JudgesAnIndexThatNoTieLeavesOpen) {
+  EXPECT_EQ(whole(kX + "y = argmax x"), "pp");
+  EXPECT_THAT(whole(kX + "y = argmax x", giving("argmax", 2)), HasSubstr("argmax: wrong value"));
+  EXPECT_EQ(whole("x = tensor shape=[3] value=1\ny = argmax x", giving("argmax", 2)), "pU");
+}
+
+TEST(WholeOnly, JudgesTheInputsAndTheGapsInThem) {
+  const auto writes = after("neg", [](const Native& x, const Native& y) {
+    fill_(x, 0);
+    return y;
+  });
+  EXPECT_THAT(whole(kX + "y = neg x", writes), HasSubstr("changes an earlier result"));
+  const std::string gapped = "x = tensor shape=[2] strides=[2] value=1\nneg_ x";
+  EXPECT_EQ(whole(gapped), "pp");
+  const Tampered::Apply fills_the_gap = [](Adapter& native, const Call& call) {
+    static_cast<float*>(const_cast<void*>(native.describe(*call.operands[0]).storage))[1] = 0;
+    return native.apply(call);
+  };
+  EXPECT_THAT(whole(gapped, fills_the_gap), HasSubstr("writes outside"));
+}
+
+TEST(WholeOnly, JudgesGradients) {
+  const std::string lines =
+      "x = tensor shape=[] value=1 requires_grad=true\ny = sin x\nbackward y\ng = grad x\n";
+  EXPECT_EQ(whole(lines + "z = neg g"), "ppppS");
+  const auto steep = after("sin", [](const Native&, const Native& y) { return y + y - detach(y); });
+  EXPECT_THAT(whole(lines, steep), HasSubstr("gradient of sin"));
+}
+
+TEST(WholeOnly, LeavesOutWhatAnEngineMayRefuse) {
+  EXPECT_EQ(whole(kX + "y = mm x x\nz = neg y\nw = abs x"), "pSSp");
+  EXPECT_EQ(whole(kX + "i = tensor dtype=i64 shape=[1] value=3\ny = gather x i dim=0\nabs x"),
+            "ppSU");
+  EXPECT_EQ(whole(kX + "y = mm x x"), "SS");
+}
+
+TEST(WholeOnly, GoesOnWithoutALineThatTheAdapterLacks) {
+  const Tampered::Apply lacks = [](Adapter& native, const Call& call) {
+    if (call.op == "exp") throw Unsupported("it is planted");
+    return native.apply(call);
+  };
+  EXPECT_EQ(whole(kX + "y = exp x\nz = neg y\nw = abs x", lacks), "pnSp");
+}
+
+TEST(WholeOnly, DoesNotCountALineThatNothingJudgedDependsOn) {
+  EXPECT_EQ(whole(kX + "y = exp x\ndrop y\nz = abs x", giving("exp", 1)), "pUpp");
+}
+
+TEST(WholeOnly, FindsNothingInACorrectEngine) {
+  auto tampered = std::make_unique<Tampered>();
+  tampered->declared.runs_only_whole = true;
+  const std::unique_ptr<Adapter> adapter = open_adapter(std::move(tampered));
+  const Vocabulary vocabulary(*adapter, {});
+  Oracle oracle(*adapter);
+  Outcomes outcomes;
+  Observer prober;
+  for (int seed = 0; seed < 2000; ++seed) {
+    Random random(seed);
+    const std::string text = print_program(generate(vocabulary, random));
+    const std::optional<Finding> finding = oracle.judge(load_program(text), outcomes, prober);
+    ASSERT_FALSE(finding) << text << render(*finding, "native", "");
+  }
+  EXPECT_GT(std::ranges::count(outcomes.letters, 'p') * 2, std::ssize(outcomes.letters));
+}
+
+}  // namespace
+}  // namespace strain::fuzz
