@@ -1,7 +1,8 @@
 # Puts the outside projects' sources in compile_commands.json, for the linter.
 set(toy ${PROJECT_SOURCE_DIR}/fuzz/examples/toy)
+set(first ${PROJECT_SOURCE_DIR}/tests/fuzz/fixtures/adapter-1)
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL consumer/fit.cc consumer/account_test.cc
-            ${toy}/adapter.cc ${toy}/toy.cc)
+            ${toy}/adapter.cc ${toy}/toy.cc ${first}/adapter.cc ${first}/toy.cc)
 target_link_libraries(consumer_sources PRIVATE strain::explore strain::adapter GTest::gtest)
 
 function(strain_package_check name)
@@ -24,4 +25,12 @@ if(STRAIN_INSTALL)
            COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER}
                    ${CMAKE_CURRENT_SOURCE_DIR}/adapter ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
   set_tests_properties(package.adapter PROPERTIES LABELS package TIMEOUT 1200 FIXTURES_REQUIRED package)
+  foreach(name c_library c_target rust first_release)
+    add_test(NAME package.${name}
+             COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER}
+                     ${CMAKE_CURRENT_SOURCE_DIR}/outside ${name} ${PROJECT_SOURCE_DIR}
+                     ${PROJECT_BINARY_DIR})
+    set_tests_properties(package.${name}
+                         PROPERTIES LABELS package TIMEOUT 1200 FIXTURES_REQUIRED package)
+  endforeach()
 endif()
