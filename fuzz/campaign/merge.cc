@@ -54,9 +54,10 @@ void merge_corpora(const Fuzzer& fuzzer, const std::vector<fs::path>& corpora, c
   std::vector<std::string> command = fuzzer.command(
       {"-merge=1", "-merge_control_file=" + links.next(), "-exact_artifact_path=/dev/null",
        "-detect_leaks=0", fmt::format("-max_len={}", Status::kMaxInput),
-       fmt::format("-timeout={:.0f}", std::ceil(limits.seconds)),
+       fmt::format("-timeout={:.0f}", std::ceil(limits.seconds_to_hang())),
        fmt::format("-rss_limit_mb={}", limits.memory_mib), links.to(folder.corpus())});
-  command[0] = links.to(fuzzer.path);
+  command[0] = links.to(command[0]);
+  if (is_library(fuzzer.path)) command[1] = "--library=" + links.to(fuzzer.path);
   const std::size_t without_sources = command.size();
   for (const fs::path& corpus : corpora) {
     if (!entries_of(corpus).empty()) command.push_back(links.to(corpus));

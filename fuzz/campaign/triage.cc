@@ -62,8 +62,7 @@ bool Triage::still_shows(const Bug& bug) {
 }
 
 Limits Triage::hasty_limits(const Finding& finding) const {
-  return {std::min(limits_.seconds, is_hang(finding) ? kTimeOfAHang : kTimeOfACandidate),
-          limits_.memory_mib, limits_.patience};
+  return limits_.hasty(is_hang(finding) ? kTimeOfAHang : kTimeOfACandidate);
 }
 
 Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care) {

@@ -17,8 +17,8 @@ int status_of(const Summary& summary) {
 }
 
 void Options::engine(Choice& choice, Need need) {
-  text("--engine", choice.engine, "A name from `strain engines`, or the path of a fuzz target",
-       need);
+  text("--engine", choice.engine,
+       "A name from `strain engines`, or the path of a fuzz target or a shared library", need);
   build(choice);
 }
 
@@ -40,8 +40,10 @@ void Options::sanitizer(std::string& name) {
 }
 
 void Options::limits(Limits& limits) {
-  number("--timeout", limits.seconds, "Seconds after which one call into the engine is a hang", 0.1,
-         1e9);
+  number("--timeout", limits.seconds,
+         "Seconds after which one call into the engine is a hang (default: 10 to 120, by the "
+         "engine's speed)",
+         0.1, 1e9);
   whole("--memory", limits.memory_mib, "MiB that one worker may use", 64, 1L << 30);
 }
 

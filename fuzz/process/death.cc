@@ -24,7 +24,7 @@ std::string classify(Finding& finding, const Ending& ending, const Limits& limit
   }
   if (ending.cause == Ending::Cause::hung) {
     call_it(Kind::hang, "hang");
-    return fmt::format("no answer in {} s", finding.limit = limits.seconds);
+    return fmt::format("no answer in {} s", finding.limit = limits.seconds_to_hang());
   }
   if (ending.cause == Ending::Cause::out_of_memory) {
     call_it(Kind::out_of_memory, "runaway memory");

@@ -10,25 +10,13 @@
 
 #include "fuzz/finding/messages.h"
 #include "fuzz/process/descriptor.h"
+#include "fuzz/process/limits.h"
 #include "fuzz/worker/status.h"
 
 namespace strain::fuzz {
 
 /// One serves any number of workers in turn.
 using SharedStatus = SharedMemory<Status>;
-
-struct Limits {
-  /// How long one call into the engine may take, besides a microsecond for each scalar step.
-  double seconds = 10;
-  /// For all that a worker holds: the engine, the model and the sanitizer.
-  long memory_mib = 4096;
-  /// Strain's own code, and the loader, get this many times as long.
-  double patience = 30;
-
-  /// For inputs that are small, or have run before. An engine that corrupts the heap can hang any
-  /// code.
-  Limits impatient() const { return {seconds, memory_mib, 3}; }
-};
 
 struct Ending {
   enum class Cause : std::uint8_t {

@@ -28,21 +28,31 @@ Watchdog::Watchdog(const Launch& launch, const SharedStatus& status)
   status->memory_limit.set(launch.limits.memory_mib);
 }
 
+void Watchdog::end_call() { launch_.limits.slowest->note(std::exchange(call_seconds_, 0)); }
+
 std::optional<Ending> Watchdog::tick(pid_t worker, bool is_reporting) {
+  const std::uint64_t beat = status_->heartbeat.get();
+  if (beat != beat_) end_call();
+  const double call_before = std::exchange(call_seconds_, 0);
   if (is_stopping() || launch_.should_stop()) {
     // libFuzzer takes this signal as a request to exit after the current input.
     if (stopping_ticks_++ == 0) kill(worker, SIGUSR1);
     return stopping_ticks_ > kTicksToLeave ? std::optional(Ending{Ending::Cause::stopped})
                                            : std::nullopt;
   }
-  const std::uint64_t beat = status_->heartbeat.get();
   silence_ = beat == std::exchange(beat_, beat) ? silence_ + kTickSeconds : 0;
   if (std::optional<Ending> ending = check_memory(worker, beat != first_beat_)) return ending;
   const bool in_engine = beat != first_beat_ && status_->running.get() != 0 &&
                          status_->outside_engine.get() == 0 && !is_reporting;
-  const double limit = launch_.limits.seconds + 1e-6 * static_cast<double>(status_->work.get());
-  const double longer = std::max(launch_.limits.patience * limit, kLeastSecondsOutsideEngine);
+  const Limits& limits = launch_.limits;
+  limits.slowest->note(1e-3 * static_cast<double>(status_->slow_call_ms.get()));
+  const double for_work = 1e-6 * static_cast<double>(status_->work.get());
+  // Loading takes as long for a candidate of a reduction as for any other input.
+  const double limit =
+      (beat != first_beat_ ? limits.seconds_to_stop() : limits.seconds_to_hang()) + for_work;
+  const double longer = std::max(limits.patience * limit, kLeastSecondsOutsideEngine);
   if (silence_ > (in_engine ? limit : longer)) return Ending{Ending::Cause::hung};
+  call_seconds_ = in_engine ? silence_ - for_work : call_before;
   return std::nullopt;
 }
 

@@ -16,6 +16,7 @@ class Watchdog {
  public:
   /// Before the worker gets its input, since this tells it the memory limit.
   Watchdog(const Launch& launch, const SharedStatus& status);
+  ~Watchdog() { end_call(); }
 
   /// `is_reporting` says that a sanitizer has begun its report.
   std::optional<Ending> tick(pid_t worker, bool is_reporting);
@@ -23,6 +24,8 @@ class Watchdog {
   bool is_stopping() const { return stopping_ticks_ > 0; }
 
  private:
+  /// Takes the engine's latest call as a measure of its speed.
+  void end_call();
   std::optional<Ending> check_memory(pid_t worker, bool has_begun);
 
   const Launch& launch_;
@@ -30,6 +33,8 @@ class Watchdog {
   std::uint64_t first_beat_;
   std::uint64_t beat_;
   double silence_ = 0;
+  /// How long the running call has taken beyond what its work allows. Zero once it is to be killed.
+  double call_seconds_ = 0;
   int stopping_ticks_ = 0;
   /// At the last tick: how many inputs had run, and what the worker held.
   std::uint64_t programs_;
