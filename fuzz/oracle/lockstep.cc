@@ -90,7 +90,9 @@ class Lockstep {
     return {Outcome::passed};
   }
 
-  const Contract& contract(const Line& line) const { return info_.contract_of(line.op.name); }
+  const Contract& contract(const Line& line, const Plan& plan) const {
+    return info_.contract_of(line.op.name, plan.compute);
+  }
 
   Plan plan_for(const Line& line) const {
     const Instruction& instruction = line.instruction;
@@ -132,7 +134,7 @@ class Lockstep {
     const bool awaits_engine = line.op.picks || plan.aliasing != Aliasing::fresh;
     std::vector<Numbers> expected;
     if (plan.has_result() && !awaits_engine)
-      expected = evaluate(line, plan, contract(line), gradients_, inputs_);
+      expected = evaluate(line, plan, contract(line, plan), gradients_, inputs_);
     if (plan.legality == Legality::off_limits) return {Outcome::skipped, std::string(plan.reason)};
 
     if (!observer_.enter({line, plan, classes})) return {Outcome::skipped};
@@ -149,7 +151,7 @@ class Lockstep {
       };
       if (line.destination != nullptr) take_destination(line);
       if (awaits_engine) {
-        expected = evaluate(line, plan, contract(line), gradients_, inputs_,
+        expected = evaluate(line, plan, contract(line, plan), gradients_, inputs_,
                             read_shadow(tensor(plan.results.size() - 1)));
       }
       for (std::size_t k = 0; k < plan.results.size(); ++k) {
@@ -197,8 +199,9 @@ class Lockstep {
   bool check_elements(const Line& line, const Plan& plan, std::size_t result,
                       const Numbers& expected, const Tensor& tensor) const {
     const DType dtype = plan.results[result].dtype;
-    const Comparison comparison = compare(expected, dtype, tensor, tensor.storage->shadow.data(),
-                                          line.op.signed_zero && contract(line).keeps_sign_of_zero);
+    const Comparison comparison =
+        compare(expected, dtype, tensor, tensor.storage->shadow.data(),
+                line.op.signed_zero && contract(line, plan).keeps_sign_of_zero);
     if (comparison.mismatch)
       throw wrong_elements(line, plan, result, tensor, *comparison.mismatch, inputs_);
     return comparison.abstained;
@@ -239,7 +242,7 @@ class Lockstep {
       throw std::move(finding);
     }
     const bool is_lack = failure.kind == Failure::Kind::unsupported;
-    if (!contract(line).refuses_atomically) adopt_unknown_effects(line, is_lack);
+    if (!contract(line, plan).refuses_atomically) adopt_unknown_effects(line, is_lack);
     if (!lost_) check_memory(line, plan, "writes memory though it refuses");
     return {is_lack ? Outcome::unsupported : Outcome::refused, failure.message};
   }

@@ -107,6 +107,9 @@ Differences between(const Side& a, const Side& b, const Evidence& evidence) {
   // If both passed, what one lacks is a gradient of zero.
   if (!evidence.both_passed && (both == 0 || a.tensors().size() != b.tensors().size()))
     found.insert(Difference::not_run);
+  // An engine that runs only whole programs shows no line's results.
+  if (!evidence.is_gradient && a.tensors().size() != b.tensors().size())
+    found.insert(Difference::not_run);
   return found;
 }
 

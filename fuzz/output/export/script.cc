@@ -8,6 +8,7 @@
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/whole.h"
+#include "fuzz/oracle/whole_only.h"
 #include "fuzz/output/export/identifiers.h"
 
 namespace strain::fuzz::exporting {
@@ -97,8 +98,10 @@ class Walk {
     const Role role = line->op.role;
     const Plan plan = scope_.judge(*line);
 
-    const bool has_run = note == nullptr || (line->op.max_results == 0 ? note->outcome == "passed"
-                                                                       : !note->results.empty());
+    const bool has_run =
+        note == nullptr ||
+        (line->op.max_results == 0 ? note->outcome == "passed" || note->why == kAwaitsWholeRun
+                                   : !note->results.empty());
     if (!has_run && (is_whole_ || role == Role::grad || role == Role::create)) return false;
     if (is_deferring_ && is_of_gradients(role)) end_deferral();
 
