@@ -60,36 +60,17 @@ Device::Device(std::string_view name) : device_(device_named(name)) {
   if (is_cuda()) ask_cuda_for_full_precision();
 }
 
-std::shared_ptr<Mirror> Device::upload(void* host, std::size_t bytes) {
+c10::Storage Device::upload(void* host, std::size_t bytes) const {
   const at::Tensor copy = bytes_at(host, bytes).to(device_, at::kByte, false, /*copy=*/true);
   // The harness's buffer cannot grow with it.
   copy.storage().unsafeGetStorageImpl()->set_resizable(false);
-  std::shared_ptr<Mirror> mirror = mirror_of(copy.storage());
-  mirror->host = host;
-  return mirror;
+  return copy.storage();
 }
 
-std::shared_ptr<Mirror> Device::mirror_of(const c10::Storage& storage) {
-  std::weak_ptr<Mirror>& known = mirrors_[storage.unsafeGetStorageImpl()];
-  std::shared_ptr<Mirror> mirror = known.lock();
-  if (!mirror) known = mirror = std::make_shared<Mirror>(Mirror{storage});
-  return mirror;
-}
-
-// NOLINTNEXTLINE(bugprone-exception-escape): that is how it ends the process.
-void Device::refresh() noexcept {
-  for (auto entry = mirrors_.begin(); entry != mirrors_.end();) {
-    const std::shared_ptr<Mirror> mirror = entry->second.lock();
-    entry = mirror ? std::next(entry) : mirrors_.erase(entry);
-    if (!mirror || mirror->storage.nbytes() == 0) continue;
-    const std::size_t bytes = mirror->storage.nbytes();
-    if (mirror->host == mirror->owned.data()) {
-      mirror->owned.resize(bytes);
-      mirror->host = mirror->owned.data();
-    }
-    const at::TensorOptions options = at::dtype(at::kByte).device(mirror->storage.device());
-    bytes_at(mirror->host, bytes).copy_(at::empty({0}, options).set_(mirror->storage));
-  }
+void Device::download(const c10::Storage& storage, void* host, std::size_t bytes) {
+  const at::Tensor all =
+      at::empty({0}, at::dtype(at::kByte).device(storage.device())).set_(storage);
+  bytes_at(host, bytes).copy_(all.narrow(0, 0, static_cast<std::int64_t>(bytes)));
 }
 
 }  // namespace strain::fuzz::libtorch

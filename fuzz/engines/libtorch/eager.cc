@@ -17,8 +17,6 @@ namespace {
 /// What a handle holds.
 struct Held {
   at::Tensor tensor;
-  /// Null without a device.
-  std::shared_ptr<Mirror> mirror;
   std::shared_ptr<DTypeSet> recorded;
 };
 
@@ -46,6 +44,7 @@ Eager::~Eager() = default;
 
 EngineInfo Eager::info() const {
   EngineInfo info{"libtorch", TORCH_VERSION + choices_, {}, true};
+  info.has_device_memory = device_ != nullptr;
   if (device_ && device_->is_cuda()) {
     promise_for_cuda(info);
   } else {
@@ -76,9 +75,8 @@ Handle Eager::wrap(const Buffer& buffer) {
   attempted_ = only(layout.dtype);
   const caffe2::TypeMeta type = c10::scalarTypeToTypeMeta(to_torch(layout.dtype));
   const std::size_t bytes = buffer.elements * type.itemsize();
-  std::shared_ptr<Mirror> mirror = device_ ? device_->upload(buffer.storage, bytes) : nullptr;
-  c10::Storage storage = mirror
-                             ? mirror->storage
+  c10::Storage storage = device_
+                             ? device_->upload(buffer.storage, bytes)
                              : c10::Storage(c10::Storage::use_byte_size_t(), bytes,
                                             c10::DataPtr(buffer.storage, at::kCPU), nullptr, false);
   const c10::DispatchKeySet keys(at::TensorOptions(storage.device()).computeDispatchKey());
@@ -86,7 +84,7 @@ Handle Eager::wrap(const Buffer& buffer) {
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(layout.shape, layout.strides);
   tensor.unsafeGetTensorImpl()->set_storage_offset(layout.offset);
   if (buffer.requires_grad) tensor.set_requires_grad(true);
-  return Held{std::move(tensor), std::move(mirror), recorded_dtypes()};
+  return Held{std::move(tensor), recorded_dtypes()};
 }
 
 std::vector<Handle> Eager::apply(const Call& call) {
@@ -103,13 +101,18 @@ std::vector<Handle> Eager::apply(const Call& call) {
 }
 
 Description Eager::describe(const Handle& handle) {
-  const auto& [tensor, mirror, recorded] = std::any_cast<const Held&>(handle);
-  const void* host = tensor.storage().data();
-  // An op may have given its destination another storage, which has no mirror.
-  if (mirror) host = mirror->storage.is_alias_of(tensor.storage()) ? mirror->host : nullptr;
-  return {host,
+  const at::Tensor& tensor = tensor_of(handle);
+  return {tensor.storage().data(),
           {from_torch(tensor.scalar_type()), tensor.sizes().vec(), tensor.strides().vec(),
            tensor.storage_offset()}};
+}
+
+std::size_t Eager::storage_bytes(const Handle& handle) {
+  return tensor_of(handle).storage().nbytes();
+}
+
+void Eager::download(const Handle& handle, void* host, std::size_t bytes) {
+  Device::download(tensor_of(handle).storage(), host, bytes);
 }
 
 Failure Eager::classify(const std::exception& error) const {
@@ -164,16 +167,8 @@ std::shared_ptr<DTypeSet> Eager::recorded_dtypes() {
 
 std::vector<Handle> Eager::run(const std::function<std::vector<at::Tensor>()>& work) {
   std::vector<Handle> handles;
-  try {
-    for (at::Tensor& tensor : work()) {
-      std::shared_ptr<Mirror> mirror = device_ ? device_->mirror_of(tensor.storage()) : nullptr;
-      handles.emplace_back(Held{std::move(tensor), std::move(mirror), recorded_dtypes()});
-    }
-  } catch (...) {
-    if (device_) device_->refresh();
-    throw;
-  }
-  if (device_) device_->refresh();
+  for (at::Tensor& tensor : work())
+    handles.emplace_back(Held{std::move(tensor), recorded_dtypes()});
   return handles;
 }
 

@@ -30,14 +30,15 @@ class Eager : public Adapter {
   Handle wrap(const Buffer& buffer) override;
   std::vector<Handle> apply(const Call& call) override;
   Description describe(const Handle& handle) override;
+  std::size_t storage_bytes(const Handle& handle) override;
+  void download(const Handle& handle, void* host, std::size_t bytes) override;
   Failure classify(const std::exception& error) const override;
   void backward(const Handle& root, const Handle* cotangent, bool retain_graph) override;
   std::optional<Handle> grad(const Handle& leaf) override;
 
  protected:
   static const at::Tensor& tensor_of(const Handle& handle);
-  /// Runs `work` and gives a handle for each of its tensors. Host memory shows all that it did,
-  /// even if it throws.
+  /// Runs `work` and gives a handle for each of its tensors.
   std::vector<Handle> run(const std::function<std::vector<at::Tensor>()>& work);
 
   /// Says that all the lines of a program are about to run as one, with these dtypes among them.

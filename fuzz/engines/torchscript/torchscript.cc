@@ -127,6 +127,12 @@ class TorchScript final : public Eager {
   }
 
   Description describe(const Handle& handle) override { return Eager::describe(computed(handle)); }
+  std::size_t storage_bytes(const Handle& handle) override {
+    return Eager::storage_bytes(computed(handle));
+  }
+  void download(const Handle& handle, void* host, std::size_t bytes) override {
+    Eager::download(computed(handle), host, bytes);
+  }
 
   void backward(const Handle& root, const Handle* cotangent, bool retain_graph) override {
     if (cotangent != nullptr) cotangent = &computed(*cotangent);
