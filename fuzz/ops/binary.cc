@@ -45,7 +45,7 @@ std::vector<Scalar> scalars_of(const Line& line, std::initializer_list<std::stri
 void add_promoted(const Line& line, Plan& plan, const std::vector<Scalar>& scalars, bool to_float) {
   const DType common = common_dtype(line.operands, scalars);
   plan.add(to_float ? floating_dtype(common) : common, broadcast_all(line));
-  for (const Scalar& scalar : scalars) assume_fits(scalar, plan.compute);
+  for (const Scalar& scalar : scalars) undecided_unless_fits(scalar, plan.compute);
 }
 
 void binary_rule(const Line& line, Plan& plan) {
@@ -88,11 +88,11 @@ Op scaled(std::string_view name, bool subtracts) {
   op.parameters.push_back(with_default("alpha", Type::number, 1));
   op.rule = [subtracts](const Line& line, Plan& plan) {
     binary_rule(line, plan);
-    assume_factor(line.args.scalar("alpha"), plan.compute);
+    undecided_unless_factor_fits(line.args.scalar("alpha"), plan.compute);
     const bool has_bool =
         line[0].dtype == DType::boolean || line.operands.back()->dtype == DType::boolean ||
         (line.args.has("other") && category_of(line.args.scalar("other")) == Category::boolean);
-    assume(!subtracts || !has_bool, "bools are not subtracted");
+    undecided_unless(!subtracts || !has_bool, "bools are not subtracted");
   };
   op.formula = [subtracts](Evaluation& e) {
     const Number alpha = constant(e, "alpha");
@@ -149,7 +149,7 @@ constexpr std::string_view kByZero = "an integer is divided by zero";
 void each_division(Evaluation& e, const Step& step) {
   each_pair(e, [&](const Math& m, const Number& a, const Number& b) {
     if (!m.is_floating()) {
-      insist(b.value != 0, kByZero);
+      always_refuse_unless(b.value != 0, kByZero);
       if (b.value == -1 && a.value == format_of(m.dtype()).lowest) {
         e.plan.allow_refusal("the quotient overflows");
         e.plan.may_trap = true;
@@ -163,7 +163,7 @@ void division_rule(const Line& line, Plan& plan, bool to_float = false) {
   add_promoted(line, plan, scalars_of(line, {"other"}), to_float);
   if (is_floating(plan.compute)) return;
   plan.needs_divisor = line.operands.size() == 2;
-  require(plan.needs_divisor || line.args.real("other") != 0, kByZero);
+  refuse_unless(plan.needs_divisor || line.args.real("other") != 0, kByZero);
 }
 
 Op division(std::string_view name, const Step& step) {
@@ -197,7 +197,7 @@ Op floor_divide() {
   Op op = division("floor_divide", floor_quotient);
   op.rule = [](const Line& line, Plan& plan) {
     division_rule(line, plan);
-    assume(!line.any_requires_grad(), "it has no derivative");
+    undecided_unless(!line.any_requires_grad(), "it has no derivative");
   };
   return op;
 }
@@ -253,7 +253,7 @@ Op where() {
           .forms = kWithOut,
           .rule =
               [](const Line& line, Plan& plan) {
-                assume(line[0].dtype == DType::boolean, "the condition is not bool");
+                undecided_unless(line[0].dtype == DType::boolean, "the condition is not bool");
                 plan.add(common_dtype(std::span(line.operands).subspan(1)), broadcast_all(line));
                 plan.unconverted = 0b1;
               },
@@ -282,8 +282,8 @@ Op clamp() {
           .rule =
               [](const Line& line, Plan& plan) {
                 const std::vector<Scalar> bounds = scalars_of(line, {"min", "max"});
-                require(!bounds.empty(), "it needs min= or max=");
-                assume(line[0].dtype != DType::boolean, "bools are not clamped");
+                refuse_unless(!bounds.empty(), "it needs min= or max=");
+                undecided_unless(line[0].dtype != DType::boolean, "bools are not clamped");
                 add_promoted(line, plan, bounds, false);
               },
           .formula =
@@ -314,8 +314,8 @@ Op masked_fill() {
           .forms = kWithInPlace,
           .rule =
               [](const Line& line, Plan& plan) {
-                assume(line[1].dtype == DType::boolean, "the mask is not bool");
-                assume_fits(line.args.scalar("value"), line[0].dtype);
+                undecided_unless(line[1].dtype == DType::boolean, "the mask is not bool");
+                undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
                 plan.add(line[0].dtype, broadcast_all(line));
                 plan.unconverted = 0b10;
               },

@@ -28,14 +28,14 @@ void rearrange(Evaluation& e, const std::function<void(Ints&)>& locate) {
 }
 
 void cat_rule(const Line& line, Plan& plan) {
-  require(line[0].rank() > 0, "a 0-dim tensor has no dim to join along");
+  refuse_unless(line[0].rank() > 0, "a 0-dim tensor has no dim to join along");
   const std::int64_t dim = dim_of(line);
   Shape shape = line[0].shape;
   std::int64_t total = 0;
   for (const Tensor* operand : line.operands) {
-    require(operand->rank() == line[0].rank(), "the ranks differ");
+    refuse_unless(operand->rank() == line[0].rank(), "the ranks differ");
     total += shape[dim] = operand->shape[dim];
-    require(operand->shape == shape, "the shapes differ outside the joined dim");
+    refuse_unless(operand->shape == shape, "the shapes differ outside the joined dim");
   }
   shape[dim] = total;
   plan.add(common_dtype(line.operands), shape);
@@ -43,7 +43,8 @@ void cat_rule(const Line& line, Plan& plan) {
 
 void stack_rule(const Line& line, Plan& plan) {
   Shape shape = line[0].shape;
-  for (const Tensor* operand : line.operands) require(operand->shape == shape, "the shapes differ");
+  for (const Tensor* operand : line.operands)
+    refuse_unless(operand->shape == shape, "the shapes differ");
   const std::int64_t dim = wrap_dim(line.args.integer("dim"), line[0].rank() + 1);
   shape.insert(shape.begin() + dim, std::ssize(line.operands));
   plan.add(common_dtype(line.operands), shape);
@@ -65,9 +66,9 @@ void join(Evaluation& e) {
 
 void roll_rule(const Line& line, Plan& plan) {
   const Ints dims = line.args.ints("dims");
-  require(line.args.ints("shifts").size() == std::max<std::size_t>(dims.size(), 1),
-          "there must be one shift for each dim");
-  assume(dims.empty() || line[0].rank() > 0, "a 0-dim tensor has no dim to roll");
+  refuse_unless(line.args.ints("shifts").size() == std::max<std::size_t>(dims.size(), 1),
+                "there must be one shift for each dim");
+  undecided_unless(dims.empty() || line[0].rank() > 0, "a 0-dim tensor has no dim to roll");
   for (const std::int64_t dim : dims) wrap_dim(dim, line[0].rank());
   for (const std::int64_t shift : line.args.ints("shifts")) allow_refusal_if_huge(shift, plan);
   like_input(line, plan);
@@ -111,7 +112,7 @@ Op triangle(std::string_view name, bool upper) {
           .forms = kEveryForm,
           .rule =
               [](const Line& line, Plan& plan) {
-                require(line[0].rank() >= 2, "it needs a matrix");
+                refuse_unless(line[0].rank() >= 2, "it needs a matrix");
                 like_input(line, plan);
               },
           .formula =
@@ -177,7 +178,7 @@ std::vector<Op> copy_ops() {
        .forms = kOnlyInPlace,
        .rule =
            [](const Line& line, Plan& plan) {
-             assume_fits(line.args.scalar("value"), line[0].dtype);
+             undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
              like_input(line, plan);
              plan.uniform_result = true;
            },

@@ -15,23 +15,24 @@ using Combine = std::function<Number(const Number& held, Numbers& sent)>;
 
 /// Checks what all of them share, and gives the dim.
 std::int64_t indexed_dim(const Line& line, Plan& plan) {
-  assume(line[1].dtype == DType::i64, "the index is not i64");
-  assume(line.operands.size() < 3 || line[2].dtype == line[0].dtype, "the dtypes differ");
+  undecided_unless(line[1].dtype == DType::i64, "the index is not i64");
+  undecided_unless(line.operands.size() < 3 || line[2].dtype == line[0].dtype, "the dtypes differ");
   plan.unconverted = 0b10;
   plan.index_bound = line[0].size(dim_of(line));
   return dim_of(line);
 }
 
-void require_same_rank(const Tensor& a, const Tensor& b) {
-  assume(a.rank() == b.rank() || a.rank() + b.rank() > 1, "a 0-dim tensor stands for a vector");
-  require(a.rank() == b.rank(), "the ranks differ");
+void refuse_unless_same_rank(const Tensor& a, const Tensor& b) {
+  undecided_unless(a.rank() == b.rank() || a.rank() + b.rank() > 1,
+                   "a 0-dim tensor stands for a vector");
+  refuse_unless(a.rank() == b.rank(), "the ranks differ");
 }
 
-void require_index_within(const Tensor& index, const Tensor& x, std::int64_t except) {
-  require_same_rank(index, x);
+void refuse_unless_index_within(const Tensor& index, const Tensor& x, std::int64_t except) {
+  refuse_unless_same_rank(index, x);
   for (std::int64_t dim = 0; dim < x.rank(); ++dim) {
-    require(dim == except || index.shape[dim] <= x.shape[dim],
-            "the index is larger than an operand");
+    refuse_unless(dim == except || index.shape[dim] <= x.shape[dim],
+                  "the index is larger than an operand");
   }
 }
 
@@ -43,8 +44,8 @@ void each_addressed(const Evaluation& e, const Shape& shape, bool for_whole_dim,
   const std::int64_t dim = dim_of(e.line);
   for (const Number& entry : e.in[1]) {
     const bool in_range = entry.value >= 0 && entry.value < static_cast<Real>(x.size(dim));
-    assume(in_range || count(shape) > 0, "an index that is never used is out of range");
-    insist(in_range, "an index is out of range");
+    undecided_unless(in_range || count(shape) > 0, "an index that is never used is out of range");
+    always_refuse_unless(in_range, "an index is out of range");
   }
   Ints address;
   for_each_index(shape, [&](std::int64_t flat, const Ints& index) {
@@ -86,10 +87,10 @@ void write_addressed(Evaluation& e, bool for_whole_dim, const Combine& combine) 
 /// The first operand's shape, with as many entries along `dim` as the index has.
 Shape selected_shape(const Line& line, Plan& plan) {
   const std::int64_t dim = indexed_dim(line, plan);
-  require(line[1].rank() <= 1, "the index is not a vector");
+  refuse_unless(line[1].rank() <= 1, "the index is not a vector");
   Shape shape = line[0].shape;
   if (shape.empty()) {
-    assume(line[1].count() == 1, "a 0-dim tensor takes one index");
+    undecided_unless(line[1].count() == 1, "a 0-dim tensor takes one index");
   } else {
     shape[dim] = line[1].count();
   }
@@ -98,21 +99,21 @@ Shape selected_shape(const Line& line, Plan& plan) {
 
 void index_add_rule(const Line& line, Plan& plan) {
   const Shape shape = selected_shape(line, plan);
-  require_same_rank(line[0], line[2]);
-  require(line[2].shape == shape, "the source's shape is not that of the indexed slices");
-  assume_factor(line.args.scalar("alpha"), line[0].dtype);
+  refuse_unless_same_rank(line[0], line[2]);
+  refuse_unless(line[2].shape == shape, "the source's shape is not that of the indexed slices");
+  undecided_unless_factor_fits(line.args.scalar("alpha"), line[0].dtype);
   like_input(line, plan);
 }
 
 void scatter_rule(const Line& line, Plan& plan) {
-  require_index_within(line[1], line[0], indexed_dim(line, plan));
+  refuse_unless_index_within(line[1], line[0], indexed_dim(line, plan));
   if (line.operands.size() == 3) {
-    require_index_within(line[1], line[2], -1);
+    refuse_unless_index_within(line[1], line[2], -1);
     // PyTorch documents backward only for a source of the index's shape, and an empty index as
     // leaving the tensor unchanged.
     plan.backward_is_partial = line[1].count() > 0 && line[1].shape != line[2].shape;
   } else {
-    assume_fits(line.args.scalar("value"), line[0].dtype);
+    undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
   }
   like_input(line, plan);
 }
@@ -209,7 +210,7 @@ std::vector<Op> indexing_ops() {
        .forms = kWithOut,
        .rule =
            [](const Line& line, Plan& plan) {
-             require_index_within(line[1], line[0], indexed_dim(line, plan));
+             refuse_unless_index_within(line[1], line[0], indexed_dim(line, plan));
              plan.add(line[0].dtype, line[1].shape);
            },
        .formula = [](Evaluation& e) { read_addressed(e, false); },

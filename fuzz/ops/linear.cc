@@ -26,7 +26,7 @@ struct Product {
 Product product_of(const Line& line) {
   const Tensor& a = line[line.operands.size() - 2];
   const Tensor& b = *line.operands.back();
-  require(a.rank() > 0 && b.rank() > 0, "a 0-dim tensor is not a matrix");
+  refuse_unless(a.rank() > 0 && b.rank() > 0, "a 0-dim tensor is not a matrix");
   const auto batch_of = [](const Tensor& x) {
     return Shape(x.shape.begin(), x.shape.end() - std::min<std::int64_t>(x.rank(), 2));
   };
@@ -37,18 +37,19 @@ Product product_of(const Line& line) {
   p.rows = a.rank() > 1 ? p.shape.emplace_back(a.shape[a.rank() - 2]) : 1;
   p.columns = b.rank() > 1 ? p.shape.emplace_back(b.shape.back()) : 1;
   p.depth = a.shape.back();
-  require(p.depth == b.shape[std::max<std::int64_t>(b.rank() - 2, 0)], "the inner sizes differ");
+  refuse_unless(p.depth == b.shape[std::max<std::int64_t>(b.rank() - 2, 0)],
+                "the inner sizes differ");
   return p;
 }
 
 void product_rule(const Line& line, Plan& plan, std::optional<Ranks> ranks) {
-  assume_one_dtype(line);
+  undecided_unless_one_dtype(line);
   const Product p = product_of(line);
   if (ranks) {
-    require(line[line.operands.size() - 2].rank() == ranks->left &&
-                line.operands.back()->rank() == ranks->right,
-            "a factor has the wrong rank");
-    require(p.left_batch == p.right_batch, "the batch sizes differ");
+    refuse_unless(line[line.operands.size() - 2].rank() == ranks->left &&
+                      line.operands.back()->rank() == ranks->right,
+                  "a factor has the wrong rank");
+    refuse_unless(p.left_batch == p.right_batch, "the batch sizes differ");
   }
   plan.add(line[0].dtype, p.shape);
   plan.work = count(p.shape) * p.depth;
@@ -169,10 +170,10 @@ Op added_product(std::string_view name, Ranks ranks) {
           [ranks](const Line& line, Plan& plan) {
             product_rule(line, plan, ranks);
             const Shape& shape = plan.results[0].shape;
-            require(broadcast(line[0].shape, shape) == shape,
-                    "the input does not broadcast to the product");
-            assume_factor(line.args.scalar("beta"), plan.compute);
-            assume_factor(line.args.scalar("alpha"), plan.compute);
+            refuse_unless(broadcast(line[0].shape, shape) == shape,
+                          "the input does not broadcast to the product");
+            undecided_unless_factor_fits(line.args.scalar("beta"), plan.compute);
+            undecided_unless_factor_fits(line.args.scalar("alpha"), plan.compute);
             plan.work *= 2;
           },
       .formula = scaled_sum,

@@ -10,15 +10,15 @@ namespace strain::fuzz {
 namespace {
 
 void layer_norm_rule(const Line& line, Plan& plan) {
-  assume_one_dtype(line);
+  undecided_unless_one_dtype(line);
   const Shape normalized = line.args.ints("normalized_shape");
-  require(!normalized.empty() && std::ssize(normalized) <= line[0].rank() &&
-              std::equal(normalized.rbegin(), normalized.rend(), line[0].shape.rbegin()),
-          "normalized_shape is not the end of the input's shape");
+  refuse_unless(!normalized.empty() && std::ssize(normalized) <= line[0].rank() &&
+                    std::equal(normalized.rbegin(), normalized.rend(), line[0].shape.rbegin()),
+                "normalized_shape is not the end of the input's shape");
   for (std::size_t k = 1; k < line.operands.size(); ++k) {
-    require(line[k].shape == normalized, "the weight or the bias is not of normalized_shape");
+    refuse_unless(line[k].shape == normalized, "the weight or the bias is not of normalized_shape");
   }
-  assume(line.args.real("eps") >= 0, "eps is negative");
+  undecided_unless(line.args.real("eps") >= 0, "eps is negative");
   like_input(line, plan);
   plan.work = 4 * line[0].count();
 }
@@ -49,14 +49,14 @@ void propose_layer_norm(Draft& d) {
 }
 
 void cross_entropy_rule(const Line& line, Plan& plan) {
-  assume(line[1].dtype == DType::i64, "the target is not i64");
-  assume(line[0].rank() == 1 || line[0].rank() == 2, "the logits are not [C] or [N,C]");
+  undecided_unless(line[1].dtype == DType::i64, "the target is not i64");
+  undecided_unless(line[0].rank() == 1 || line[0].rank() == 2, "the logits are not [C] or [N,C]");
   const Shape rows(line[0].shape.begin(), line[0].shape.end() - 1);
-  assume(!rows.empty() || line[1].rank() == 0, "the target of [C] logits is not 0-dim");
-  require(line[1].shape == rows, "there must be one target for each row");
-  assume(line[0].shape.back() > 0, "there are no classes");
+  undecided_unless(!rows.empty() || line[1].rank() == 0, "the target of [C] logits is not 0-dim");
+  refuse_unless(line[1].shape == rows, "there must be one target for each row");
+  undecided_unless(line[0].shape.back() > 0, "there are no classes");
   const double smoothing = line.args.real("label_smoothing");
-  assume(smoothing >= 0 && smoothing <= 1, "label_smoothing is outside [0, 1]");
+  undecided_unless(smoothing >= 0 && smoothing <= 1, "label_smoothing is outside [0, 1]");
   plan.add(line[0].dtype, line.args.word("reduction") == "none" ? rows : Shape());
   plan.unconverted = 0b10;
   plan.index_bound = line[0].shape.back();
@@ -72,7 +72,7 @@ void cross_entropy_formula(Evaluation& e) {
   for (std::int64_t row = 0; row < e.line[1].count(); ++row) {
     const std::int64_t target = integer_of(e.in[1][row]);
     if (target == e.line.args.integer("ignore_index")) continue;
-    insist(target >= 0 && target < classes, "a target is out of range");
+    always_refuse_unless(target >= 0 && target < classes, "a target is out of range");
     Numbers items(e.in[0].begin() + row * classes, e.in[0].begin() + (row + 1) * classes);
     log_softmax_in_place(m, items);
     Number loss = items[target];

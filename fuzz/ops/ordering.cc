@@ -80,8 +80,8 @@ void add_values_and_indices(const Line& line, Plan& plan, const Shape& shape) {
 void topk_rule(const Line& line, Plan& plan) {
   const std::int64_t dim = dim_of(line);
   const std::int64_t k = line.args.integer("k");
-  require(k >= 0 && k <= line[0].size(dim), "k is outside the dim");
-  assume(k == 1 || line[0].rank() > 0, "a 0-dim tensor has no dim to empty");
+  refuse_unless(k >= 0 && k <= line[0].size(dim), "k is outside the dim");
+  undecided_unless(k == 1 || line[0].rank() > 0, "a 0-dim tensor has no dim to empty");
   Shape shape = line[0].shape;
   if (!shape.empty()) shape[dim] = k;
   add_values_and_indices(line, plan, shape);
@@ -111,7 +111,7 @@ Op arg_extremum(std::string_view name, bool largest) {
               [](const Line& line, Plan& plan) {
                 plan.add(DType::i64, reduced_shape(line));
                 plan.compute = line[0].dtype;
-                insist_lanes_are_filled(line);
+                refuse_empty_lanes(line);
               },
           .formula = [largest](Evaluation& e) { arg_extreme(e, largest); },
           .propose =

@@ -32,10 +32,11 @@ void Plan::add(DType dtype, Shape shape) {
   }
   Wide filled = 1;
   for (const std::int64_t size : shape) {
-    insist(size >= 0, "a size is negative");
+    always_refuse_unless(size >= 0, "a size is negative");
     filled = std::min(filled * std::max<std::int64_t>(size, 1), Wide{INT64_MAX});
   }
-  insist(wide_count(shape) <= INT64_MAX, "the number of elements does not fit in 64 bits");
+  always_refuse_unless(wide_count(shape) <= INT64_MAX,
+                       "the number of elements does not fit in 64 bits");
   limit_elements(filled);
   if (results.empty()) compute = dtype;
   results.push_back({dtype, std::move(shape)});

@@ -110,17 +110,17 @@ struct OverLimit {
   std::string cause;
 };
 
-/// Otherwise the line must be refused. That is only unspecified if an operand is empty, since
-/// engines return early then, before their checks.
-inline void require(bool holds, std::string_view reason) {
+/// The engine must refuse the line unless `holds`. With an empty operand the line is only
+/// unspecified, since engines return early then, before their checks.
+inline void refuse_unless(bool holds, std::string_view reason) {
   if (!holds) throw Illegal{Legality::must_refuse, reason};
 }
-/// Otherwise the line must be refused, whatever its operands.
-inline void insist(bool holds, std::string_view reason) {
+/// The same, even with an empty operand.
+inline void always_refuse_unless(bool holds, std::string_view reason) {
   if (!holds) throw Illegal{Legality::must_refuse, reason, true};
 }
-/// Otherwise what the line does is unspecified.
-inline void assume(bool holds, std::string_view reason) {
+/// Engines differ on the line unless `holds`, so it only must not crash.
+inline void undecided_unless(bool holds, std::string_view reason) {
   if (!holds) throw Illegal{Legality::unspecified, reason};
 }
 

@@ -96,7 +96,7 @@ Op extremum(std::string_view name, bool largest) {
   });
   op.rule = [](const Line& line, Plan& plan) {
     plan.add(line[0].dtype, reduced_shape(line));
-    insist_lanes_are_filled(line);
+    refuse_empty_lanes(line);
   };
   return op;
 }

@@ -14,14 +14,14 @@ std::optional<DType> by_category(std::optional<DType> strong, std::optional<DTyp
 
 std::int64_t wrap_dim(std::int64_t dim, std::int64_t rank) {
   rank = std::max<std::int64_t>(rank, 1);
-  require(dim >= -rank && dim < rank, "a dim is out of range");
+  refuse_unless(dim >= -rank && dim < rank, "a dim is out of range");
   return dim < 0 ? dim + rank : dim;
 }
 
 std::vector<bool> dim_set(const Ints& dims, std::int64_t rank) {
   std::vector<bool> named(std::max<std::int64_t>(rank, 1));
   for (const std::int64_t dim : dims) {
-    require(!named[wrap_dim(dim, rank)], "a dim is named twice");
+    refuse_unless(!named[wrap_dim(dim, rank)], "a dim is named twice");
     named[wrap_dim(dim, rank)] = true;
   }
   return named;
@@ -32,7 +32,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() > b.size() ? b : a;
   auto size = result.rbegin();
   for (auto other = shorter.rbegin(); other != shorter.rend(); ++other, ++size) {
-    require(*size == *other || *size == 1 || *other == 1, "the shapes do not broadcast");
+    refuse_unless(*size == *other || *size == 1 || *other == 1, "the shapes do not broadcast");
     if (*size == 1) *size = *other;
   }
   return result;
@@ -62,19 +62,20 @@ DType common_dtype(std::span<const Tensor* const> tensors, std::span<const Scala
   return by_category(with_dims, by_category(without_dims, of_scalars)).value();
 }
 
-void assume_fits(const Scalar& scalar, DType dtype) {
-  assume(fits(real_of(scalar), dtype), "a scalar does not fit the dtype");
+void undecided_unless_fits(const Scalar& scalar, DType dtype) {
+  undecided_unless(fits(real_of(scalar), dtype), "a scalar does not fit the dtype");
 }
 
-void assume_factor(const Scalar& scalar, DType dtype) {
-  assume_fits(scalar, dtype);
-  assume(category_of(scalar) == Category::integer || category_of(scalar) == category_of(dtype),
-         "a factor is not of the dtype's kind");
+void undecided_unless_factor_fits(const Scalar& scalar, DType dtype) {
+  undecided_unless_fits(scalar, dtype);
+  undecided_unless(
+      category_of(scalar) == Category::integer || category_of(scalar) == category_of(dtype),
+      "a factor is not of the dtype's kind");
 }
 
-void assume_one_dtype(const Line& line) {
+void undecided_unless_one_dtype(const Line& line) {
   for (const Tensor* operand : line.operands) {
-    assume(operand->dtype == line[0].dtype, "the dtypes differ");
+    undecided_unless(operand->dtype == line[0].dtype, "the dtypes differ");
   }
 }
 
@@ -120,10 +121,10 @@ Shape reduced_shape(const Line& line) {
   return shape;
 }
 
-void insist_lanes_are_filled(const Line& line) {
+void refuse_empty_lanes(const Line& line) {
   const std::vector<bool> reduced = reduced_dims(line);
   for (std::int64_t dim = 0; dim < line[0].rank(); ++dim) {
-    insist(!reduced[dim] || line[0].shape[dim] > 0, "a reduced dim is empty");
+    always_refuse_unless(!reduced[dim] || line[0].shape[dim] > 0, "a reduced dim is empty");
   }
 }
 

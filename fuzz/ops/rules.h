@@ -30,10 +30,10 @@ DType common_dtype(std::span<const Tensor* const> tensors, std::span<const Scala
 inline DType floating_dtype(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
 /// Engines differ on a scalar that `dtype` cannot hold.
-void assume_fits(const Scalar& scalar, DType dtype);
+void undecided_unless_fits(const Scalar& scalar, DType dtype);
 /// And on a factor such as `alpha` that is not of the dtype's own kind.
-void assume_factor(const Scalar& scalar, DType dtype);
-void assume_one_dtype(const Line& line);
+void undecided_unless_factor_fits(const Scalar& scalar, DType dtype);
+void undecided_unless_one_dtype(const Line& line);
 /// For a step, a count or a shift, which an engine multiplies or negates. PyTorch's symbolic
 /// integers end at 2^62 (c10/core/SymInt.h), so it may refuse one of that size. It may not get it
 /// wrong.
@@ -73,6 +73,6 @@ std::vector<bool> reduced_dims(const Line& line);
 /// The first operand's shape without those dims, or with size 1 there under `keepdim`.
 Shape reduced_shape(const Line& line);
 /// For a reduction that has no value for an empty lane.
-void insist_lanes_are_filled(const Line& line);
+void refuse_empty_lanes(const Line& line);
 
 }  // namespace strain::fuzz

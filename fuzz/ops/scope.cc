@@ -16,10 +16,10 @@ void judge_destination_dtype(const Line& line, Plan& plan) {
   const DType given = plan.results[0].dtype;
   if (held == given) return;
   // Elsewhere, engines let the destination's dtype change what is computed.
-  assume(line.op.family == Family::unary || line.op.family == Family::binary,
-         "the destination has another dtype than the result");
-  require(category_of(held) >= category_of(given),
-          "the destination's dtype cannot hold the result");
+  undecided_unless(line.op.family == Family::unary || line.op.family == Family::binary,
+                   "the destination has another dtype than the result");
+  refuse_unless(category_of(held) >= category_of(given),
+                "the destination's dtype cannot hold the result");
   if (line.form == Form::out)
     plan.allow_refusal("the destination has another dtype than the result");
 }
@@ -34,9 +34,9 @@ void judge_destination(const Line& line, const Contract& contract, Plan& plan) {
   judge_destination_dtype(line, plan);
   if (repeats(destination.positions)) {
     constexpr std::string_view kReason = "the destination overlaps itself";
-    assume(plan.uniform_result ? !line.any_requires_grad() : contract.refuses_self_overlap,
-           kReason);
-    require(plan.uniform_result, kReason);
+    undecided_unless(
+        plan.uniform_result ? !line.any_requires_grad() : contract.refuses_self_overlap, kReason);
+    refuse_unless(plan.uniform_result, kReason);
     plan.allow_refusal(kReason);
   }
   // Engines may judge overlap by the span of memory, and not by each element.
@@ -145,7 +145,7 @@ Plan Scope::judge(const Line& line) const {
     line.op.rule(line, plan);
     if (line.op.role == Role::compute) {
       if (line.destination != nullptr) judge_destination(line, contract, plan);
-      assume(line.op.dtypes.has(plan.compute), "the op is not defined for this dtype");
+      undecided_unless(line.op.dtypes.has(plan.compute), "the op is not defined for this dtype");
     }
     if (contract.differentiates_partial_scatter) plan.backward_is_partial = false;
     judge_autograd(line, contract, plan);
@@ -177,13 +177,14 @@ void Scope::judge_autograd(const Line& line, const Contract& contract, Plan& pla
   if (line.destination == nullptr) return;
   const Tensor& destination = *line.destination;
   if (!is_differentiable(line, plan)) {
-    return assume(line.form == Form::in_place && !is_floating(destination.dtype),
-                  "an op without a gradient writes beside a tensor that requires grad");
+    return undecided_unless(line.form == Form::in_place && !is_floating(destination.dtype),
+                            "an op without a gradient writes beside a tensor that requires grad");
   }
-  (contract.refuses_out_with_grad ? require : assume)(
+  (contract.refuses_out_with_grad ? refuse_unless : undecided_unless)(
       line.form != Form::out, "out= is used with a tensor that requires grad");
-  require(!destination.lineage->is_leaf, "a leaf that requires grad is written in place");
-  assume(!destination.lineage->irregular, "autograd follows a write to an irregular view");
+  refuse_unless(!destination.lineage->is_leaf, "a leaf that requires grad is written in place");
+  undecided_unless(!destination.lineage->irregular,
+                   "autograd follows a write to an irregular view");
 }
 
 Tensor Scope::view_result(const Line& line, const Plan& plan, std::size_t index) {

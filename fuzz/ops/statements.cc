@@ -15,22 +15,24 @@ namespace {
 
 void check_data(const Arguments& args, DType dtype, std::int64_t elements) {
   const int sources = int{args.has("values")} + int{args.has("value")} + int{args.has("fill")};
-  insist(sources == 1 || (sources == 0 && elements == 0),
-         "a tensor takes its data from exactly one of values=, value= and fill=");
+  always_refuse_unless(sources == 1 || (sources == 0 && elements == 0),
+                       "a tensor takes its data from exactly one of values=, value= and fill=");
   const auto check = [&](const Scalar& scalar) {
     const Real value = real_of(scalar);
-    insist(fits(value, dtype) || (is_floating(dtype) && std::isfinite(rounded(value, dtype))),
-           "a value does not fit the dtype");
+    always_refuse_unless(
+        fits(value, dtype) || (is_floating(dtype) && std::isfinite(rounded(value, dtype))),
+        "a value does not fit the dtype");
   };
   if (args.has("value")) check(args.scalar("value"));
   if (args.has("values")) {
-    insist(std::ssize(args.list("values")) == elements,
-           "the number of values is not the number of elements in the shape");
+    always_refuse_unless(std::ssize(args.list("values")) == elements,
+                         "the number of values is not the number of elements in the shape");
     std::for_each(args.list("values").begin(), args.list("values").end(), check);
   }
   if (args.has("high")) {
-    insist(args.has("fill") && args.word("fill") == "ints", "high= goes with fill=ints");
-    insist(args.integer("high") > 0, "high= must be positive");
+    always_refuse_unless(args.has("fill") && args.word("fill") == "ints",
+                         "high= goes with fill=ints");
+    always_refuse_unless(args.integer("high") > 0, "high= must be positive");
     check(args.integer("high") - 1);
   }
 }
@@ -44,25 +46,28 @@ void tensor_rule(const Line& line, Plan& plan) {
   }
   plan.add(dtype, shape);
   const Layout layout = declared_layout(args);
-  insist(layout.strides.size() == shape.size(), "there must be one stride for each dim");
-  for (const std::int64_t stride : layout.strides) insist(stride >= 0, "a stride is negative");
-  insist(layout.offset >= 0, "the offset is negative");
+  always_refuse_unless(layout.strides.size() == shape.size(),
+                       "there must be one stride for each dim");
+  for (const std::int64_t stride : layout.strides)
+    always_refuse_unless(stride >= 0, "a stride is negative");
+  always_refuse_unless(layout.offset >= 0, "the offset is negative");
   const Wide storage = extent(shape, layout.strides, layout.offset);
   limit_elements(storage);
-  insist(is_floating(dtype) || !args.flag("requires_grad"),
-         "only a floating tensor can require grad");
+  always_refuse_unless(is_floating(dtype) || !args.flag("requires_grad"),
+                       "only a floating tensor can require grad");
   check_data(args, dtype, count(shape));
   plan.work = std::max<std::int64_t>(static_cast<std::int64_t>(storage) - count(shape), 0);
 }
 
 void backward_rule(const Line& line, Plan& /*plan*/) {
-  insist(line[0].requires_grad(), "the root does not require grad");
+  always_refuse_unless(line[0].requires_grad(), "the root does not require grad");
   if (line.operands.size() == 1) {
-    return insist(line[0].count() == 1, "a root of several elements needs a cotangent");
+    return always_refuse_unless(line[0].count() == 1,
+                                "a root of several elements needs a cotangent");
   }
-  assume_one_dtype(line);
-  assume(line[0].shape == line[1].shape, "the cotangent's shape is not the root's");
-  assume(!line[1].requires_grad(), "the cotangent requires grad");
+  undecided_unless_one_dtype(line);
+  undecided_unless(line[0].shape == line[1].shape, "the cotangent's shape is not the root's");
+  undecided_unless(!line[1].requires_grad(), "the cotangent requires grad");
 }
 
 void threads_rule(const Line& line, Plan& /*plan*/) {

@@ -39,7 +39,7 @@ void add_range(const Line& line, Plan& plan, std::int64_t dim, std::int64_t star
 }
 
 std::int64_t existing_dim(const Line& line) {
-  insist(line[0].rank() > 0, "a 0-dim tensor has no dim to take from");
+  always_refuse_unless(line[0].rank() > 0, "a 0-dim tensor has no dim to take from");
   return dim_of(line);
 }
 
@@ -47,12 +47,13 @@ Shape target_shape(const Line& line) {
   Shape shape = line.args.ints("shape");
   const auto open = std::find(shape.begin(), shape.end(), -1);
   if (open != shape.end()) *open = 1;
-  for (const std::int64_t size : shape) insist(size >= 0, "a size is negative");
+  for (const std::int64_t size : shape) always_refuse_unless(size >= 0, "a size is negative");
   if (open != shape.end()) {
-    insist(wide_count(shape) != 0, "the size marked -1 could be anything");
+    always_refuse_unless(wide_count(shape) != 0, "the size marked -1 could be anything");
     *open = static_cast<std::int64_t>(line[0].count() / wide_count(shape));
   }
-  insist(wide_count(shape) == line[0].count(), "the shape has another number of elements");
+  always_refuse_unless(wide_count(shape) == line[0].count(),
+                       "the shape has another number of elements");
   return shape;
 }
 
@@ -83,7 +84,7 @@ void transpose_rule(const Line& line, Plan& plan) {
 
 void permute_rule(const Line& line, Plan& plan) {
   Ints dims = line.args.ints("dims");
-  require(std::ssize(dims) == line[0].rank(), "there must be one entry for each dim");
+  refuse_unless(std::ssize(dims) == line[0].rank(), "there must be one entry for each dim");
   dim_set(dims, line[0].rank());
   Shape shape;
   for (std::int64_t& dim : dims)
@@ -99,7 +100,7 @@ void slice_rule(const Line& line, Plan& plan) {
   const std::int64_t dim = existing_dim(line);
   const std::int64_t size = line[0].shape[dim];
   const std::int64_t step = line.args.integer("step");
-  require(step > 0, "the step is not positive");
+  refuse_unless(step > 0, "the step is not positive");
   allow_refusal_if_huge(step, plan);
   const auto bound = [&](std::string_view key, std::int64_t fallback) {
     const std::int64_t given = line.args.maybe_integer(key).value_or(fallback);
@@ -116,8 +117,8 @@ void narrow_rule(const Line& line, Plan& plan) {
   std::int64_t start = line.args.integer("start");
   const std::int64_t length = line.args.integer("length");
   if (start < 0) start += size;
-  require(start >= 0 && length >= 0 && Wide{start} + length <= size,
-          "the range is outside the dim");
+  refuse_unless(start >= 0 && length >= 0 && Wide{start} + length <= size,
+                "the range is outside the dim");
   add_range(line, plan, dim, start, length);
 }
 
@@ -125,7 +126,7 @@ void select_rule(const Line& line, Plan& plan) {
   const std::int64_t dim = existing_dim(line);
   const std::int64_t size = line[0].shape[dim];
   const std::int64_t at = line.args.integer("index");
-  insist(at >= -size && at < size, "the index is outside the dim");
+  always_refuse_unless(at >= -size && at < size, "the index is outside the dim");
   add_range(line, plan, dim, at < 0 ? at + size : at, 1);
   Shape& shape = plan.results[0].shape;
   shape.erase(shape.begin() + dim);
@@ -134,11 +135,12 @@ void select_rule(const Line& line, Plan& plan) {
 void expand_rule(const Line& line, Plan& plan) {
   Shape shape = line.args.ints("shape");
   const std::int64_t added = std::ssize(shape) - line[0].rank();
-  require(added >= 0, "the shape has fewer dims than the tensor");
+  refuse_unless(added >= 0, "the shape has fewer dims than the tensor");
   for (std::int64_t dim = 0; dim < line[0].rank(); ++dim) {
     std::int64_t& size = shape[added + dim];
     if (size == -1) size = line[0].shape[dim];
-    require(size == line[0].shape[dim] || line[0].shape[dim] == 1, "only a size of 1 can expand");
+    refuse_unless(size == line[0].shape[dim] || line[0].shape[dim] == 1,
+                  "only a size of 1 can expand");
   }
   add_view(line, plan, shape, [&](Ints& index) {
     index.erase(index.begin(), index.begin() + added);
@@ -166,7 +168,7 @@ void chunk_rule(const Line& line, Plan& plan) {
   const std::int64_t dim = existing_dim(line);
   const std::int64_t size = line[0].shape[dim];
   const std::int64_t chunks = line.args.integer("chunks");
-  insist(chunks > 0, "the number of chunks is not positive");
+  always_refuse_unless(chunks > 0, "the number of chunks is not positive");
   allow_refusal_if_huge(chunks, plan);
   const std::int64_t length = size == 0 ? 0 : (size - 1) / chunks + 1;
   const std::int64_t pieces = size == 0 ? chunks : (size - 1) / length + 1;
@@ -183,7 +185,7 @@ void diagonal_rule(const Line& line, Plan& plan) {
   const Tensor& x = line[0];
   const std::int64_t rows = wrap_dim(line.args.integer("dim1"), x.rank());
   const std::int64_t columns = wrap_dim(line.args.integer("dim2"), x.rank());
-  insist(rows != columns, "the two dims are the same");
+  always_refuse_unless(rows != columns, "the two dims are the same");
   const Wide offset = line.args.integer("offset");
   const Wide first_row = std::max<Wide>(-offset, 0);
   const Wide first_column = std::max<Wide>(offset, 0);
@@ -207,8 +209,8 @@ void unfold_rule(const Line& line, Plan& plan) {
   const std::int64_t dim = wrap_dim(line.args.integer("dimension"), line[0].rank());
   const std::int64_t size = line.args.integer("size");
   const std::int64_t step = line.args.integer("step");
-  require(size >= 0 && size <= line[0].size(dim), "the window does not fit the dim");
-  require(step > 0, "the step is not positive");
+  refuse_unless(size >= 0 && size <= line[0].size(dim), "the window does not fit the dim");
+  refuse_unless(step > 0, "the step is not positive");
   allow_refusal_if_huge(step, plan);
   Shape shape = line[0].shape;
   if (!shape.empty()) shape[dim] = (shape[dim] - size) / step + 1;
@@ -223,15 +225,15 @@ void as_strided_rule(const Line& line, Plan& plan) {
   const Tensor& x = line[0];
   const Shape shape = line.args.ints("shape");
   const Ints strides = line.args.ints("stride");
-  insist(strides.size() == shape.size(), "there must be one stride for each dim");
+  always_refuse_unless(strides.size() == shape.size(), "there must be one stride for each dim");
   plan.add(x.dtype, shape);
   plan.reads_storage = true;
   if (x.count() == 0) throw Illegal{Legality::off_limits, "an empty tensor may have any storage"};
   const std::int64_t offset = line.args.maybe_integer("storage_offset").value_or(x.positions[0]);
-  require(offset >= 0, "the offset is negative");
-  for (const std::int64_t stride : strides) require(stride >= 0, "a stride is negative");
+  refuse_unless(offset >= 0, "the offset is negative");
+  for (const std::int64_t stride : strides) refuse_unless(stride >= 0, "a stride is negative");
   if (extent(shape, strides, offset) > x.storage->elements) {
-    assume(count(shape) > 0, "an empty view lies outside the storage");
+    undecided_unless(count(shape) > 0, "an empty view lies outside the storage");
     throw Illegal{x.storage->size_is_known ? Legality::must_refuse : Legality::off_limits,
                   "the view reaches outside the storage"};
   }
@@ -279,8 +281,8 @@ std::vector<Op> view_ops() {
            [](const Line& line, Plan& plan) {
              add_regrouping(line, plan, target_shape(line));
              plan.needs_strides = true;
-             require(is_strided(line[0].positions, plan.results[0].shape),
-                     "no strides give this shape without a copy");
+             refuse_unless(is_strided(line[0].positions, plan.results[0].shape),
+                           "no strides give this shape without a copy");
            },
        .propose = propose_shape},
       {.name = "reshape",

@@ -47,16 +47,16 @@ struct Window {
 Window window_of(const Line& line, const Ints& kernel, const Ints& default_stride) {
   const Arguments& args = line.args;
   const Tensor& x = line[0];
-  require(x.rank() == 3 || x.rank() == 4, "the input is not [N,C,H,W] or [C,H,W]");
-  assume(count(Shape(x.shape.end() - 3, x.shape.end())) > 0, "an image is empty");
+  refuse_unless(x.rank() == 3 || x.rank() == 4, "the input is not [N,C,H,W] or [C,H,W]");
+  undecided_unless(count(Shape(x.shape.end() - 3, x.shape.end())) > 0, "an image is empty");
   const Ints stride = args.has("stride") ? args.pair("stride") : default_stride;
   const Ints padding = args.pair("padding");
   const Ints dilation = args.has("dilation") ? args.pair("dilation") : Ints{1, 1};
   const bool ceil_mode = args.has("ceil_mode") && args.flag("ceil_mode");
   for (const Ints* pair : {&kernel, &stride, &padding, &dilation}) {
-    assume(pair->size() == 2, "a window's attribute has neither one value nor two");
+    undecided_unless(pair->size() == 2, "a window's attribute has neither one value nor two");
     for (const std::int64_t value : *pair) {
-      require(value >= (pair == &padding ? 0 : 1), "a window's attribute is too small");
+      refuse_unless(value >= (pair == &padding ? 0 : 1), "a window's attribute is too small");
       if (value > kMaxElements) throw Illegal{Legality::off_limits, "a window's attribute is huge"};
     }
   }
@@ -65,8 +65,8 @@ Window window_of(const Line& line, const Ints& kernel, const Ints& default_strid
     Axis& axis =
         window.axes[k] = {x.shape[x.rank() - 2 + k], kernel[k], stride[k], padding[k], dilation[k]};
     const std::int64_t room = axis.size + 2 * axis.padding - axis.dilation * (axis.kernel - 1) - 1;
-    assume(room >= 0 || !ceil_mode, "ceil_mode has to make room for the window");
-    require(room >= 0, "the window is larger than the padded input");
+    undecided_unless(room >= 0 || !ceil_mode, "ceil_mode has to make room for the window");
+    refuse_unless(room >= 0, "the window is larger than the padded input");
     axis.steps = (room + (ceil_mode ? axis.stride - 1 : 0)) / axis.stride + 1;
     // A window that ceil_mode adds must start inside the input or its left padding.
     if (ceil_mode && axis.at(axis.steps - 1, 0) >= axis.size) --axis.steps;
@@ -84,21 +84,21 @@ void add_windowed(const Line& line, Plan& plan, const Window& window, std::int64
 }
 
 Window conv_window(const Line& line) {
-  require(line[1].rank() == 4, "the weight is not [out,in,H,W]");
+  refuse_unless(line[1].rank() == 4, "the weight is not [out,in,H,W]");
   return window_of(line, {line[1].shape[2], line[1].shape[3]}, {});
 }
 
 void conv_rule(const Line& line, Plan& plan) {
-  assume_one_dtype(line);
-  assume(line[1].count() > 0, "the weight is empty");
+  undecided_unless_one_dtype(line);
+  undecided_unless(line[1].count() > 0, "the weight is empty");
   const Window window = conv_window(line);
   const Shape& weight = line[1].shape;
   const std::int64_t groups = line.args.integer("groups");
-  require(groups > 0 && weight[0] % groups == 0 &&
-              Wide{weight[1]} * groups == line[0].shape[line[0].rank() - 3],
-          "the channels do not fit the weight and the groups");
-  require(line.operands.size() < 3 || line[2].shape == Shape{weight[0]},
-          "there must be one bias for each output channel");
+  refuse_unless(groups > 0 && weight[0] % groups == 0 &&
+                    Wide{weight[1]} * groups == line[0].shape[line[0].rank() - 3],
+                "the channels do not fit the weight and the groups");
+  refuse_unless(line.operands.size() < 3 || line[2].shape == Shape{weight[0]},
+                "there must be one bias for each output channel");
   add_windowed(line, plan, window, weight[0], weight[1]);
 }
 
@@ -143,7 +143,7 @@ Window pool_window(const Line& line) {
 void pool_rule(const Line& line, Plan& plan) {
   const Window window = pool_window(line);
   for (const Axis& axis : window.axes) {
-    assume(axis.padding <= axis.kernel / 2, "the padding is over half the kernel");
+    undecided_unless(axis.padding <= axis.kernel / 2, "the padding is over half the kernel");
   }
   add_windowed(line, plan, window, line[0].shape[line[0].rank() - 3], 1);
 }
