@@ -7,13 +7,14 @@
 namespace strain::fuzz {
 
 Vocabulary::Vocabulary(const Adapter& adapter, const std::vector<std::string>& only)
-    : engine_(adapter.info()), forms_(op_table().size()), dtypes_(op_table().size()) {
+    : engine_(adapter.info()), offers_(op_table().size()) {
   for (const Op& op : op_table()) {
+    Offer& offer = offers_[op.index];
     for (const DType dtype : kDTypes) {
-      if (computes_in(adapter, op, dtype)) dtypes_[op.index] |= 1U << static_cast<unsigned>(dtype);
+      if (computes_in(adapter, op, dtype)) offer.dtypes.add(dtype);
     }
     if (op.role != Role::compute) {
-      forms_[op.index] = engine_.gradients || !is_of_gradients(op.role) ? 1 : 0;
+      if (engine_.gradients || !is_of_gradients(op.role)) offer.forms = kPlain;
       continue;
     }
     const auto names_op = [&](const std::string& name) { return find_op(name) == &op; };
@@ -21,20 +22,10 @@ Vocabulary::Vocabulary(const Adapter& adapter, const std::vector<std::string>& o
     const auto fits = [&](DType dtype) { return op.dtypes.has(dtype) && has(op, dtype); };
     if (std::ranges::none_of(kDTypes, fits)) continue;
     for (const Form form : {Form::plain, Form::in_place, Form::out}) {
-      if (op.forms.has(form) && adapter.supports(op.name, form)) {
-        forms_[op.index] |= 1U << static_cast<unsigned>(form);
-      }
+      if (op.forms.has(form) && adapter.supports(op.name, form)) offer.forms.add(form);
     }
-    if (forms_[op.index] != 0) ops_.push_back(&op);
+    if (!offer.forms.empty()) ops_.push_back(&op);
   }
-}
-
-bool Vocabulary::has(const Op& op, Form form) const {
-  return (forms_[op.index] >> static_cast<unsigned>(form) & 1U) != 0;
-}
-
-bool Vocabulary::has(const Op& op, DType dtype) const {
-  return (dtypes_[op.index] >> static_cast<unsigned>(dtype) & 1U) != 0;
 }
 
 bool Vocabulary::has(DType dtype) const {

@@ -16,18 +16,22 @@ class Vocabulary {
   const EngineInfo& engine() const { return engine_; }
   /// The computing ops. It may be empty.
   const std::vector<const Op*>& ops() const { return ops_; }
-  bool has(const Op& op, Form form) const;
+  bool has(const Op& op, Form form) const { return offers_[op.index].forms.has(form); }
   /// Whether the engine can compute the op in `dtype`. For a computing op, some dtype fits.
-  bool has(const Op& op, DType dtype) const;
+  bool has(const Op& op, DType dtype) const { return offers_[op.index].dtypes.has(dtype); }
   /// Whether some computing op takes `dtype`.
   bool has(DType dtype) const;
 
  private:
+  struct Offer {
+    Set<Form> forms = {};
+    Set<DType> dtypes = {};
+  };
+
   EngineInfo engine_;
   std::vector<const Op*> ops_;
-  /// For each row of the op table, a bit for each form, and for each dtype.
-  std::vector<unsigned> forms_;
-  std::vector<unsigned> dtypes_;
+  /// For each row of the op table.
+  std::vector<Offer> offers_;
 };
 
 }  // namespace strain::fuzz

@@ -251,6 +251,8 @@ Op where() {
   return {.name = "where",
           .min_operands = 3,
           .forms = kWithOut,
+          .dtypes = kAnyDType,
+          .note = "The condition comes first",
           .rule =
               [](const Line& line, Plan& plan) {
                 undecided_unless(line[0].dtype == DType::boolean, "the condition is not bool");
@@ -312,6 +314,8 @@ Op masked_fill() {
           .min_operands = 2,
           .parameters = {required("value", Type::number)},
           .forms = kWithInPlace,
+          .dtypes = kAnyDType,
+          .note = "The mask comes second",
           .rule =
               [](const Line& line, Plan& plan) {
                 undecided_unless(line[1].dtype == DType::boolean, "the mask is not bool");

@@ -49,8 +49,8 @@ std::optional<std::string> mismatch(const Parameter& parameter, const Value& val
     case Type::list:
       return unless(is_list, "a list in brackets");
     case Type::dtype:
-      return unless(word != nullptr && dtype_named(*word),
-                    "one of f16, bf16, f32, f64, i32, i64, u8, bool");
+      if (word != nullptr && dtype_named(*word)) return std::nullopt;
+      return "one of " + joined(names_of(kAnyDType), ", ");
     case Type::word:
       break;
   }

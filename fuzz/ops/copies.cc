@@ -110,6 +110,7 @@ Op triangle(std::string_view name, bool upper) {
   return {.name = name,
           .parameters = {with_default("diagonal", Type::integer, 0)},
           .forms = kEveryForm,
+          .dtypes = kAnyDType,
           .rule =
               [](const Line& line, Plan& plan) {
                 refuse_unless(line[0].rank() >= 2, "it needs a matrix");
@@ -137,6 +138,7 @@ Op triangle(std::string_view name, bool upper) {
 std::vector<Op> copy_ops() {
   return {
       {.name = "contiguous",
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              like_input(line, plan);
@@ -147,6 +149,7 @@ std::vector<Op> copy_ops() {
        .propose = [](Draft& d) { d.any(); },
        .signed_zero = true},
       {.name = "clone",
+       .dtypes = kAnyDType,
        .rule = like_input,
        .formula = same_elements,
        .propose = [](Draft& d) { d.any(); },
@@ -154,6 +157,7 @@ std::vector<Op> copy_ops() {
       {.name = "copy",
        .min_operands = 2,
        .forms = kOnlyInPlace,
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              plan.add(line[0].dtype, broadcast(line[0].shape, line[1].shape));
@@ -176,6 +180,7 @@ std::vector<Op> copy_ops() {
       {.name = "fill",
        .parameters = {required("value", Type::number)},
        .forms = kOnlyInPlace,
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
@@ -189,6 +194,7 @@ std::vector<Op> copy_ops() {
        .elementwise = true},
       {.name = "to",
        .parameters = {required("dtype", Type::dtype)},
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              plan.add(line.args.dtype("dtype"), line[0].shape);
@@ -207,6 +213,7 @@ std::vector<Op> copy_ops() {
        .max_operands = Op::kMany,
        .parameters = {with_default("dim", Type::integer, 0)},
        .forms = kWithOut,
+       .dtypes = kAnyDType,
        .rule = cat_rule,
        .formula = join,
        .propose =
@@ -224,6 +231,7 @@ std::vector<Op> copy_ops() {
        .max_operands = Op::kMany,
        .parameters = {with_default("dim", Type::integer, 0)},
        .forms = kWithOut,
+       .dtypes = kAnyDType,
        .rule = stack_rule,
        .formula = join,
        .propose =
@@ -237,6 +245,7 @@ std::vector<Op> copy_ops() {
        .signed_zero = true},
       {.name = "flip",
        .parameters = {required("dims", Type::ints)},
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              dim_set(line.args.ints("dims"), line[0].rank());
@@ -256,6 +265,7 @@ std::vector<Op> copy_ops() {
        .signed_zero = true},
       {.name = "roll",
        .parameters = {required("shifts", Type::ints), optional("dims", Type::ints)},
+       .dtypes = kAnyDType,
        .rule = roll_rule,
        .formula = roll_formula,
        .propose = propose_roll,

@@ -208,6 +208,7 @@ std::vector<Op> indexing_ops() {
        .min_operands = 2,
        .parameters = {dim},
        .forms = kWithOut,
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              refuse_unless_index_within(line[1], line[0], indexed_dim(line, plan));
@@ -224,6 +225,7 @@ std::vector<Op> indexing_ops() {
        .min_operands = 2,
        .parameters = {dim},
        .forms = kWithOut,
+       .dtypes = kAnyDType,
        .rule = [](const Line& line,
                   Plan& plan) { plan.add(line[0].dtype, selected_shape(line, plan)); },
        .formula = [](Evaluation& e) { read_addressed(e, true); },
@@ -233,6 +235,7 @@ std::vector<Op> indexing_ops() {
        .min_operands = 3,
        .parameters = {dim, with_default("alpha", Type::number, 1)},
        .forms = kEveryForm,
+       .dtypes = kAnyDType,
        .rule = index_add_rule,
        .formula =
            [](Evaluation& e) {
@@ -255,6 +258,7 @@ std::vector<Op> indexing_ops() {
        .scalar_operand = "value",
        .parameters = {dim, optional("value", Type::number)},
        .forms = kEveryForm,
+       .dtypes = kAnyDType,
        .rule = scatter_rule,
        .formula =
            [](Evaluation& e) {
@@ -267,6 +271,7 @@ std::vector<Op> indexing_ops() {
        .min_operands = 3,
        .parameters = {dim},
        .forms = kEveryForm,
+       .dtypes = kAnyDType,
        .rule = scatter_rule,
        .formula = [](Evaluation& e) { accumulate(e, "sum", true); },
        .propose = [](Draft& d) { propose_scatter(d, false); }},

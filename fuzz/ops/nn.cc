@@ -115,6 +115,7 @@ std::vector<Op> nn_ops() {
        .max_operands = 3,
        .parameters = {required("normalized_shape", Type::ints), {"eps", Type::number, false, 1e-5}},
        .dtypes = kFloats,
+       .note = "The input, the weight, the bias",
        .rule = layer_norm_rule,
        .formula = layer_norm_formula,
        .propose = propose_layer_norm},

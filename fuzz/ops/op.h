@@ -56,21 +56,34 @@ inline Parameter with_default(std::string_view key, Parameter::Type type, std::i
 template <typename Enum>
 class Set {
  public:
+  static constexpr std::size_t kRoom = 32;
+
   constexpr Set(std::initializer_list<Enum> members) {
-    for (const Enum member : members) bits_ |= bit(member);
+    for (const Enum member : members) add(member);
   }
+  constexpr void add(Enum member) { bits_ |= bit(member); }
   constexpr bool has(Enum member) const { return (bits_ & bit(member)) != 0; }
+  constexpr bool empty() const { return bits_ == 0; }
+  constexpr bool operator==(const Set&) const = default;
 
  private:
-  static constexpr unsigned bit(Enum member) { return 1U << static_cast<unsigned>(member); }
-  unsigned bits_ = 0;
+  static constexpr std::uint32_t bit(Enum member) { return 1U << static_cast<unsigned>(member); }
+  std::uint32_t bits_ = 0;
 };
+static_assert(kDTypes.size() <= Set<DType>::kRoom);
 
-inline constexpr Set<DType> kFloats = {DType::f16, DType::bf16, DType::f32, DType::f64};
-inline constexpr Set<DType> kNumbers = {DType::f16, DType::bf16, DType::f32, DType::f64,
-                                        DType::i32, DType::i64,  DType::u8};
-inline constexpr Set<DType> kAnyDType = {DType::f16, DType::bf16, DType::f32, DType::f64,
-                                         DType::i32, DType::i64,  DType::u8,  DType::boolean};
+constexpr Set<DType> dtypes_from(Category least) {
+  Set<DType> dtypes = {};
+  for (const DType dtype : kDTypes) {
+    if (category_of(dtype) >= least) dtypes.add(dtype);
+  }
+  return dtypes;
+}
+
+// The classes of dtypes. A new dtype joins those of its format, and no row that lists its dtypes.
+inline constexpr Set<DType> kFloats = dtypes_from(Category::floating);
+inline constexpr Set<DType> kNumbers = dtypes_from(Category::integer);
+inline constexpr Set<DType> kAnyDType = dtypes_from(Category::boolean);
 
 inline constexpr Set<Form> kPlain = {Form::plain};
 inline constexpr Set<Form> kOnlyInPlace = {Form::in_place};
@@ -106,8 +119,10 @@ struct Op {
   std::vector<Parameter> parameters = {};
   int max_results = 1;
   Set<Form> forms = kPlain;
-  /// What it computes in. Engines differ on the rest.
-  Set<DType> dtypes = kAnyDType;
+  /// What it computes in: a class or a list, which every row must give. Engines differ on the rest.
+  Set<DType> dtypes;
+  /// For the op reference: what the signature does not show, such as the order of the operands.
+  std::string_view note = {};
 
   /// Fills in the plan, or throws Illegal.
   std::function<void(const Line&, Plan&)> rule = {};

@@ -133,6 +133,7 @@ std::vector<Op> ordering_ops() {
        .parameters = {with_default("dim", Type::integer, -1), flag("descending", false),
                       flag("stable", false)},
        .max_results = 2,
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              dim_of(line);

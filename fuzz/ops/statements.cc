@@ -123,12 +123,14 @@ std::vector<Op> statement_ops() {
                       with_default("seed", Type::integer, 0),
                       optional("high", Type::integer),
                       flag("requires_grad", false)},
+       .dtypes = kAnyDType,
        .rule = tensor_rule},
       {.name = "backward",
        .role = Role::backward,
        .max_operands = 2,
        .parameters = {flag("retain_graph", false)},
        .max_results = 0,
+       .dtypes = kAnyDType,
        .rule = backward_rule,
        .propose =
            [](Draft& d) {
@@ -139,6 +141,7 @@ std::vector<Op> statement_ops() {
            }},
       {.name = "grad",
        .role = Role::grad,
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              if (!line[0].is_leaf) {
@@ -151,6 +154,7 @@ std::vector<Op> statement_ops() {
       {.name = "drop",
        .role = Role::drop,
        .max_results = 0,
+       .dtypes = kAnyDType,
        .rule = [](const Line&, Plan&) {},
        .propose = [](Draft& d) { d.any(); }},
       {.name = "set_num_threads",
@@ -158,6 +162,7 @@ std::vector<Op> statement_ops() {
        .min_operands = 0,
        .parameters = {required("n", Type::integer)},
        .max_results = 0,
+       .dtypes = kAnyDType,
        .rule = threads_rule,
        .propose = [](Draft& d) { d.set("n", d.between(1, 4)); }},
   };

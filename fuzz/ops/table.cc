@@ -79,6 +79,14 @@ bool computes_in(const Adapter& adapter, const Op& op, DType dtype) {
          (op.role != Role::compute || adapter.computes_in(op.name, dtype));
 }
 
+std::vector<std::string_view> names_of(Set<DType> dtypes) {
+  std::vector<std::string_view> names;
+  for (const DType dtype : kDTypes) {
+    if (dtypes.has(dtype)) names.push_back(name_of(dtype));
+  }
+  return names;
+}
+
 std::string_view name_of(Family family) {
   constexpr std::array<std::string_view, 9> kNames = {
       "statements", "views", "copies", "unary", "binary", "reductions", "linear", "indexing", "nn"};

@@ -21,6 +21,7 @@ inline Arguments arguments_of(const Instruction& instruction) {
 }
 Form form_of(const Instruction& instruction);
 std::string_view name_of(Family family);
+std::vector<std::string_view> names_of(Set<DType> dtypes);
 
 /// Whether the engine has `dtype`, and the op for it.
 bool computes_in(const Adapter& adapter, const Op& op, DType dtype);

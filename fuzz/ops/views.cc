@@ -271,22 +271,31 @@ std::int64_t propose_dim(Draft& d, std::string_view key = "dim") {
   return x.shape[d.dim(key, x.rank())];
 }
 
+Op view(std::string_view name, std::vector<Parameter> parameters, void (*rule)(const Line&, Plan&),
+        void (*propose)(Draft&)) {
+  return {.name = name,
+          .parameters = std::move(parameters),
+          .dtypes = kAnyDType,
+          .rule = rule,
+          .propose = propose};
+}
+
 }  // namespace
 
 std::vector<Op> view_ops() {
   return {
-      {.name = "view",
-       .parameters = {required("shape", Type::ints)},
-       .rule =
-           [](const Line& line, Plan& plan) {
-             add_regrouping(line, plan, target_shape(line));
-             plan.needs_strides = true;
-             refuse_unless(is_strided(line[0].positions, plan.results[0].shape),
-                           "no strides give this shape without a copy");
-           },
-       .propose = propose_shape},
+      view(
+          "view", {required("shape", Type::ints)},
+          [](const Line& line, Plan& plan) {
+            add_regrouping(line, plan, target_shape(line));
+            plan.needs_strides = true;
+            refuse_unless(is_strided(line[0].positions, plan.results[0].shape),
+                          "no strides give this shape without a copy");
+          },
+          propose_shape),
       {.name = "reshape",
        .parameters = {required("shape", Type::ints)},
+       .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
              add_regrouping(line, plan, target_shape(line));
@@ -296,30 +305,24 @@ std::vector<Op> view_ops() {
        .formula = [](Evaluation& e) { e.out[0] = e.in[0]; },
        .propose = propose_shape,
        .signed_zero = true},
-      {.name = "transpose",
-       .parameters = {required("dim0", Type::integer), required("dim1", Type::integer)},
-       .rule = transpose_rule,
-       .propose =
+      view("transpose", {required("dim0", Type::integer), required("dim1", Type::integer)},
+           transpose_rule,
            [](Draft& d) {
              const std::int64_t rank = d.any(d.percent(90) ? 2 : 0).rank();
              d.dim("dim0", rank);
              d.dim("dim1", rank);
-           }},
-      {.name = "permute",
-       .parameters = {required("dims", Type::ints)},
-       .rule = permute_rule,
-       .propose =
+           }),
+      view("permute", {required("dims", Type::ints)}, permute_rule,
            [](Draft& d) {
              Ints dims(d.any(d.percent(90) ? 2 : 0).rank());
              std::iota(dims.begin(), dims.end(), d.percent(20) ? -std::ssize(dims) : 0);
              d.random().shuffle(dims);
              d.set("dims", list_of(dims));
-           }},
-      {.name = "slice",
-       .parameters = {with_default("dim", Type::integer, 0), optional("start", Type::integer),
-                      optional("end", Type::integer), with_default("step", Type::integer, 1)},
-       .rule = slice_rule,
-       .propose =
+           }),
+      view("slice",
+           {with_default("dim", Type::integer, 0), optional("start", Type::integer),
+            optional("end", Type::integer), with_default("step", Type::integer, 1)},
+           slice_rule,
            [](Draft& d) {
              const std::int64_t size = propose_dim(d);
              const auto anywhere = [&] { return d.or_extreme(d.between(-size - 1, size + 1)); };
@@ -327,53 +330,43 @@ std::vector<Op> view_ops() {
              if (d.percent(50))
                d.set("end", d.percent(60) ? d.between(size / 2, size) : anywhere());
              if (d.percent(60)) d.set("step", d.or_extreme(d.between(1, 3)));
-           }},
-      {.name = "narrow",
-       .parameters = {required("dim", Type::integer), required("start", Type::integer),
-                      required("length", Type::integer)},
-       .rule = narrow_rule,
-       .propose =
+           }),
+      view("narrow",
+           {required("dim", Type::integer), required("start", Type::integer),
+            required("length", Type::integer)},
+           narrow_rule,
            [](Draft& d) {
              const std::int64_t size = propose_dim(d);
              const std::int64_t length = d.between(d.percent(90) ? (size + 1) / 2 : 0, size);
              const std::int64_t start = d.between(0, size - length);
              d.set("start", start < size && d.percent(20) ? start - size : start);
              d.set("length", length);
-           }},
-      {.name = "select",
-       .parameters = {required("dim", Type::integer), required("index", Type::integer)},
-       .rule = select_rule,
-       .propose =
+           }),
+      view("select", {required("dim", Type::integer), required("index", Type::integer)},
+           select_rule,
            [](Draft& d) {
              const std::int64_t size = std::max<std::int64_t>(propose_dim(d), 1);
              d.set("index", d.between(-size, size - 1));
-           }},
-      {.name = "expand",
-       .parameters = {required("shape", Type::ints)},
-       .rule = expand_rule,
-       .propose =
+           }),
+      view("expand", {required("shape", Type::ints)}, expand_rule,
            [](Draft& d) {
              Shape shape = d.any(0, 4).shape;
              for (std::int64_t& size : shape)
                size = size == 1 ? d.size() : d.percent(20) ? -1 : size;
              if (d.percent(60)) shape.insert(shape.begin(), d.size());
              d.set("shape", list_of(shape));
-           }},
-      {.name = "squeeze",
-       .parameters = {optional("dim", Type::ints)},
-       .rule = squeeze_rule,
-       .propose =
+           }),
+      view("squeeze", {optional("dim", Type::ints)}, squeeze_rule,
            [](Draft& d) {
              const std::int64_t rank = d.any().rank();
              if (d.percent(60)) d.dim("dim", rank);
-           }},
-      {.name = "unsqueeze",
-       .parameters = {required("dim", Type::integer)},
-       .rule = unsqueeze_rule,
-       .propose = [](Draft& d) { d.dim("dim", d.any(0, 4).rank() + 1); }},
+           }),
+      view("unsqueeze", {required("dim", Type::integer)}, unsqueeze_rule,
+           [](Draft& d) { d.dim("dim", d.any(0, 4).rank() + 1); }),
       {.name = "chunk",
        .parameters = {required("chunks", Type::integer), with_default("dim", Type::integer, 0)},
        .max_results = kMaxInstructions,
+       .dtypes = kAnyDType,
        .rule = chunk_rule,
        .propose =
            [](Draft& d) {
@@ -381,40 +374,36 @@ std::vector<Op> view_ops() {
              d.set("chunks",
                    size > 0 && size < 8 ? d.or_extreme(d.between(1, 4)) : d.between(1, 4));
            }},
-      {.name = "diagonal",
-       .parameters = {with_default("offset", Type::integer, 0),
-                      with_default("dim1", Type::integer, 0),
-                      with_default("dim2", Type::integer, 1)},
-       .rule = diagonal_rule,
-       .propose =
+      view("diagonal",
+           {with_default("offset", Type::integer, 0), with_default("dim1", Type::integer, 0),
+            with_default("dim2", Type::integer, 1)},
+           diagonal_rule,
            [](Draft& d) {
              const std::int64_t rank = d.any(2).rank();
              d.set("dim2", (d.dim("dim1", rank) + d.between(1, rank - 1)) % rank);
              if (d.percent(60)) d.set("offset", d.or_extreme(d.between(-2, 2)));
-           }},
-      {.name = "unfold",
-       .parameters = {required("dimension", Type::integer), required("size", Type::integer),
-                      required("step", Type::integer)},
-       .rule = unfold_rule,
-       .propose =
+           }),
+      view("unfold",
+           {required("dimension", Type::integer), required("size", Type::integer),
+            required("step", Type::integer)},
+           unfold_rule,
            [](Draft& d) {
              const Tensor& x = d.any(d.percent(95) ? 1 : 0, 4);
              const std::int64_t size = x.size(d.dim("dimension", x.rank()));
              d.set("size", std::min(size, d.between(d.percent(95) ? 1 : 0, 5)));
              d.set("step", d.or_extreme(d.between(1, 3)));
-           }},
-      {.name = "as_strided",
-       .parameters = {required("shape", Type::ints), required("stride", Type::ints),
-                      optional("storage_offset", Type::integer)},
-       .rule = as_strided_rule,
-       .propose = propose_as_strided},
-      {.name = "detach",
-       .rule =
-           [](const Line& line, Plan& plan) {
-             add_regrouping(line, plan, line[0].shape);
-             plan.detaches = true;
-           },
-       .propose = [](Draft& d) { d.any(); }},
+           }),
+      view("as_strided",
+           {required("shape", Type::ints), required("stride", Type::ints),
+            optional("storage_offset", Type::integer)},
+           as_strided_rule, propose_as_strided),
+      view(
+          "detach", {},
+          [](const Line& line, Plan& plan) {
+            add_regrouping(line, plan, line[0].shape);
+            plan.detaches = true;
+          },
+          [](Draft& d) { d.any(); }),
   };
 }
 

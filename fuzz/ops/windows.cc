@@ -235,6 +235,7 @@ std::vector<Op> window_ops() {
        .parameters = {with_default("stride", Type::ints, 1), padding, dilation,
                       with_default("groups", Type::integer, 1)},
        .dtypes = kFloats,
+       .note = "The input, the weight, the bias",
        .rule = conv_rule,
        .formula = conv_formula,
        .propose = propose_conv},

@@ -47,7 +47,8 @@ TEST(Generator, MakesValidProgramsOfEveryOpThatTheNativeEnginePasses) {
   Tally tally;
   Observer prober;
   int broken = 0;
-  const std::vector<Program> programs = breed(Vocabulary(native, {}), 1, 1500);
+  const Vocabulary vocabulary(native, {});
+  const std::vector<Program> programs = breed(vocabulary, 1, 1500);
   for (const Program& program : programs) {
     const std::optional<Finding> finding = oracle.judge(program, tally, prober);
     ASSERT_FALSE(finding) << render(*finding, "native", "") << print_program(program);
@@ -59,13 +60,19 @@ TEST(Generator, MakesValidProgramsOfEveryOpThatTheNativeEnginePasses) {
   }
   EXPECT_GE(100 * tally.accepted, 99 * tally.meant_valid);
   EXPECT_NEAR(broken / static_cast<double>(programs.size()), 0.1, 0.05);
-  for (const Op& op : op_table()) EXPECT_TRUE(tally.passed.contains(&op)) << op.name;
+  for (const Op& op : op_table()) {
+    const bool is_offered =
+        op.role != Role::compute || std::ranges::count(vocabulary.ops(), &op) > 0;
+    EXPECT_EQ(tally.passed.contains(&op), is_offered) << op.name;
+  }
 }
 
 // An op whose formula, rule or proposal were idle would pass anything, and would show here.
 TEST(Generator, FindsASpoiledResultOfEveryOp) {
-  for (const Op& op : op_table()) {
-    if (op.role != Role::compute) continue;
+  const Vocabulary vocabulary(Tampered(), {});
+  ASSERT_FALSE(vocabulary.ops().empty());
+  for (const Op* row : vocabulary.ops()) {
+    const Op& op = *row;
     Tampered spoiling([](Adapter& native, const Call& call) {
       std::vector<Handle> results = native.apply(call);
       const Description result = native.describe(results[0]);

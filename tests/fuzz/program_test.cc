@@ -7,6 +7,7 @@
 #include "fuzz/model/fill.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/memory_need.h"
+#include "fuzz/ops/reference.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/dtype.h"
 #include "fuzz/program/file.h"
@@ -206,34 +207,26 @@ TEST(Program, NeedsMemoryForWhatItHoldsAtOnce) {
   EXPECT_GT(need_of(" requires_grad=true", 100), 5 * need_of(" requires_grad=true", 10));
 }
 
-/// The cells of the op's row in the manual, after its name.
-std::string signature_of(const Op& op) {
-  std::string text = "| " + std::to_string(op.min_operands);
-  if (op.max_operands != op.min_operands) text += " to " + std::to_string(op.max_operands);
-  text += " |";
-  for (const Parameter& parameter : op.parameters) {
-    const std::string key(parameter.key);
-    text +=
-        parameter.required
-            ? " **`" + key + "`**"
-            : " `" + key + (parameter.fallback ? "=" + print_value(*parameter.fallback) : "") + "`";
-  }
-  return text + " |" + (op.forms.has(Form::in_place) ? " `_`" : "") +
-         (op.forms.has(Form::out) ? " `out`" : "") + " |";
+TEST(Manual, ShowsAProgramThatLoads) {
+  EXPECT_NE(read_input(SOURCE "/docs/programs.md").find(kExample), std::string::npos);
 }
 
-TEST(Manual, GivesEachOpsSignatureAsTheTableHasIt) {
-  const std::string manual = read_input(SOURCE "/docs/programs.md");
-  const std::vector<std::string_view> rows = split(manual, '\n');
+TEST(OpReference, GivesEachOpOneRowWithItsSignature) {
+  const std::string reference = op_reference();
+  const std::vector<std::string_view> rows = split(reference, '\n');
   for (const Op& op : op_table()) {
     const auto is_its_row = [&](std::string_view row) {
-      return row.ends_with(signature_of(op)) &&
-             row.find("`" + op.spelling() + "`") < row.find('|', 1);
+      return row.starts_with('|') && row.find("`" + op.spelling() + "`") < row.find('|', 1);
     };
-    EXPECT_TRUE(op.role != Role::compute || std::any_of(rows.begin(), rows.end(), is_its_row))
-        << "| `" << op.spelling() << "` " << signature_of(op);
+    EXPECT_EQ(std::ranges::count_if(rows, is_its_row), op.role == Role::compute ? 1 : 0) << op.name;
   }
-  EXPECT_NE(manual.find(kExample), std::string::npos);
+  for (const std::string_view row :
+       {"| `cat` `stack` | 1 to 64 | `dim=0` | `out` | any | |",
+        "| `sub` | 2, or 1 and `other` | `alpha=1` | `_` `out` | numbers | |",
+        "| `gelu` | 1 | `approximate=none` (none, tanh) | `_` `out` | floats | |",
+        "| `masked_fill` | 2 | **`value`** | `_` | any | The mask comes second |"}) {
+    EXPECT_EQ(std::ranges::count(rows, row), 1) << row << "\n" << reference;
+  }
 }
 
 // Stored programs rely on these. A new kind of data needs a new name.

@@ -1,0 +1,90 @@
+#include "fuzz/ops/reference.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "fuzz/ops/table.h"
+#include "fuzz/program/printer.h"
+#include "fuzz/program/text.h"
+
+namespace strain::fuzz {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::string operands_of(const Op& op) {
+  if (!op.scalar_operand.empty())
+    return fmt::format("{}, or {} and `{}`", op.max_operands, op.min_operands, op.scalar_operand);
+  if (op.min_operands == op.max_operands) return std::to_string(op.min_operands);
+  return fmt::format("{} to {}", op.min_operands, op.max_operands);
+}
+
+std::string attributes_of(const Op& op) {
+  Words attributes;
+  for (const Parameter& parameter : op.parameters) {
+    if (parameter.key == op.scalar_operand) continue;
+    std::string text =
+        fmt::format("{0}`{1}{2}`{0}", parameter.required ? "**" : "", parameter.key,
+                    parameter.fallback ? "=" + print_value(*parameter.fallback) : "");
+    if (!parameter.words.empty()) text += fmt::format(" ({})", joined(parameter.words, ", "));
+    attributes.push_back(std::move(text));
+  }
+  return joined(attributes, " ");
+}
+
+std::string forms_of(const Op& op) {
+  Words forms;
+  if (op.forms.has(Form::in_place)) forms.emplace_back("`_`");
+  if (op.forms.has(Form::out)) forms.emplace_back("`out`");
+  return joined(forms, " ");
+}
+
+std::string dtypes_of(const Op& op) {
+  if (op.dtypes == kAnyDType) return "any";
+  if (op.dtypes == kNumbers) return "numbers";
+  return op.dtypes == kFloats ? "floats" : "`" + joined(names_of(op.dtypes), "` `") + "`";
+}
+
+std::string notes_of(const Op& op) {
+  Words notes;
+  if (op.indexes) notes.emplace_back("The indices come second");
+  if (op.picks && op.max_results > 1) notes.emplace_back("Gives the values and their indices");
+  if (!op.note.empty()) notes.emplace_back(op.note);
+  return joined(notes, ". ");
+}
+
+struct Row {
+  std::string signature;
+  Words ops = {};
+};
+
+}  // namespace
+
+std::string op_reference() {
+  std::map<Family, std::vector<Row>> tables;
+  for (const Op& op : op_table()) {
+    if (op.role != Role::compute) continue;
+    std::string signature;
+    for (const auto cell_of : {operands_of, attributes_of, forms_of, dtypes_of, notes_of}) {
+      const std::string cell = cell_of(op);
+      signature += cell.empty() ? " |" : " " + cell + " |";
+    }
+    std::vector<Row>& rows = tables[op.family];
+    const auto same = std::ranges::find(rows, signature, &Row::signature);
+    (same != rows.end() ? *same : rows.emplace_back(Row{signature})).ops.push_back(op.spelling());
+  }
+  Words sections;
+  for (const auto& [family, rows] : tables) {
+    std::string& text = sections.emplace_back(
+        fmt::format("### Family `{}`\n\n| Ops | Operands | Attributes | Forms | Dtypes | Notes |\n"
+                    "|---|---|---|---|---|---|\n",
+                    name_of(family)));
+    for (const Row& row : rows)
+      text += fmt::format("| `{}` |{}\n", joined(row.ops, "` `"), row.signature);
+  }
+  return joined(sections, "\n");
+}
+
+}  // namespace strain::fuzz
