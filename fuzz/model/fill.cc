@@ -7,97 +7,106 @@
 namespace strain::fuzz {
 namespace {
 
-Real integer_in(Random& random, DType dtype, std::int64_t low, std::int64_t high) {
-  if (format_of(dtype).lowest == 0 && low < 0) low = 0;
-  return static_cast<Real>(random.between(low, dtype == DType::boolean ? 1 : high));
+std::int64_t integer_in(Random& random, DType dtype, std::int64_t low, std::int64_t high) {
+  if (format_of<double>(dtype).lowest == 0 && low < 0) low = 0;
+  return random.between(low, dtype == DType::boolean ? 1 : high);
 }
 
 // In [0, 1), with 53 bits.
-Real fraction(Random& random) { return static_cast<Real>(random.bits() >> 11U) * 0x1p-53L; }
+double fraction(Random& random) { return static_cast<double>(random.bits() >> 11U) * 0x1p-53; }
 
-Real with_any_sign(Random& random, DType dtype, Real size) {
-  return random.percent(50) && format_of(dtype).lowest < 0 ? -size : size;
+template <typename T>
+T with_any_sign(Random& random, DType dtype, T size) {
+  return random.percent(50) && format_of<double>(dtype).lowest < 0 ? -size : size;
 }
 
-Real ints(Random& random, DType dtype, std::int64_t /*index*/) {
-  return integer_in(random, dtype, -4, 4);
+PackedReal nearest(Real value, DType dtype) {
+  return PackedReal(static_cast<double>(rounded(value, dtype)));
 }
 
-Real arange(Random& /*random*/, DType dtype, std::int64_t index) {
-  if (dtype == DType::boolean) return static_cast<Real>(index % 2);
-  return is_floating(dtype) ? rounded(static_cast<Real>(index), dtype) : wrapped(index, dtype);
+PackedReal ints(Random& random, DType dtype, std::int64_t /*index*/) {
+  return PackedReal(integer_in(random, dtype, -4, 4));
 }
 
-Real uniform(Random& random, DType dtype, std::int64_t /*index*/) {
-  if (!is_floating(dtype)) return integer_in(random, dtype, -100, 100);
-  return rounded(4 * fraction(random) - 2, dtype);
+PackedReal arange(Random& /*random*/, DType dtype, std::int64_t index) {
+  if (is_floating(dtype)) return PackedReal(rounded(static_cast<double>(index), dtype));
+  return PackedReal(dtype == DType::boolean ? index % 2 : wrapped(index, dtype));
+}
+
+PackedReal uniform(Random& random, DType dtype, std::int64_t /*index*/) {
+  if (!is_floating(dtype)) return PackedReal(integer_in(random, dtype, -100, 100));
+  return PackedReal(rounded(4 * fraction(random) - 2, dtype));
 }
 
 // The sum of twelve uniform draws, since libm's log and cos differ between machines.
-Real normal(Random& random, DType dtype, std::int64_t index) {
+PackedReal normal(Random& random, DType dtype, std::int64_t index) {
   if (!is_floating(dtype)) return ints(random, dtype, index);
-  Real sum = -6;
-  for (int draw = 0; draw < 12; ++draw) sum += fraction(random);
-  return rounded(sum, dtype);
+  std::int64_t sum = -(std::int64_t{6} << 53);
+  for (int draw = 0; draw < 12; ++draw) sum += static_cast<std::int64_t>(random.bits() >> 11U);
+  return nearest(static_cast<Real>(sum) * 0x1p-53L, dtype);
 }
 
-Real positive(Random& random, DType dtype, std::int64_t /*index*/) {
-  if (!is_floating(dtype)) return integer_in(random, dtype, 1, 9);
-  return rounded(0.25L + 4 * fraction(random), dtype);
+PackedReal positive(Random& random, DType dtype, std::int64_t /*index*/) {
+  if (!is_floating(dtype)) return PackedReal(integer_in(random, dtype, 1, 9));
+  return nearest(0.25L + 4 * fraction(random), dtype);
 }
 
-Real nonzero(Random& random, DType dtype, std::int64_t index) {
-  const Real size = positive(random, dtype, index);
-  return with_any_sign(random, dtype, size);
+PackedReal nonzero(Random& random, DType dtype, std::int64_t index) {
+  const double size = positive(random, dtype, index).head();
+  return PackedReal(with_any_sign(random, dtype, size));
 }
 
-Real wide(Random& random, DType dtype, std::int64_t index) {
+PackedReal wide(Random& random, DType dtype, std::int64_t index) {
   if (dtype == DType::boolean) return ints(random, dtype, index);
-  const Format& format = format_of(dtype);
+  const FormatIn<double>& format = format_of<double>(dtype);
   if (!is_floating(dtype)) {
     const auto bits = static_cast<std::int64_t>(random.bits());
-    return wrapped(bits >> (63 - random.below(std::int64_t{8} * format.bytes)), dtype);
+    return PackedReal(wrapped(bits >> (63 - random.below(std::int64_t{8} * format.bytes)), dtype));
   }
   const auto exponent = random.between(std::ilogb(format.tiny), std::ilogb(format.max) - 1);
-  const Real size = rounded(std::ldexp(1 + fraction(random), static_cast<int>(exponent)), dtype);
-  return with_any_sign(random, dtype, size);
+  const Real size = (1.0L + fraction(random)) * std::ldexp(1.0, static_cast<int>(exponent));
+  return nearest(with_any_sign(random, dtype, size), dtype);
 }
 
-Real special(Random& random, DType dtype, std::int64_t index) {
+PackedReal special(Random& random, DType dtype, std::int64_t index) {
   if (dtype == DType::boolean || random.percent(40)) return ints(random, dtype, index);
-  const Format& format = format_of(dtype);
+  const FormatIn<double>& format = format_of<double>(dtype);
   if (!is_floating(dtype)) {
-    return random.pick<Real>(
-        {format.lowest, format.lowest + 1, format.max, format.max - 1, wrapped(-1, dtype), 0, 1});
+    const auto lowest = static_cast<std::int64_t>(format.lowest);
+    const std::int64_t max = wrapped(__int128{lowest} - 1, dtype);
+    return PackedReal(
+        random.pick<std::int64_t>({lowest, lowest + 1, max, max - 1, wrapped(-1, dtype), 0, 1}));
   }
-  if (random.percent(15)) return std::numeric_limits<Real>::quiet_NaN();
-  const Real size = random.pick<Real>({0, HUGE_VALL, format.max, format.min_normal, format.tiny,
-                                       0.5L, 1, 2.5L, 1 / format.roundoff});
-  return with_any_sign(random, dtype, size);
+  if (random.percent(15)) return PackedReal(std::numeric_limits<double>::quiet_NaN());
+  const auto size = random.pick<double>(
+      {0, HUGE_VAL, format.max, format.min_normal, format.tiny, 0.5, 1, 2.5, 1 / format.roundoff});
+  return PackedReal(with_any_sign(random, dtype, size));
 }
 
-Real clustered(Random& random, DType dtype, std::int64_t index) {
+PackedReal clustered(Random& random, DType dtype, std::int64_t /*index*/) {
   // In the order of DType. Each holds the whole numbers near its center, and not their squares.
-  constexpr std::array<Real, kDTypes.size()> kCenters = {200,  200,   1e5L, 1e10L,
-                                                         1e9L, 1e18L, 200,  0};
-  return kCenters[static_cast<std::size_t>(dtype)] + ints(random, dtype, index);
+  constexpr std::array<double, kDTypes.size()> kCenters = {200, 200, 1e5, 1e10, 1e9, 1e18, 200, 0};
+  const auto center = static_cast<std::int64_t>(kCenters[static_cast<std::size_t>(dtype)]);
+  return PackedReal(center + integer_in(random, dtype, -4, 4));
 }
 
-Real edges(Random& random, DType dtype, std::int64_t index) {
+PackedReal edges(Random& random, DType dtype, std::int64_t index) {
   if (dtype == DType::boolean) return ints(random, dtype, index);
-  const Format& format = format_of(dtype);
-  const Real power = std::ldexp(1.0L, random.pick({7, 8, 11, 15, 16, 24, 31, 32, 53, 62}));
+  const FormatIn<double>& format = format_of<double>(dtype);
+  const std::int64_t power = std::int64_t{1} << random.pick({7, 8, 11, 15, 16, 24, 31, 32, 53, 62});
   if (!is_floating(dtype)) {
-    const Real size = power + static_cast<Real>(random.between(-1, 1));
-    return wrapped(static_cast<std::int64_t>(with_any_sign(random, dtype, size)), dtype);
+    const std::int64_t size = power + random.between(-1, 1);
+    return PackedReal(wrapped(with_any_sign(random, dtype, size), dtype));
   }
-  const Real roundoff = format_of(random.pick({DType::f16, DType::bf16, DType::f32})).roundoff;
-  const Real tie = 1 + roundoff * random.pick<Real>({1, 3});
-  const Real half = static_cast<Real>(random.between(1, 6)) / 2;
-  const Real edge = random.pick<Real>({std::min(power, format.max / 2), tie, tie, half});
-  const Real ulp = std::ldexp(2 * format.roundoff, std::ilogb(edge));
-  const Real size = rounded(edge + ulp * random.pick<Real>({-1, -0.5L, 0, 1}), dtype);
-  return with_any_sign(random, dtype, size);
+  const double roundoff =
+      format_of<double>(random.pick({DType::f16, DType::bf16, DType::f32})).roundoff;
+  const double tie = 1 + roundoff * random.pick({1, 3});
+  const double half = static_cast<double>(random.between(1, 6)) / 2;
+  const double edge =
+      random.pick({std::min(static_cast<double>(power), format.max / 2), tie, tie, half});
+  const double ulp = std::ldexp(2 * format.roundoff, std::ilogb(edge));
+  const Real size = Real{edge} + ulp * random.pick({-1.0, -0.5, 0.0, 1.0});
+  return nearest(with_any_sign(random, dtype, size), dtype);
 }
 
 struct NamedFill {

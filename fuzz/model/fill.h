@@ -12,7 +12,7 @@
 namespace strain::fuzz {
 
 /// Gives the element numbered `index` in row-major order. The value fits `dtype`.
-using Fill = Real (*)(Random& random, DType dtype, std::int64_t index);
+using Fill = PackedReal (*)(Random& random, DType dtype, std::int64_t index);
 
 const std::vector<std::string_view>& fill_names();
 Fill fill_named(std::string_view name);

@@ -8,12 +8,14 @@
 namespace strain::fuzz {
 namespace {
 
+template <typename R>
 class FloatingSum {
  public:
   FloatingSum(DType dtype, const Contract& contract)
-      : format_(format_of(dtype)), flushed_(may_flush(dtype, contract) ? format_.min_normal : 0) {}
+      : format_(format_of<R>(dtype)),
+        flushed_(may_flush(dtype, contract) ? format_.min_normal : 0) {}
 
-  void add(const Number& term, bool usable) {
+  void add(const Bounded<R>& term, bool usable) {
     unknown_ = unknown_ || !usable;
     if (!std::isfinite(term.value)) {
       special_ += term.value;
@@ -23,8 +25,9 @@ class FloatingSum {
     size_ += term.size();
     error_ += term.radius;
     nonzero_ += term.size() != 0 ? 1 : 0;
-    // Adding and removing 2^63 drops the fraction of anything smaller.
-    whole_ = whole_ && (std::fabs(term.value) + 0x1p63L) - 0x1p63L == std::fabs(term.value);
+    // Adding and removing this drops the fraction of anything smaller.
+    constexpr R kNoFraction = 1 / std::numeric_limits<R>::epsilon();
+    whole_ = whole_ && (std::fabs(term.value) + kNoFraction) - kNoFraction == std::fabs(term.value);
   }
 
   Number total() const {
@@ -33,10 +36,10 @@ class FloatingSum {
     // Every partial sum, in any order, is then a whole number that the format holds.
     if (special_ == 0 && error_ == 0 && whole_ && size_ * format_.roundoff <= 1) return {value_};
 
-    const Real additions = std::max<Real>(nonzero_ - 1, 0);
-    const Real growth = additions * (format_.roundoff + kModelRoundoff);
-    if (growth > 0.5L) return Number::unknown();
-    const Real rounding = (size_ * growth + additions * flushed_) / (1 - growth);
+    const R additions = static_cast<R>(std::max<std::int64_t>(nonzero_ - 1, 0));
+    const R growth = additions * (format_.roundoff + kModelRoundoff<R>);
+    if (growth > 0.5) return Number::unknown();
+    const R rounding = (size_ * growth + additions * flushed_) / (1 - growth);
     if (size_ + rounding > format_.max) {
       // Whether it overflows depends on the order, unless no term can cancel another.
       const bool one_sign = std::fabs(value_) == size_ && special_ == 0;
@@ -47,13 +50,13 @@ class FloatingSum {
   }
 
  private:
-  const Format& format_;
+  const FormatIn<R>& format_;
   /// What one addition can lose where its terms cancel to a subnormal.
-  Real flushed_;
-  Real value_ = 0;
-  Real special_ = 0;
-  Real size_ = 0;
-  Real error_ = 0;
+  R flushed_;
+  R value_ = 0;
+  R special_ = 0;
+  R size_ = 0;
+  R error_ = 0;
   std::int64_t nonzero_ = 0;
   bool whole_ = true;
   bool unknown_ = false;
@@ -67,9 +70,11 @@ Number Math::sum(std::span<const Number> terms) const {
     for (const Number& term : terms) result = add(result, term);
     return result;
   }
-  FloatingSum total(dtype_, *contract_);
-  for (const Number& term : terms) total.add(term, usable(term));
-  result = total.total();
+  result = compute_over(terms, [&]<typename R>(R) {
+    FloatingSum<R> total(dtype_, *contract_);
+    for (const Number& term : terms) total.add(term.in<R>(), usable(term.in<R>()));
+    return total.total();
+  });
   if (tape_ != nullptr) {
     for (const Number& term : terms) link(result, term, {1});
   }
@@ -77,23 +82,25 @@ Number Math::sum(std::span<const Number> terms) const {
 }
 
 Numbers Math::running_sums(std::span<const Number> terms) const {
-  Numbers sums;
-  sums.reserve(terms.size());
-  FloatingSum total(dtype_, *contract_);
-  Number previous;
-  for (const Number& term : terms) {
-    Number next;
-    if (is_floating()) {
-      total.add(term, usable(term));
-      next = total.total();
-      link(next, previous, {1});
-      link(next, term, {1});
-    } else {
-      next = add(previous, term);
+  return compute_over(terms, [&]<typename R>(R) {
+    Numbers sums;
+    sums.reserve(terms.size());
+    FloatingSum<R> total(dtype_, *contract_);
+    Number previous;
+    for (const Number& term : terms) {
+      Number next;
+      if (is_floating()) {
+        total.add(term.in<R>(), usable(term.in<R>()));
+        next = total.total();
+        link(next, previous, {1});
+        link(next, term, {1});
+      } else {
+        next = add(previous, term);
+      }
+      sums.push_back(previous = next);
     }
-    sums.push_back(previous = next);
-  }
-  return sums;
+    return sums;
+  });
 }
 
 Number Math::product(std::span<const Number> factors) const {
@@ -105,7 +112,7 @@ Number Math::product(std::span<const Number> factors) const {
     result = mul(result, factor);
     const Real size = std::fabs(factor.value);
     if (std::isfinite(size) && size != 0) (size > 1 ? grown : shrunk) *= size;
-    whole = whole && factor.value == std::trunc(factor.value);
+    whole = whole && factor.value == trunc({factor.value}).value;
   }
   if (!is_floating()) return result;
   if (tape_ != nullptr) note_factors({{grown}, {shrunk}});
@@ -123,39 +130,39 @@ Number Math::product(std::span<const Number> factors) const {
 }
 
 Number Math::extreme(std::span<const Number> items, bool largest, Ties ties) const {
-  Number result = items.front().untracked();
-  double radius = 0;
-  for (const Number& item : items) {
-    if (std::isnan(item.value) ||
-        (largest ? item.value > result.value : item.value < result.value)) {
-      result.value = item.value;
+  return compute_over(items, [&]<typename R>(R) {
+    R best = items.front().in<R>().value;
+    double radius = 0;
+    for (const Number& item : items) {
+      const R value = item.in<R>().value;
+      if (std::isnan(value) || (largest ? value > best : value < best)) best = value;
+      radius = std::max(radius, item.radius);
     }
-    radius = std::max(radius, item.radius);
-  }
-  const auto may_win = [&](const Number& item) {
-    return largest ? item.high() >= result.value - radius : item.low() <= result.value + radius;
-  };
-  // An item that cannot win adds no error.
-  result.radius = radius < HUGE_VAL ? 0 : radius;
-  std::int64_t winners = 0;
-  for (const Number& item : items) {
-    if (!may_win(item)) continue;
-    result.radius = std::max(result.radius, item.radius);
-    ++winners;
-  }
-  if (!std::isfinite(result.value) && result.is_known()) result.radius = 0;
-  if (tape_ == nullptr) return result;
-  // Items that are not exact may not be tied at all in the engine.
-  if (!contract_->has_usual_kinks || radius != 0) ties = Ties::any;
-  Number share = winners == 1 || ties == Ties::first ? Number{1}
-                 : ties == Ties::even ? untracked().div({1}, {static_cast<Real>(winners)})
-                                      : Number::between(0, 1);
-  for (const Number& item : items) {
-    if (!may_win(item)) continue;
-    link(result, item, share);
-    if (ties == Ties::first) share = {0};
-  }
-  return result;
+    const auto may_win = [&](const Number& item) {
+      return largest ? item.in<R>().high() >= best - radius : item.in<R>().low() <= best + radius;
+    };
+    // An item that cannot win adds no error.
+    Number result{best, radius < HUGE_VAL ? 0 : radius};
+    std::int64_t winners = 0;
+    for (const Number& item : items) {
+      if (!may_win(item)) continue;
+      result.radius = std::max(result.radius, item.radius);
+      ++winners;
+    }
+    if (!std::isfinite(best) && result.is_known()) result.radius = 0;
+    if (tape_ == nullptr) return result;
+    // Items that are not exact may not be tied at all in the engine.
+    if (!contract_->has_usual_kinks || radius != 0) ties = Ties::any;
+    Number share = winners == 1 || ties == Ties::first ? Number{1}
+                   : ties == Ties::even                ? quotient({1}, {winners})
+                                                       : Number::between(0, 1);
+    for (const Number& item : items) {
+      if (!may_win(item)) continue;
+      link(result, item, share);
+      if (ties == Ties::first) share = {0};
+    }
+    return result;
+  });
 }
 
 Number Math::max(const Number& a, const Number& b, Ties ties) const {

@@ -31,19 +31,27 @@ float value_of_f16(std::uint32_t bits) {
   return bits == size ? value : -value;
 }
 
+/// For a value that f16 holds.
+std::uint16_t bits_of_f16(float value) {
+  const float size = std::fabs(value);
+  const std::uint32_t bits = !std::isfinite(size) ? (std::isnan(size) ? 0x7E00U : 0x7C00U)
+                             : size < 0x1p-14F
+                                 ? static_cast<std::uint32_t>(size * 0x1p24F)
+                                 : std::bit_cast<std::uint32_t>(size * 0x1p-112F) >> 13U;
+  return static_cast<std::uint16_t>(bits | (std::signbit(value) ? 0x8000U : 0));
+}
+
 // Adding a number whose last place is the format's last place makes the hardware do the rounding.
 template <DType Half>
 double rounded_to(double value) {
-  constexpr Format format = format_of(Half);
-  const auto max = static_cast<double>(format.max);
+  constexpr FormatIn<double> format = format_of<double>(Half);
   const double size = std::fabs(value);
-  if (!(size < 2 * max)) return std::isnan(value) ? value : std::copysign(HUGE_VAL, value);
+  if (!(size < 2 * format.max)) return std::isnan(value) ? value : std::copysign(HUGE_VAL, value);
   constexpr std::uint64_t kExponentBits = 0x7FFULL << 52U;
   const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & kExponentBits);
-  const double shifter = std::max(binade, static_cast<double>(format.min_normal)) *
-                         static_cast<double>(format.roundoff) * 0x1p53;
+  const double shifter = std::max(binade, format.min_normal) * format.roundoff * 0x1p53;
   const double result = (size + shifter) - shifter;
-  return std::copysign(result > max ? HUGE_VAL : result, value);
+  return std::copysign(result > format.max ? HUGE_VAL : result, value);
 }
 
 }  // namespace
@@ -78,58 +86,49 @@ double rounded_to_half(double value, DType dtype) {
   return dtype == DType::f16 ? rounded_to<DType::f16>(value) : rounded_to<DType::bf16>(value);
 }
 
-Real wrapped(__int128 value, DType dtype) {
-  switch (dtype) {
-    case DType::i32:
-      return static_cast<std::int32_t>(value);
-    case DType::u8:
-      return static_cast<std::uint8_t>(value);
-    case DType::boolean:
-      return value != 0 ? 1 : 0;
-    default:
-      return static_cast<Real>(static_cast<std::int64_t>(value));
-  }
-}
-
-Real load(const std::byte* storage, std::int64_t position, DType dtype) {
+PackedReal load_packed(const std::byte* storage, std::int64_t position, DType dtype) {
   switch (dtype) {
     case DType::f16:
-      return value_of_f16(read<std::uint16_t>(storage, position));
+      return PackedReal(value_of_f16(read<std::uint16_t>(storage, position)));
     case DType::bf16:
-      return std::bit_cast<float>(std::uint32_t{read<std::uint16_t>(storage, position)} << 16U);
+      return PackedReal(
+          std::bit_cast<float>(std::uint32_t{read<std::uint16_t>(storage, position)} << 16U));
     case DType::f32:
-      return read<float>(storage, position);
+      return PackedReal(read<float>(storage, position));
     case DType::f64:
-      return read<double>(storage, position);
+      return PackedReal(read<double>(storage, position));
     case DType::i32:
-      return read<std::int32_t>(storage, position);
+      return PackedReal(read<std::int32_t>(storage, position));
     case DType::i64:
-      return static_cast<Real>(read<std::int64_t>(storage, position));
+      return PackedReal(read<std::int64_t>(storage, position));
     // A bool that holds 2 reads as 2, which is then reported as wrong.
     default:
-      return read<std::uint8_t>(storage, position);
+      return PackedReal(read<std::uint8_t>(storage, position));
   }
 }
 
-void store(Real value, std::byte* storage, std::int64_t position, DType dtype) {
+void store(PackedReal value, std::byte* storage, std::int64_t position, DType dtype) {
+  const auto nearest = [&] {
+    return value.is_double() ? rounded(value.head(), dtype)
+                             : static_cast<double>(rounded(value, dtype));
+  };
   switch (dtype) {
     case DType::f16:
-      return write(static_cast<_Float16>(static_cast<float>(rounded(value, dtype))), storage,
-                   position);
+      return write(bits_of_f16(static_cast<float>(nearest())), storage, position);
     case DType::bf16: {
-      const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(rounded(value, dtype)));
+      const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(nearest()));
       return write(static_cast<std::uint16_t>(bits >> 16U), storage, position);
     }
     case DType::f32:
-      return write(static_cast<float>(value), storage, position);
+      return write(static_cast<float>(nearest()), storage, position);
     case DType::f64:
-      return write(static_cast<double>(value), storage, position);
+      return write(nearest(), storage, position);
     case DType::i32:
-      return write(static_cast<std::int32_t>(value), storage, position);
+      return write(static_cast<std::int32_t>(integer_of(value)), storage, position);
     case DType::i64:
-      return write(static_cast<std::int64_t>(value), storage, position);
+      return write(integer_of(value), storage, position);
     default:
-      return write(static_cast<std::uint8_t>(value), storage, position);
+      return write(static_cast<std::uint8_t>(integer_of(value)), storage, position);
   }
 }
 

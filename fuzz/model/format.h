@@ -4,43 +4,46 @@
 
 #include <array>
 #include <cstddef>
-#include <limits>
 #include <string>
 
+#include "fuzz/model/packed_real.h"
 #include "fuzz/program/dtype.h"
 
 namespace strain::fuzz {
 
-/// Holds every value of every dtype exactly, i64 included.
-using Real = long double;
-static_assert(std::numeric_limits<Real>::digits >= 64, "the oracle needs an extended long double");
-
 enum class Category : std::uint8_t { boolean, integer, floating };
 
-struct Format {
+/// In double, all is exact but the greatest i64.
+template <typename R>
+struct FormatIn {
   Category category;
   int bytes;
-  Real lowest;
-  Real max;
+  R lowest;
+  R max;
   /// The largest relative error of one rounding, and the least normal and subnormal values.
-  Real roundoff = 0;
-  Real min_normal = 0;
-  Real tiny = 0;
+  R roundoff = 0;
+  R min_normal = 0;
+  R tiny = 0;
 };
+using Format = FormatIn<Real>;
 
-inline constexpr std::array<Format, kDTypes.size()> kFormats = {{
-    {Category::floating, 2, -65504, 65504, 0x1p-11L, 0x1p-14L, 0x1p-24L},
-    {Category::floating, 2, -0x1.fep127L, 0x1.fep127L, 0x1p-8L, 0x1p-126L, 0x1p-133L},
-    {Category::floating, 4, -0x1.fffffep127L, 0x1.fffffep127L, 0x1p-24L, 0x1p-126L, 0x1p-149L},
-    {Category::floating, 8, -0x1.fffffffffffffp1023L, 0x1.fffffffffffffp1023L, 0x1p-53L, 0x1p-1022L,
-     0x1p-1074L},
-    {Category::integer, 4, -0x1p31L, 0x1p31L - 1},
-    {Category::integer, 8, -0x1p63L, 0x1p63L - 1},
+template <typename R>
+inline constexpr std::array<FormatIn<R>, kDTypes.size()> kFormats = {{
+    {Category::floating, 2, -65504, 65504, 0x1p-11, 0x1p-14, 0x1p-24},
+    {Category::floating, 2, -0x1.fep127, 0x1.fep127, 0x1p-8, 0x1p-126, 0x1p-133},
+    {Category::floating, 4, -0x1.fffffep127, 0x1.fffffep127, 0x1p-24, 0x1p-126, 0x1p-149},
+    {Category::floating, 8, -0x1.fffffffffffffp1023, 0x1.fffffffffffffp1023, 0x1p-53, 0x1p-1022,
+     0x1p-1074},
+    {Category::integer, 4, -0x1p31, 0x1p31 - 1},
+    {Category::integer, 8, -0x1p63, R{0x1p63} - 1},
     {Category::integer, 1, 0, 255},
     {Category::boolean, 1, 0, 1},
 }};
 
-constexpr const Format& format_of(DType dtype) { return kFormats[static_cast<std::size_t>(dtype)]; }
+template <typename R = Real>
+constexpr const FormatIn<R>& format_of(DType dtype) {
+  return kFormats<R>[static_cast<std::size_t>(dtype)];
+}
 constexpr Category category_of(DType dtype) { return format_of(dtype).category; }
 constexpr bool is_floating(DType dtype) { return category_of(dtype) == Category::floating; }
 constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
@@ -58,17 +61,34 @@ Category category_of(const Scalar& scalar);
 bool fits(Real value, DType dtype);
 double rounded_to_half(double value, DType dtype);
 /// The nearest value of a floating dtype, with ties to even.
-inline Real rounded(Real value, DType dtype) {
+template <std::floating_point R>
+R rounded(R value, DType dtype) {
   if (dtype == DType::f32) return static_cast<float>(value);
   const auto wide = static_cast<double>(value);
   return dtype == DType::f64 ? wide : rounded_to_half(wide, dtype);
 }
+inline Real rounded(PackedReal value, DType dtype) { return rounded<Real>(value, dtype); }
 /// `value` modulo the range of an integer dtype. For bool, whether it is not zero.
-Real wrapped(__int128 value, DType dtype);
+inline std::int64_t wrapped(__int128 value, DType dtype) {
+  if (dtype == DType::i32) return static_cast<std::int32_t>(value);
+  if (dtype == DType::u8) return static_cast<std::uint8_t>(value);
+  return dtype == DType::boolean ? std::int64_t{value != 0} : static_cast<std::int64_t>(value);
+}
+/// The value of a whole number that i64 holds.
+inline std::int64_t integer_of(PackedReal value) {
+  return value.is_double() ? static_cast<std::int64_t>(value.head())
+                           : static_cast<std::int64_t>(Real{value});
+}
 
-Real load(const std::byte* storage, std::int64_t position, DType dtype);
+PackedReal load_packed(const std::byte* storage, std::int64_t position, DType dtype);
+inline Real load(const std::byte* storage, std::int64_t position, DType dtype) {
+  return load_packed(storage, position, dtype);
+}
 /// `value` must fit an integer dtype. It is rounded to a floating one.
-void store(Real value, std::byte* storage, std::int64_t position, DType dtype);
+void store(PackedReal value, std::byte* storage, std::int64_t position, DType dtype);
+inline void store(Real value, std::byte* storage, std::int64_t position, DType dtype) {
+  store(PackedReal(value), storage, position, dtype);
+}
 
 /// The shortest text that tells `value` from its neighbours in `dtype`.
 std::string print_real(Real value, DType dtype);

@@ -1,17 +1,21 @@
 #include "fuzz/model/math.h"
 
 #include <algorithm>
+#include <array>
 
 #include "fuzz/model/shape.h"
 
 namespace strain::fuzz {
 namespace {
 
-bool is_float(Real x) { return static_cast<float>(x) == x; }
+bool is_float(std::floating_point auto x) { return static_cast<float>(x) == x; }
 
-/// The most that underflow can cost.
-Real least_step(DType dtype, const Contract& contract) {
-  return may_flush(dtype, contract) ? format_of(dtype).min_normal : format_of(dtype).tiny;
+/// The two ends of `x`, moved outward by more than computing them can round.
+template <typename R>
+std::array<R, 2> ends_of(const Bounded<R>& x) {
+  if (x.is_exact() || !std::isfinite(x.value)) return {x.value, x.value};
+  const R reach = x.radius + kModelRoundoff<R> * x.size();
+  return {x.value - reach, x.value + reach};
 }
 
 std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
@@ -26,48 +30,57 @@ std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
 
 }  // namespace
 
-Math Math::wide() const {
-  return {is_half(dtype_) && contract_->accumulates_in_f32 ? DType::f32 : dtype_, *contract_,
-          tape_};
+template <typename Step, typename... Operands>
+Number Math::compute_in_range(const Step& step, const Operands&... operands) const {
+  const Number result = compute(step, operands...);
+  const bool is_in_range = result.is_known() && std::isnormal(result.value.head());
+  return is_in_range || !takes_double_ ? result : compute_in_real(step, operands...);
 }
 
 // A result beyond the dtype's range keeps its true value. It compares as infinity if the formula
 // ends there, and is not `usable` by a further step, where a fused engine might not have
 // overflowed.
-[[gnu::always_inline]] inline Number Math::rounding_of(Real value, Real error,
+template <typename R>
+[[gnu::always_inline]] inline Number Math::rounding_of(R value, R error,
                                                        bool value_is_exact) const {
   if (!std::isfinite(value)) return {value};
-  const Format& format = format_of(dtype_);
-  const Real size = std::fabs(value);
+  const FormatIn<R>& format = format_of<R>(dtype_);
+  const R size = std::fabs(value);
   if (size - error > 2 * format.max) return {value};
-  const Real underflow = size - error < format.min_normal ? least_step(dtype_, *contract_) : 0;
+  R underflow = 0;
+  if (size - error < format.min_normal)
+    underflow = may_flush(dtype_, *contract_) ? format.min_normal : format.tiny;
   const bool may_vanish = underflow > format.tiny && value != 0;
   if (error == 0 && value_is_exact && !may_vanish && rounded(value, dtype_) == value)
     return {value};
   return Number::around(value,
-                        error + (size + error) * (format.roundoff + kModelRoundoff) + underflow);
+                        error + (size + error) * (format.roundoff + kModelRoundoff<R>)+underflow);
 }
 
-Number Math::with_function_error(Real value, Real error, bool is_reciprocal) const {
+template <typename R>
+Number Math::with_function_error(R value, R error, bool is_reciprocal) const {
   if (!std::isfinite(value)) return {value};
   // Halves are computed in f32, and then rounded.
-  const Format& format = format_of(is_half(dtype_) ? DType::f32 : dtype_);
-  const Real size = std::fabs(value) + error;
+  const FormatIn<R>& format = format_of<R>(is_half(dtype_) ? DType::f32 : dtype_);
+  const R size = std::fabs(value) + error;
   if (std::fabs(value) - error > 2 * format.max) return {value};
-  const Real ulps = contract_->function_ulps + (is_reciprocal ? 1 : 0);
-  error += ulps * (2 * format.roundoff * size + format.tiny);
+  constexpr int kModelUlps = 8;
+  const R ulps = contract_->function_ulps + (is_reciprocal ? 1 : 0);
+  error +=
+      ulps * (2 * format.roundoff * size + format.tiny) + kModelUlps * kModelRoundoff<R> * size;
   if (dtype_ != DType::f64) error += contract_->function_error;
   if (may_flush(dtype_, *contract_) && std::fabs(value) - error < format.min_normal)
     error += format.min_normal;
-  if (is_reciprocal && size * format_of(dtype_).max < 2) error += size;
+  if (is_reciprocal && size * format_of<R>(dtype_).max < 2) error += size;
   return is_half(dtype_) ? rounding_of(value, error, false) : Number::around(value, error);
 }
 
 void Math::connect(Number& result, const Number& x, const Number& slope) const {
   if (!result.is_tracked()) result.node = tape_->new_node();
   if (!result.is_finite()) tape_->mark_singular();
+  if (slope.is_exact()) return tape_->connect(x.node, result.node, slope);
   // Backward may recompute the slope in the line's coarsest dtype, and not in this one.
-  const auto coarser = static_cast<double>(std::max<Real>(tape_->roundoff() / roundoff(), 1));
+  const double coarser = std::max(tape_->roundoff() / format_of<double>(dtype_).roundoff, 1.0);
   tape_->connect(x.node, result.node, {slope.value, slope.radius * coarser});
 }
 
@@ -78,19 +91,25 @@ void Math::note_factors(std::initializer_list<Number> factors) const {
 Number Math::convert(const Number& x, DType from) const {
   if (from == dtype_ || !x.is_known()) return x;
   if (dtype_ == DType::boolean) {
-    if (x.is_exact()) return {x.value != 0 ? 1.0L : 0.0L};
+    if (x.is_exact()) return {!x.is_zero()};
     return x.low() > 0 || x.high() < 0 ? Number{1} : Number::unknown();
   }
   if (!is_floating()) {
     if (!fuzz::is_floating(from)) return integer(integer_of(x));
     // C++ leaves this undefined out of range, and PyTorch's documentation of `to` says so.
-    const Real whole = std::trunc(x.value);
-    return x.is_exact() && fits(whole, dtype_) ? integer(static_cast<std::int64_t>(whole))
-                                               : Number::unknown();
+    const Number whole = trunc(x);
+    return x.is_exact() && whole.value >= format_of(dtype_).lowest &&
+                   whole.value <= format_of(dtype_).max
+               ? integer(integer_of(whole))
+               : Number::unknown();
   }
-  // Engines reach the halves by way of f32.
-  const bool twice = is_half(dtype_) && std::isfinite(x.value) && !is_float(x.value);
-  Number result = rounding_of(x.value, x.radius + (twice ? x.size() * 0x1p-24L : 0), true);
+  Number result = compute(
+      [&]<typename R>(const Bounded<R>& y) {
+        // Engines reach the halves by way of f32.
+        const bool twice = is_half(dtype_) && std::isfinite(y.value) && !is_float(y.value);
+        return rounding_of<R>(y.value, y.radius + (twice ? y.size() * 0x1p-24 : 0), true);
+      },
+      x);
   result.node = x.node;
   return result;
 }
@@ -98,15 +117,18 @@ Number Math::convert(const Number& x, DType from) const {
 Number Math::nearest(const Number& x, DType from) const {
   // `rounded` itself goes to a half by way of f64, and so may round a wide integer twice.
   const bool is_sure = is_floating() && x.is_exact() && !may_flush(dtype_, *contract_) &&
-                       (!is_half(dtype_) || static_cast<double>(x.value) == x.value);
-  return is_sure ? Number{rounded(x.value, dtype_), 0, x.node} : convert(x, from);
+                       (!is_half(dtype_) || x.value.is_double());
+  if (!is_sure) return convert(x, from);
+  return compute([&](const auto& y) { return Number{rounded(y.value, dtype_), 0, y.node}; }, x);
 }
 
 Number Math::round(const Number& x, int count) const {
   Number result = x;
   if (!is_floating()) return result;
   for (int step = 0; step < count && result.is_known(); ++step) {
-    result = rounding_of(result.value, result.radius, true);
+    result = compute(
+        [&]<typename R>(const Bounded<R>& y) { return rounding_of<R>(y.value, y.radius, true); },
+        result);
   }
   result.node = x.node;
   return result;
@@ -114,100 +136,113 @@ Number Math::round(const Number& x, int count) const {
 
 Number Math::neg(const Number& x) const {
   if (!is_floating()) return x.is_known() ? integer(-Wide{integer_of(x)}) : x;
-  Number result{-x.value, x.radius};
+  Number result = compute([](const auto& y) { return Number{-y.value, y.radius}; }, x);
   link(result, x, {-1});
   return result;
 }
 
 Number Math::abs(const Number& x) const {
   if (!is_floating()) return x.value < 0 ? neg(x) : x;
-  Number result{std::fabs(x.value), x.radius};
+  Number result = compute([](const auto& y) { return Number{std::fabs(y.value), y.radius}; }, x);
   if (!tracks(x)) return result;
-  const bool is_flat = contract_->has_usual_kinks && x.size() == 0;
+  const bool is_flat = contract_->has_usual_kinks && x.is_zero();
   link(result, x,
        is_flat ? Number() : Number::between(x.low() > 0 ? 1 : -1, x.high() < 0 ? -1 : 1));
   return result;
 }
 
 Number Math::add(const Number& a, const Number& b) const {
-  Number result = Number::unknown();
-  if (usable(a) && usable(b)) {
-    if (!is_floating()) return integer(Wide{integer_of(a)} + integer_of(b));
-    const Real value = a.value + b.value;
-    result = rounding_of(value, Real{a.radius} + b.radius,
-                         value - a.value == b.value && value - b.value == a.value);
+  if (!is_floating()) {
+    return a.is_known() && b.is_known() ? integer(Wide{integer_of(a)} + integer_of(b))
+                                        : Number::unknown();
   }
+  const auto step = [&]<typename R>(const Bounded<R>& x, const Bounded<R>& y) {
+    if (!usable(x) || !usable(y)) return Number::unknown();
+    const R value = x.value + y.value;
+    return rounding_of(value, R{x.radius} + y.radius,
+                       value - x.value == y.value && value - y.value == x.value);
+  };
+  Number result = compute(step, a, b);
   link(result, a, {1});
   link(result, b, {1});
   return result;
 }
 
 Number Math::mul(const Number& a, const Number& b) const {
-  Number result = Number::unknown();
-  if (usable(a) && usable(b)) {
-    if (!is_floating()) return integer(Wide{integer_of(a)} * integer_of(b));
-    const Real value = a.value * b.value;
-    const auto may_be_zero = [](const Number& x) {
-      return !x.is_exact() && std::fabs(x.value) <= x.radius;
-    };
-    if (std::isfinite(value)) {
-      const bool exact = (is_float(a.value) && is_float(b.value)) || value == 0 ||
-                         std::fabs(a.value) == 1 || std::fabs(b.value) == 1;
-      result = rounding_of(value, std::fabs(a.value) * b.radius + a.radius * b.size(), exact);
-    } else if (!may_be_zero(a) && !may_be_zero(b)) {
-      result = {value};
-    }
+  if (!is_floating()) {
+    return a.is_known() && b.is_known() ? integer(Wide{integer_of(a)} * integer_of(b))
+                                        : Number::unknown();
   }
+  const auto step = [&]<typename R>(const Bounded<R>& x, const Bounded<R>& y) {
+    if (!usable(x) || !usable(y)) return Number::unknown();
+    const R value = x.value * y.value;
+    if (!std::isfinite(value)) {
+      const auto may_be_zero = [](const Bounded<R>& z) {
+        return !z.is_exact() && std::fabs(z.value) <= z.radius;
+      };
+      return may_be_zero(x) || may_be_zero(y) ? Number::unknown() : Number{value};
+    }
+    // The product or its error may underflow in R, so exactness is told from the factors.
+    const bool exact = x.is_zero() || y.is_zero() ||
+                       (x.is_exact() && y.is_exact() &&
+                        ((is_float(x.value) && is_float(y.value)) || std::fabs(x.value) == 1 ||
+                         std::fabs(y.value) == 1));
+    return rounding_of(value, std::fabs(x.value) * y.radius + x.radius * y.size(), exact);
+  };
+  Number result = compute(step, a, b);
   link(result, a, b);
   link(result, b, a);
   return result;
 }
 
-Number Math::div(const Number& a, const Number& b) const {
-  Number result = Number::unknown();
-  const Real least = std::fabs(b.value) - b.radius;
-  if (usable(a) && usable(b) && (b.is_exact() || least > 0)) {
-    const Real value = a.value / b.value;
-    if (std::isfinite(value) && std::isfinite(b.value)) {
-      const bool exact = is_float(value) && is_float(b.value) && value * b.value == a.value;
-      result = rounding_of(value, (a.radius + std::fabs(value) * b.radius) / least, exact);
-    } else if (a.is_exact() || std::fabs(a.value) > a.radius || b.value != 0) {
-      result = {value};
+Number Math::quotient(const Number& a, const Number& b) const {
+  const auto step = [&]<typename R>(const Bounded<R>& x, const Bounded<R>& y) {
+    const R least = std::fabs(y.value) - y.radius;
+    if (!usable(x) || !usable(y) || !(y.is_exact() || least > 0)) return Number::unknown();
+    const R value = x.value / y.value;
+    if (!std::isfinite(value) || !std::isfinite(y.value)) {
+      const bool is_sure = x.is_exact() || std::fabs(x.value) > x.radius || y.value != 0;
+      return is_sure ? Number{value} : Number::unknown();
     }
-  }
-  if (tracks(a) || tracks(b)) {
-    const Math plain = untracked();
-    note_factors({a, b, result});
-    link(result, a, plain.div({1}, b));
-    if (tracks(b)) link(result, b, plain.neg(plain.div(result, b)));
-  }
+    const bool exact = x.is_zero() || (x.is_exact() && y.is_exact() && is_float(value) &&
+                                       is_float(y.value) && value * y.value == x.value);
+    return rounding_of(value, (x.radius + std::fabs(value) * y.radius) / least, exact);
+  };
+  return compute(step, a, b);
+}
+
+Number Math::div(const Number& a, const Number& b) const {
+  Number result = quotient(a, b);
+  if (!tracks(a) && !tracks(b)) return result;
+  note_factors({a, b, result});
+  if (tracks(a)) connect(result, a, quotient({1}, b));
+  if (tracks(b)) connect(result, b, neg(quotient(result, b)));
   return result;
 }
 
 Number Math::scale_down(const Number& a, const Number& b) const {
   Number result = div(a, b);
   if (!result.is_finite() || !b.is_finite()) return result;
-  const Number reciprocal = untracked().div({1}, b);
-  const Number other = untracked().mul(a, reciprocal);
-  result.radius = std::max(result.radius, other.radius);
+  result.radius = std::max(result.radius, mul(a.untracked(), quotient({1}, b)).radius);
   return result;
 }
 
 Number Math::apply(const Function& function, const Number& x) const {
-  Number result = Number::unknown();
-  if (usable(x)) {
-    const Real value = function.value(x.value);
-    Real error = x.radius;
-    if (!x.is_exact() && function.monotonic) {
-      const Real low = function.value(x.low());
-      const Real high = function.value(x.high());
+  const auto step = [&]<typename R>(const Bounded<R>& y) {
+    if (!usable(y) || (!y.is_exact() && function.spread == Spread::unbounded))
+      return Number::unknown();
+    const R value = function.value(y.value);
+    R error = y.radius;
+    if (!y.is_exact() && function.spread == Spread::monotonic) {
+      const R low = function.value(ends_of(y)[0]);
+      const R high = function.value(ends_of(y)[1]);
       // The sum is NaN, or infinite, if either end is.
-      error = std::isfinite(low + high + value)
-                  ? std::max(std::fabs(low - value), std::fabs(high - value))
-                  : HUGE_VALL;
+      if (!std::isfinite(low + high + value)) return Number::unknown();
+      error = std::max(std::fabs(low - value), std::fabs(high - value));
     }
-    if (std::isfinite(error)) result = with_function_error(value, error, function.is_reciprocal);
-  }
+    return with_function_error(value, error, function.is_reciprocal);
+  };
+  Number result = compute_in_range(step, x);
   if (tracks(x)) {
     const Number slope = function.slope(untracked(), x, result);
     note_factors({x, result, slope});
@@ -217,29 +252,32 @@ Number Math::apply(const Function& function, const Number& x) const {
 }
 
 Number Math::floating_pow(const Number& base, const Number& exponent) const {
-  if (!usable(base) || !usable(exponent)) return Number::unknown();
-  // glibc's powl gives infinity for -inf to the power of -2^63. Its pow is right, and exact here.
-  const Real value = std::isinf(base.value) ? std::pow(static_cast<double>(base.value),
-                                                       static_cast<double>(exponent.value))
-                                            : std::pow(base.value, exponent.value);
-  Real error = 0;
-  if (!base.is_exact() || !exponent.is_exact()) {
-    if (!(base.low() > 0)) return Number::unknown();
-    for (const Real b : {base.low(), base.high()}) {
-      for (const Real e : {exponent.low(), exponent.high()}) {
-        const Real corner = std::pow(b, e);
-        if (!std::isfinite(corner + value)) return Number::unknown();
-        error = std::max(error, std::fabs(corner - value));
+  const auto step = [&]<typename R>(const Bounded<R>& x, const Bounded<R>& y) {
+    if (!usable(x) || !usable(y)) return Number::unknown();
+    // glibc's powl gives infinity for -inf to the power of -2^63. Its pow is right, and exact here.
+    const R value = std::isinf(x.value)
+                        ? std::pow(static_cast<double>(x.value), static_cast<double>(y.value))
+                        : std::pow(x.value, y.value);
+    R error = 0;
+    if (!x.is_exact() || !y.is_exact()) {
+      if (!(ends_of(x)[0] > 0)) return Number::unknown();
+      for (const R b : ends_of(x)) {
+        for (const R e : ends_of(y)) {
+          const R corner = std::pow(b, e);
+          if (!std::isfinite(corner + value)) return Number::unknown();
+          error = std::max(error, std::fabs(corner - value));
+        }
       }
     }
-  }
-  // Small whole powers are taken by multiplying, and their negatives by dividing 1 by that, which
-  // has few bits left if it is subnormal.
-  const Format& format = format_of(dtype_);
-  const bool inverts = exponent.value < -1 && exponent.value == std::trunc(exponent.value);
-  if (inverts && std::fabs(value) * format.min_normal > 1 && std::fabs(value) < 2 * format.max)
-    return Number::unknown();
-  return round(with_function_error(value, error, exponent.value < 0), 2);
+    // Small whole powers are taken by multiplying, and their negatives by dividing 1 by that, which
+    // has few bits left if it is subnormal.
+    const FormatIn<R>& format = format_of<R>(dtype_);
+    if (y.value < -1 && std::fabs(value) * format.min_normal > 1 &&
+        std::fabs(value) < 2 * format.max && y.value == std::trunc(y.value))
+      return Number::unknown();
+    return with_function_error(value, error, y.value < 0);
+  };
+  return round(compute_in_range(step, base, exponent), 2);
 }
 
 Number Math::pow(const Number& base, const Number& exponent) const {
@@ -259,23 +297,28 @@ Number Math::pow(const Number& base, const Number& exponent) const {
 
 Number Math::fmod(const Number& a, const Number& b) const {
   Number result = Number::unknown();
-  if (a.is_exact() && b.is_exact() && usable(a) && usable(b)) {
+  if (a.is_exact() && b.is_exact()) {
     if (!is_floating()) return integer(Wide{integer_of(a)} % integer_of(b));
-    result = {std::fmod(a.value, b.value)};
+    if (usable(a.in<Real>()) && usable(b.in<Real>()))
+      result = {std::fmod(Real{a.value}, Real{b.value})};
   }
   link(result, a, {1});
-  if (tracks(b)) {
-    const Math plain = untracked();
-    const auto toward_zero = [](Real x) { return std::trunc(x); };
-    link(result, b, plain.neg(plain.stairs(toward_zero, plain.div(a, b))));
-  }
+  if (tracks(b)) link(result, b, neg(trunc(quotient(a, b))));
   return result;
 }
 
-Number Math::stairs(Real (*function)(Real), const Number& x) const {
+Number Math::stairs(const RealFunction& function, const Number& x) const {
   if (!x.is_known()) return Number::unknown();
-  if (x.is_exact()) return {function(x.value)};
-  return Number::between(function(x.low()), function(x.high()));
+  return compute(
+      [&](const auto& y) {
+        if (y.is_exact()) return Number{function(y.value)};
+        return Number::between(function(ends_of(y)[0]), function(ends_of(y)[1]));
+      },
+      x);
+}
+
+Number Math::trunc(const Number& x) const {
+  return stairs([](auto y) { return std::trunc(y); }, x);
 }
 
 void Math::mark_singular() const {

@@ -3,7 +3,11 @@
 // The arithmetic in which the naive formulas are written. For a floating dtype, each step gives the
 // true value and a radius that covers whatever a correct engine may have rounded so far; the radius
 // stays zero for as long as nothing can have been rounded. For the other dtypes it wraps, exactly.
+//
+// Each step is written once, over a type R, and runs in double where that is enough and otherwise
+// in Real. docs/oracle.md derives what the radius must add for the model's own rounding.
 
+#include <algorithm>
 #include <span>
 
 #include "fuzz/model/number.h"
@@ -11,9 +15,6 @@
 #include "strain/fuzz/adapter.h"
 
 namespace strain::fuzz {
-
-/// The model's own steps round too, in 64 bits.
-inline constexpr Real kModelRoundoff = 0x1p-63L;
 
 /// Whether the engine may take the dtype's subnormals for zero. Those of f16 are normal in f32,
 /// where processors compute with them.
@@ -26,13 +27,40 @@ inline constexpr Contract kAnyContract;
 
 class Math;
 
-/// A function of one real, which engines compute to within their contract's ulps.
+/// A function of one real in both of the model's precisions, from a lambda that takes `auto`.
+class RealFunction {
+ public:
+  template <std::invocable<double> Lambda>
+  constexpr RealFunction(Lambda /*lambda*/)
+      : in_double_([](double x) -> double { return Lambda()(x); }),
+        in_real_([](Real x) -> Real { return Lambda()(x); }) {}
+
+  double operator()(double x) const { return in_double_(x); }
+  Real operator()(Real x) const { return in_real_(x); }
+
+ private:
+  double (*in_double_)(double);
+  Real (*in_real_)(Real);
+};
+
+/// How far a function can move while its argument stays within a radius.
+enum class Spread : std::uint8_t {
+  /// It only rises or only falls, so it stays between its values at the two ends.
+  monotonic,
+  /// Its slope is from -1 to 1, so it moves no further than its argument.
+  slope_within_one,
+  /// Neither holds, so it is judged only where its argument is exact.
+  unbounded,
+};
+
+/// A function that engines compute to within their contract's ulps.
 struct Function {
-  Real (*value)(Real x);
-  /// Its derivative, given its argument and its result.
+  /// Good to 8 ulps, as the C library's are, and NaN outside the domain.
+  RealFunction value;
+  Spread spread;
+  /// Its derivative, given its argument and its result. It is written in terms of the result
+  /// wherever engines do the same, so that its bound covers what they lose by that.
   Number (*slope)(const Math& math, const Number& x, const Number& y);
-  /// Otherwise its slope is nowhere steeper than 1.
-  bool monotonic = true;
   /// Engines compute it as 1 / (1 + f(x)): two more roundings, and zero where f overflows.
   bool is_reciprocal = false;
 };
@@ -43,15 +71,23 @@ enum class Ties : std::uint8_t { any, even, first };
 class Math {
  public:
   /// Steps are noted on `tape`, if there is one.
-  Math(DType dtype, const Contract& contract, Tape* tape)
-      : dtype_(dtype), contract_(&contract), tape_(tape) {}
+  Math(DType dtype, const Contract& contract, Tape* tape, Precision precision = Precision::enough)
+      : dtype_(dtype),
+        precision_(precision),
+        is_floating_(fuzz::is_floating(dtype)),
+        takes_double_(precision == Precision::enough && format_of(dtype).bytes <= 4),
+        contract_(&contract),
+        tape_(tape) {}
 
   DType dtype() const { return dtype_; }
   const Contract& contract() const { return *contract_; }
-  bool is_floating() const { return fuzz::is_floating(dtype_); }
+  bool is_floating() const { return is_floating_; }
   Real roundoff() const { return format_of(dtype_).roundoff; }
   /// The arithmetic of the engine's accumulators.
-  Math wide() const;
+  Math wide() const {
+    return {is_half(dtype_) && contract_->accumulates_in_f32 ? DType::f32 : dtype_, *contract_,
+            tape_, precision_};
+  }
 
   /// `x`, of the dtype `from`, as an operand: the engine may or may not round it to this dtype.
   Number convert(const Number& x, DType from) const;
@@ -77,7 +113,8 @@ class Math {
   Number pow(const Number& base, const Number& exponent) const;
   Number fmod(const Number& a, const Number& b) const;
   /// A function that never falls, and is flat between its jumps: floor, sign and so on.
-  Number stairs(Real (*function)(Real), const Number& x) const;
+  Number stairs(const RealFunction& function, const Number& x) const;
+  Number trunc(const Number& x) const;
 
   /// These cover every order and grouping of the terms.
   Number sum(std::span<const Number> terms) const;
@@ -96,17 +133,42 @@ class Math {
   Number with_gradient_error(const Number& x, Real roundings) const;
 
  private:
-  /// Whether `x` is known, and if finite cannot have overflowed in the engine.
-  bool usable(const Number& x) const {
-    return x.is_known() &&
-           (!is_floating() || x.size() <= format_of(dtype_).max || !std::isfinite(x.value));
+  /// Gives `step` the operands in double if the dtype has at most 32 bits and each of them is a
+  /// double, and otherwise in Real.
+  template <typename Step, typename... Operands>
+  Number compute(const Step& step, const Operands&... operands) const {
+    if (takes_double_ && (operands.value.is_double() && ...))
+      return step(operands.template in<double>()...);
+    return compute_in_real(step, operands...);
   }
-  Number rounding_of(Real value, Real error, bool value_is_exact) const;
-  Number with_function_error(Real value, Real error, bool is_reciprocal) const;
+  template <typename Step, typename... Operands>
+  [[gnu::noinline]] static Number compute_in_real(const Step& step, const Operands&... operands) {
+    return step(operands.template in<Real>()...);
+  }
+  /// The same for a step whose result may leave the range of double, and is then taken in Real.
+  template <typename Step, typename... Operands>
+  Number compute_in_range(const Step& step, const Operands&... operands) const;
+  /// The same for a step over a list, which it is given the type for.
+  template <typename Step>
+  auto compute_over(std::span<const Number> items, const Step& step) const {
+    const auto is_double = [](const Number& item) { return item.value.is_double(); };
+    return takes_double_ && std::ranges::all_of(items, is_double) ? step(double{}) : step(Real{});
+  }
+
+  /// Whether `x` is known, and if finite cannot have overflowed in the engine.
+  template <typename R>
+  bool usable(const Bounded<R>& x) const {
+    return x.size() <= format_of<R>(dtype_).max || (x.is_known() && !std::isfinite(x.value));
+  }
+  template <typename R>
+  Number rounding_of(R value, R error, bool value_is_exact) const;
+  template <typename R>
+  Number with_function_error(R value, R error, bool is_reciprocal) const;
   Number integer(__int128 value) const { return {wrapped(value, dtype_)}; }
+  Number quotient(const Number& a, const Number& b) const;
   Number floating_pow(const Number& base, const Number& exponent) const;
 
-  Math untracked() const { return {dtype_, *contract_, nullptr}; }
+  Math untracked() const { return {dtype_, *contract_, nullptr, precision_}; }
   bool tracks(const Number& x) const { return tape_ != nullptr && x.is_tracked(); }
   /// Makes `result` depend on `x` with `slope`.
   void link(Number& result, const Number& x, const Number& slope) const {
@@ -116,14 +178,17 @@ class Math {
   void note_factors(std::initializer_list<Number> factors) const;
 
   DType dtype_;
+  Precision precision_;
+  bool is_floating_;
+  bool takes_double_;
   const Contract* contract_;
   Tape* tape_;
 };
 
-/// The functions that formulas share.
-extern const Function kExp, kExpm1, kLog, kLog1p, kSqrt, kSin, kCos, kTanh, kSigmoid, kErf;
+/// The functions that several formulas are built from. Any other stands in its op's row.
+extern const Function kExp, kLog, kSqrt, kTanh, kSigmoid;
 
 /// The value of an exact integer.
-inline std::int64_t integer_of(const Number& x) { return static_cast<std::int64_t>(x.value); }
+inline std::int64_t integer_of(const Number& x) { return integer_of(x.value); }
 
 }  // namespace strain::fuzz

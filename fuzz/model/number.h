@@ -10,38 +10,75 @@ namespace strain::fuzz {
 
 inline constexpr std::int32_t kNoNode = -1;
 
+/// Whether the model computes in double where that is enough, or always in Real.
+enum class Precision : std::uint8_t { enough, widest };
+
+/// Twice the relative error of one of the model's own steps, when it computes in `R`.
+template <typename R>
+inline constexpr R kModelRoundoff = std::is_same_v<R, double> ? 0x1p-52 : 0x1p-63;
+
 /// What the model knows of one element: a correct engine holds a value within `radius` of `value`.
 /// A radius of zero means exactly, and an infinite one means that the model cannot tell.
-struct Number {
-  Real value = 0;
-  double radius = 0;
+template <typename Held>
+struct Bounded {
+  /// The type in which its value is computed with.
+  using R = std::conditional_t<std::is_same_v<Held, double>, double, Real>;
+
+  Held value = {};
   /// Its node on the tape, where a gradient flows through it.
   std::int32_t node = kNoNode;
+  double radius = 0;
 
-  static Number unknown() { return {0, HUGE_VAL}; }
-  static Number nan() { return {std::numeric_limits<Real>::quiet_NaN()}; }
-  /// `value` give or take `error`, which is rounded up.
-  static Number around(Real value, Real error) {
-    if (error == 0) return {value};
-    const auto radius = static_cast<double>(error * (1 + 0x1p-50L));
-    return {value, radius < 0x1p-1022 ? radius + 0x1p-1074 : radius};
+  Bounded() = default;
+  template <typename T>
+    requires std::is_constructible_v<Held, T>
+  Bounded(T middle, double error = 0, std::int32_t on_tape = kNoNode)
+      : value(middle), node(on_tape), radius(error) {}
+
+  static Bounded unknown() { return {0, HUGE_VAL}; }
+  static Bounded nan() { return {std::numeric_limits<double>::quiet_NaN()}; }
+  /// `middle` give or take `error`, which is raised by what its own computation may have lost.
+  template <std::floating_point Error>
+  static Bounded around(auto middle, Error error) {
+    if (error == 0) return {middle};
+    const auto raised = static_cast<double>(error * (1 + Error{0x1p-48}));
+    return {middle, raised < 0x1p-1022 ? raised + 0x1p-1074 : raised};
   }
   /// Anything from `a` to `b`.
-  static Number between(Real a, Real b) {
-    return a == b ? Number{a} : around(a / 2 + b / 2, std::fabs(a - b) / 2);
+  static Bounded between(Real a, Real b) {
+    return a == b ? Bounded{a} : around(a / 2 + b / 2, std::fabs(a - b) / 2);
   }
 
   bool is_known() const { return radius < HUGE_VAL; }
   bool is_exact() const { return radius == 0; }
-  bool is_finite() const { return is_known() && std::isfinite(value); }
+  bool is_finite() const { return is_known() && std::isfinite(head()); }
+  bool is_zero() const { return is_exact() && head() == 0; }
   bool is_tracked() const { return node != kNoNode; }
-  Real low() const { return is_exact() ? value : value - radius; }
-  Real high() const { return is_exact() ? value : value + radius; }
+  R low() const { return is_exact() ? R{value} : value - radius; }
+  R high() const { return is_exact() ? R{value} : value + radius; }
   /// The largest absolute value that it may have.
-  Real size() const { return std::fabs(value) + radius; }
-  Number untracked() const { return {value, radius}; }
+  R size() const { return std::fabs(value) + radius; }
+  Bounded untracked() const { return {value, radius}; }
+
+  /// The same, ready for arithmetic in `To`. For double, the value must be one.
+  template <typename To>
+  Bounded<To> in() const {
+    if constexpr (std::is_same_v<To, double>) return {head(), radius, node};
+    return {static_cast<To>(value), radius, node};
+  }
+
+ private:
+  auto head() const {
+    if constexpr (std::is_same_v<Held, PackedReal>) {
+      return value.head();
+    } else {
+      return value;
+    }
+  }
 };
 
+/// Formulas see only this. Bounded<double> and Bounded<Real> exist within one step.
+using Number = Bounded<PackedReal>;
 using Numbers = std::vector<Number>;
 
 }  // namespace strain::fuzz

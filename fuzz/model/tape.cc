@@ -10,110 +10,125 @@ namespace {
 
 // An engine's rule for one step is a few operations where the model has one slope: for a quotient,
 // it is -g * (a / b) / b. Each of them may round.
-constexpr Real kRoundingsPerStep = 4;
+constexpr double kRoundingsPerStep = 4;
+
+using Rounding = FormatIn<double>;
 
 // Four such factors can be multiplied in any order without overflow or underflow.
-bool is_moderate(Real factor, const Format& format) {
-  const Real fourth = (factor * factor) * (factor * factor);
+template <typename R>
+bool is_moderate(R factor, const Rounding& format) {
+  const R fourth = (factor * factor) * (factor * factor);
   return factor == 0 || (fourth >= format.min_normal && fourth <= format.max);
 }
 
+template <typename R>
+Bounded<R> nearest_in(const Number& x) {
+  return x.value.is_double() ? x.in<R>() : Bounded<R>{static_cast<R>(x.value), x.radius};
+}
+
 // The contributions to one node's gradient, which an engine may add in any order.
+template <typename R>
 struct Inflow {
-  Real sum = 0;
-  Real error = 0;
-  Real size = 0;
+  R sum = 0;
+  R error = 0;
+  R size = 0;
   double max = HUGE_VAL;
   float roundoff = 0;
   std::int32_t terms : 31 = 0;
   bool unknown : 1 = false;
 
-  void add(Real value, Real value_error, const Format& format) {
+  void add(R value, R value_error, const Rounding& format) {
     sum += value;
     error += value_error;
     size += std::fabs(value) + value_error;
     roundoff = std::max(roundoff, static_cast<float>(format.roundoff));
-    max = std::min(max, static_cast<double>(format.max));
+    max = std::min(max, format.max);
     ++terms;
   }
 
-  Number total(const Format& format) const {
-    if (unknown) return Number::unknown();
+  Bounded<R> total(const Rounding& format) const {
+    if (unknown) return Bounded<R>::unknown();
     if (terms == 0) return {};
-    const Real growth = terms * std::max<Real>(roundoff, format.roundoff);
-    if (growth > 0.5L || !(2 * size < std::min<Real>(max, format.max))) return Number::unknown();
-    return Number::around(sum, error + size * growth / (1 - growth) + format.tiny);
+    const R growth = terms * (std::max<R>(roundoff, format.roundoff) + kModelRoundoff<R>);
+    if (growth > 0.5 || !(2 * size < std::min(max, format.max))) return Bounded<R>::unknown();
+    return Bounded<R>::around(sum, error + size * growth / (1 - growth) + format.tiny);
   }
 };
-static_assert(sizeof(Inflow) == Tape::kSweptNodeBytes);
+static_assert(sizeof(Inflow<Real>) == Tape::kSweptNodeBytes);
 
 }  // namespace
 
 /// Holds only the pages of nodes that something has flowed to, and that the sweep has yet to pass.
+template <typename R>
 class Tape::Inflows {
  public:
-  Inflow& operator[](std::int32_t node) {
+  Inflow<R>& operator[](std::int32_t node) {
     // An edge mostly leads to a node of its own line, or to the next element of an operand.
-    const std::int32_t number = node / kPageNodes;
+    const std::uint32_t number = static_cast<std::uint32_t>(node) / kPageNodes;
     Recent& recent = recent_[number % recent_.size()];
     if (recent.number != number) recent = {number, &pages_[number]};
-    return (*recent.page)[node % kPageNodes];
+    return (*recent.page)[static_cast<std::uint32_t>(node) % kPageNodes];
   }
 
   /// Nodes are taken from the last to the first.
-  Number take(std::int32_t node, const Format& format) {
-    const Number total = (*this)[node].total(format);
+  Bounded<R> take(std::int32_t node, const Rounding& format) {
+    const Bounded<R> total = (*this)[node].total(format);
     if (node % kPageNodes == 0) pages_.erase(node / kPageNodes);
     return total;
   }
 
  private:
-  static constexpr std::int32_t kPageNodes = 128;
-  using Page = std::array<Inflow, kPageNodes>;
+  static constexpr std::int32_t kPageNodes = 32;
+  using Page = std::array<Inflow<R>, kPageNodes>;
   struct Recent {
-    std::int32_t number = -1;
+    std::uint32_t number = UINT32_MAX;
     Page* page = nullptr;
   };
 
-  std::map<std::int32_t, Page> pages_;
+  std::map<std::uint32_t, Page> pages_;
   std::array<Recent, 61> recent_;
 };
 
 void Tape::begin_line(std::span<const DType> dtypes, std::vector<std::int32_t> sources) {
-  Format format = format_of(DType::f64);
+  Rounding format = format_of<double>(DType::f64);
   for (const DType dtype : dtypes) {
     if (!is_floating(dtype)) continue;
-    const Format& other = format_of(dtype);
+    const Rounding& other = format_of<double>(dtype);
     format.max = std::min(format.max, other.max);
     format.roundoff = std::max(format.roundoff, other.roundoff);
     format.min_normal = std::max(format.min_normal, other.min_normal);
     format.tiny = std::max(format.tiny, other.tiny);
   }
+  takes_double_ = takes_double_ && format.roundoff >= format_of<double>(DType::f32).roundoff;
   lines_.push_back({format, edges_.size(), reads_.size(), nodes_, std::move(sources)});
 }
 
-void Tape::connect(std::int32_t from, std::int32_t to, const Number& slope) {
-  if (!slope.is_finite() || slope.size() > lines_.back().format.max) return mark_singular();
-  edges_.push_back({slope.value, slope.radius, from, to});
-}
-
-void Tape::note_factor(Real factor) {
+void Tape::note_factor(PackedReal factor) {
   lines_.back().has_factors = true;
-  if (!is_moderate(factor, lines_.back().format)) mark_singular();
+  const Rounding& format = lines_.back().format;
+  if (!(factor.is_double() ? is_moderate(factor.head(), format)
+                           : is_moderate<Real>(factor, format)))
+    mark_singular();
 }
 
 void Tape::note_late_scale(Real scale) {
-  Format& format = lines_.back().format;
-  format.max *= std::min<Real>(std::fabs(scale), 1);
-  format.tiny *= std::max<Real>(std::fabs(scale), 1);
+  Rounding& format = lines_.back().format;
+  const double size = std::fabs(static_cast<double>(scale));
+  format.max *= std::min(size, 1.0);
+  format.tiny *= std::max(size, 1.0);
 }
 
 void Tape::sweep(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf) {
-  Inflows inflows;
+  takes_double_ ? sweep_in<double>(seeds, root, on_leaf) : sweep_in<Real>(seeds, root, on_leaf);
+}
+
+template <typename R>
+void Tape::sweep_in(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf) {
+  Inflows<R> inflows;
   for (const Number& seed : seeds) {
     if (!seed.is_tracked()) continue;
     if (seed.is_finite()) {
-      inflows[seed.node].add(seed.value, 0, format_of(DType::f64));
+      inflows[seed.node].add(nearest_in<R>(seed).value, 0, format_of<double>(DType::f64));
     } else {
       inflows[seed.node].unknown = true;
     }
@@ -132,38 +147,42 @@ void Tape::sweep(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf)
   }
 }
 
-void Tape::sweep_line(std::int32_t number, Inflows& inflows, const OnLeaf& on_leaf) const {
+template <typename R>
+void Tape::sweep_line(std::int32_t number, Inflows<R>& inflows, const OnLeaf& on_leaf) const {
   const Line& line = lines_[number];
   const Line* const next = number < last_line() ? &lines_[number + 1] : nullptr;
   std::int32_t node = next != nullptr ? next->first_node : nodes_;
   const auto first_edge = edges_.begin() + static_cast<std::ptrdiff_t>(line.first_edge);
   auto edge = next != nullptr ? edges_.begin() + static_cast<std::ptrdiff_t>(next->first_edge)
                               : edges_.end();
-  Format format = line.format;
-  if (in_f32_) format.roundoff = std::min(format.roundoff, format_of(DType::f32).roundoff);
+  Rounding format = line.format;
+  if (in_f32_) format.roundoff = std::min(format.roundoff, format_of<double>(DType::f32).roundoff);
   if (line.sources.empty()) {
     Numbers gradients(node - line.first_node);
-    while (node-- > line.first_node) gradients[node - line.first_node] = inflows.take(node, format);
+    while (node-- > line.first_node) {
+      const Bounded<R> total = inflows.take(node, format);
+      gradients[node - line.first_node] = {total.value, total.radius};
+    }
     return on_leaf(number, gradients);
   }
 
   bool spoiled = line.singular;
   while (node-- > line.first_node) {
-    const Number gradient = inflows.take(node, format);
+    const Bounded<R> gradient = inflows.take(node, format);
     // Zero within its error is as good as zero: an underflow there is within that error too.
     const bool vanishes = std::fabs(gradient.value) <= gradient.radius;
     spoiled = spoiled || !gradient.is_known() ||
               (line.has_factors && !vanishes && !is_moderate(gradient.value, format));
     while (edge != first_edge && std::prev(edge)->to == node) {
       --edge;
-      if (spoiled || gradient.size() == 0) continue;
-      const Number slope{edge->slope, edge->radius};
+      if (spoiled || gradient.is_zero()) continue;
+      const Bounded<R> slope = nearest_in<R>(edge->slope);
       // An engine may take an inexact slope from a result that it has rounded.
-      const Real roundoff = slope.is_exact() ? format.roundoff : line.format.roundoff;
-      const Real error = gradient.radius * slope.size() + std::fabs(gradient.value) * slope.radius +
-                         format.tiny +
-                         gradient.size() * slope.size() * kRoundingsPerStep * roundoff;
-      inflows[edge->from].add(gradient.value * slope.value, error, format);
+      const R roundoff = slope.is_exact() ? format.roundoff : line.format.roundoff;
+      const R error =
+          gradient.radius * slope.size() + std::fabs(gradient.value) * slope.radius + format.tiny +
+          gradient.size() * slope.size() * (kRoundingsPerStep * roundoff + kModelRoundoff<R>);
+      inflows[edge->slope.node].add(gradient.value * slope.value, error, format);
     }
   }
   // An engine multiplies by masks where the model selects, so one NaN may reach any input.

@@ -20,7 +20,8 @@ class Tape {
   static constexpr std::int64_t kSweptNodeBytes = 64;
 
   /// With `in_f32`, no gradient is held in a half.
-  explicit Tape(bool in_f32 = false) : in_f32_(in_f32) {}
+  explicit Tape(bool in_f32 = false, Precision precision = Precision::enough)
+      : in_f32_(in_f32), takes_double_(precision == Precision::enough) {}
   bool is_in_f32() const { return in_f32_; }
 
   /// Starts the record of one line, whose gradients the engine may round to any of `dtypes`.
@@ -33,19 +34,24 @@ class Tape {
 
   std::int32_t new_node() { return nodes_++; }
   /// `to` changes by `slope` for each unit that `from` does.
-  void connect(std::int32_t from, std::int32_t to, const Number& slope);
+  void connect(std::int32_t from, std::int32_t to, const Number& slope) {
+    const double max = lines_.back().format.max;
+    if (!(slope.value.is_double() ? slope.in<double>().size() <= max : slope.size() <= max))
+      return mark_singular();
+    edges_.push_back({{slope.value, slope.radius, from}, to});
+  }
 
   /// The line has no derivative, or one that an engine may get as NaN: nothing that it reads can be
   /// judged.
   void mark_singular() { lines_.back().singular = true; }
   /// The line's gradient may be a product of several factors such as `factor`, taken in any order.
-  void note_factor(Real factor);
+  void note_factor(PackedReal factor);
   /// The engine may multiply the line's gradients by `scale` last, when they have been summed.
   void note_late_scale(Real scale);
   /// The engine may take the line's subnormal gradients for zero.
   void note_flushing() { lines_.back().format.tiny = lines_.back().format.min_normal; }
   /// The coarsest rounding among the line's dtypes.
-  Real roundoff() const { return lines_.back().format.roundoff; }
+  double roundoff() const { return lines_.back().format.roundoff; }
 
   /// Takes a line without sources, and the gradient of each of its nodes in order.
   using OnLeaf = std::function<void(std::int32_t line, const Numbers& gradients)>;
@@ -55,16 +61,16 @@ class Tape {
   void sweep(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf);
 
  private:
+  template <typename R>
   class Inflows;
   struct Edge {
-    Real slope;
-    double radius;
-    std::int32_t from;
+    /// Its node is the one that the edge comes from.
+    Number slope;
     std::int32_t to;
   };
   static_assert(sizeof(Edge) == kEdgeBytes);
   struct Line {
-    Format format;
+    FormatIn<double> format;
     std::size_t first_edge;
     std::size_t first_read;
     std::int32_t first_node;
@@ -73,9 +79,14 @@ class Tape {
     bool has_factors = false;
   };
 
-  void sweep_line(std::int32_t number, Inflows& inflows, const OnLeaf& on_leaf) const;
+  template <typename R>
+  void sweep_in(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf);
+  template <typename R>
+  void sweep_line(std::int32_t number, Inflows<R>& inflows, const OnLeaf& on_leaf) const;
 
   bool in_f32_;
+  /// Every line so far may round its gradients to 32 bits or fewer, so a sweep can run in double.
+  bool takes_double_;
   // A vector would hold up to three times as much while it grows.
   std::deque<Edge> edges_;
   std::deque<std::int32_t> reads_;

@@ -118,7 +118,7 @@ Number whole_quotient(const Math& m, const Number& a, const Number& b, bool floo
 
 Number trunc_quotient(const Math& m, const Number& a, const Number& b) {
   if (!m.is_floating()) return whole_quotient(m, a, b, false);
-  return m.round(m.stairs([](Real x) { return std::trunc(x); }, m.div(a, b)));
+  return m.round(m.trunc(m.div(a, b)));
 }
 
 // Engines floor either the rounded quotient or, as Python does, (a - fmod(a, b)) / b. The two
@@ -127,12 +127,11 @@ Number floor_quotient(const Math& m, const Number& a, const Number& b) {
   if (!m.is_floating()) return whole_quotient(m, a, b, true);
   if (std::isinf(a.value) || std::isinf(b.value)) return Number::unknown();
   Number quotient = m.div(a, b);
-  if (quotient.is_finite() &&
-      !(quotient.is_exact() && quotient.value == std::trunc(quotient.value))) {
+  if (quotient.is_finite() && !(quotient.is_exact() && quotient.value == m.trunc(quotient).value)) {
     // Python's way rounds three times and then goes to the nearest whole number.
     quotient = Number::around(quotient.value, quotient.radius + 6 * m.roundoff() * quotient.size());
   }
-  return m.round(m.stairs([](Real x) { return std::floor(x); }, quotient));
+  return m.round(m.stairs([](auto x) { return std::floor(x); }, quotient));
 }
 
 Number remainder_of(const Math& m, const Number& a, const Number& b) {
@@ -227,7 +226,7 @@ Op comparison(std::string_view name, bool (*holds)(Real, Real)) {
     const bool decided =
         (a.is_exact() && b.is_exact()) || !(a.low() <= b.high() && b.low() <= a.high());
     if (!decided || (m.is_floating() && (overflows(a) || overflows(b)))) return Number::unknown();
-    return Number{holds(a.value, b.value) ? 1.0L : 0.0L};
+    return Number{holds(a.value, b.value)};
   });
   op.rule = [](const Line& line, Plan& plan) {
     binary_rule(line, plan);

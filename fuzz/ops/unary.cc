@@ -34,7 +34,7 @@ Op floating(std::string_view name, const Step& step) {
 }
 
 Op function(std::string_view name, const Function& f) {
-  return floating(name, [&f](const Math& m, const Number& x) { return m.apply(f, x); });
+  return floating(name, [f](const Math& m, const Number& x) { return m.apply(f, x); });
 }
 
 Op rounding(std::string_view name, const Step& step) {
@@ -43,9 +43,21 @@ Op rounding(std::string_view name, const Step& step) {
   return op;
 }
 
-Op rounding(std::string_view name, Real (*f)(Real)) {
+Op stairs(std::string_view name, const RealFunction& f) {
   return rounding(name, [f](const Math& m, const Number& x) { return m.stairs(f, x); });
 }
+
+// These are named because the slope of one is the other, and because gelu is built from erf.
+extern const Function kCos;
+constinit const Function kSin = {[](auto x) { return std::sin(x); }, Spread::slope_within_one,
+                                 [](auto& m, auto& x, auto&) { return m.apply(kCos, x); }};
+constinit const Function kCos = {[](auto x) { return std::cos(x); }, Spread::slope_within_one,
+                                 [](auto& m, auto& x, auto&) { return m.neg(m.apply(kSin, x)); }};
+constinit const Function kErf = {[](auto x) { return std::erf(x); }, Spread::monotonic,
+                                 [](auto& m, auto& x, auto&) {
+                                   return m.mul(m.constant(2 * std::numbers::inv_sqrtpi_v<Real>),
+                                                m.apply(kExp, m.neg(m.mul(x, x))));
+                                 }};
 
 Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
   // The formula gives NaN there, and the limit is 0.
@@ -58,7 +70,7 @@ Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
     odd = m.apply(kErf, m.mul(x, m.constant(1 / std::numbers::sqrt2_v<Real>)));
     if (m.dtype() != DType::f64) odd.radius += m.contract().gelu_erf_error;
   }
-  return m.mul(m.mul(x, {0.5L}), m.add(odd, {1}));
+  return m.mul(m.mul(x, {0.5}), m.add(odd, {1}));
 }
 
 Op gelu() {
@@ -87,7 +99,7 @@ Number reciprocal_of(const Math& m, const Number& x) {
   return y;
 }
 
-Real sign_of(Real x) { return x > 0 ? 1 : x < 0 ? -1 : 0; }
+constexpr RealFunction kSign = [](auto x) { return x > 0 ? 1 : x < 0 ? -1 : 0; };
 
 }  // namespace
 
@@ -96,16 +108,18 @@ std::vector<Op> unary_ops() {
       unary("neg", kNumbers, true, [](const Math& m, const Number& x) { return m.neg(x); }),
       unary("abs", kNumbers, true, [](const Math& m, const Number& x) { return m.abs(x); }),
       unary("sign", kAnyDType, false,
-            [](const Math& m, const Number& x) { return m.stairs(sign_of, x); }),
+            [](const Math& m, const Number& x) { return m.stairs(kSign, x); }),
       function("exp", kExp),
-      function("expm1", kExpm1),
+      function("expm1", {[](auto x) { return std::expm1(x); }, Spread::monotonic,
+                         [](auto& m, auto&, auto& y) { return m.add(y, {1}); }}),
       function("log", kLog),
-      function("log1p", kLog1p),
+      function("log1p", {[](auto x) { return std::log1p(x); }, Spread::monotonic,
+                         [](auto& m, auto& x, auto&) { return m.div({1}, m.add(x, {1})); }}),
       function("sqrt", kSqrt),
       floating("rsqrt",
                [](const Math& m, const Number& x) {
                  // The root of zero is exact, though a function's bound does not say so.
-                 return m.div({1}, x.size() == 0 ? x : m.apply(kSqrt, x));
+                 return m.div({1}, x.is_zero() ? x : m.apply(kSqrt, x));
                }),
       floating("reciprocal", reciprocal_of),
       function("sin", kSin),
@@ -116,13 +130,13 @@ std::vector<Op> unary_ops() {
             [](const Math& m, const Number& x) { return m.max({0}, x, Ties::first); }),
       gelu(),
       function("erf", kErf),
-      rounding("floor", [](Real x) { return std::floor(x); }),
-      rounding("ceil", [](Real x) { return std::ceil(x); }),
+      stairs("floor", [](auto x) { return std::floor(x); }),
+      stairs("ceil", [](auto x) { return std::ceil(x); }),
       rounding("round",
                [](const Math& m, const Number& x) {
                  if (m.contract().rounds_ties_away)
-                   return m.stairs([](Real y) { return std::round(y); }, x);
-                 return m.stairs([](Real y) { return std::nearbyint(y); }, x);
+                   return m.stairs([](auto y) { return std::round(y); }, x);
+                 return m.stairs([](auto y) { return std::nearbyint(y); }, x);
                }),
   };
 }
