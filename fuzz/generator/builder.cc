@@ -30,7 +30,7 @@ std::optional<Builder::Values> Builder::values_of(const Arguments& args) {
   if (args.has("high")) return Values{0, static_cast<Real>(args.integer("high") - 1), true};
   if (args.has("fill")) {
     const std::string& fill = args.word("fill");
-    if (fill != "nonzero" && fill != "positive") return std::nullopt;
+    if (!is_same_name(fill, "nonzero") && !is_same_name(fill, "positive")) return std::nullopt;
     return Values{-HUGE_VALL, HUGE_VALL, false};
   }
   Values values{HUGE_VALL, -HUGE_VALL, false};
@@ -84,35 +84,43 @@ std::optional<Plan> Builder::judge(const Line& line) const {
 }
 
 const Instruction* Builder::add(Instruction instruction) {
-  const std::optional<Line> resolved = scope_.resolve(instruction);
-  const std::optional<Plan> plan = resolved ? judge(*resolved) : std::nullopt;
-  if (!plan || !plan->has_result()) return nullptr;
-  const Line& line = *resolved;
+  const std::optional<Line> line = scope_.resolve(instruction);
+  const std::optional<Plan> plan = line ? judge(*line) : std::nullopt;
+  return plan && plan->has_result() ? append(instruction, *line, *plan) : nullptr;
+}
+
+const Instruction* Builder::add(Instruction instruction, const Plan& plan) {
+  return append(instruction, scope_.resolve(instruction).value(), plan);
+}
+
+const Instruction* Builder::append(Instruction& instruction, const Line& line, const Plan& plan) {
   if (line.destination != nullptr && is_pinned(*line.destination)) return nullptr;
 
-  const bool is_valid = plan->legality == Legality::valid;
-  instruction.comment = is_valid && !in_doubt_ ? "" : kMayBeRefused;
+  const bool is_valid = plan.legality == Legality::valid;
+  instruction.comment.clear();
+  if (!is_valid || in_doubt_) instruction.comment = kMayBeRefused;
   in_doubt_ = in_doubt_ || (!is_valid && may_end_the_run(line));
   instruction.results.clear();
   const std::size_t named =
-      line.destination != nullptr ? 0 : std::min(plan->results.size(), kMaxNamedResults);
+      line.destination != nullptr ? 0 : std::min(plan.results.size(), kMaxNamedResults);
   while (instruction.results.size() < named)
     instruction.results.push_back("t" + std::to_string(next_name_++));
 
   const Role role = line.op.role;
   if (role == Role::backward) awaits_backward_ = false;
-  if (is_differentiable(line, *plan)) awaits_backward_ = true;
-  if (plan->index_bound || plan->needs_divisor) {
+  if (is_differentiable(line, plan)) awaits_backward_ = true;
+  if (plan.index_bound || plan.needs_divisor) {
     if (const auto known = values_.find(line[1].storage); known != values_.end())
       known->second.pinned = true;
   }
   // A view by strides may show the sentinels between a tensor's elements.
   if (line.destination != nullptr) values_.erase(line.destination->storage);
-  if (plan->irregular) values_.erase(line[0].storage);
-  const std::optional<Values> values = role == Role::create ? values_of(line.args) : std::nullopt;
+  if (plan.irregular) values_.erase(line[0].storage);
+  const std::optional<Values> values =
+      role == Role::create && !is_floating(plan.compute) ? values_of(line.args) : std::nullopt;
   if (role == Role::drop) std::erase(names_, instruction.operands[0]);
 
-  scope_.simulate(line, *plan);
+  scope_.simulate(line, plan);
   if (values) values_.emplace(scope_.find(instruction.results[0])->storage, *values);
   // No later line may count on a result that the engine need not give.
   if (is_valid && role != Role::grad) {

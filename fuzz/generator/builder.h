@@ -44,6 +44,8 @@ class Builder {
   /// Appends the line if it is legal, with new names for its results. Gives the line as it was
   /// added, which is valid until the next is; or null.
   const Instruction* add(Instruction instruction);
+  /// The same, given what `judge` has made of the line since the last was added.
+  const Instruction* add(Instruction instruction, const Plan& plan);
   /// Appends the line if it is illegal and safe to run. A program takes one such line at most.
   bool add_broken(Instruction instruction);
   /// Appends a `grad` line for each leaf.
@@ -72,6 +74,7 @@ class Builder {
   static std::optional<Values> values_of(const Arguments& args);
   std::optional<Plan> judge(const Line& line) const;
   void judge_data(const Line& line, Plan& plan) const;
+  const Instruction* append(Instruction& instruction, const Line& line, const Plan& plan);
 
   const Vocabulary& vocabulary_;
   Theme theme_;

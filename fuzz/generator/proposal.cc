@@ -31,8 +31,8 @@ bool Proposal::draft() {
       line_.operands.begin(), line_.operands.end(),
       [&](const std::string& name) { return builder_.scope().find(name)->requires_grad(); });
   const auto is_legal = [&] {
-    const std::optional<Plan> plan = builder_.judge(line_);
-    return plan && plan->has_result();
+    plan_ = builder_.judge(line_);
+    return plan_ && plan_->has_result();
   };
   // An op gives up on operands that leave it no legal attribute.
   for (const Parameter& parameter : op_.parameters) {
@@ -49,23 +49,21 @@ bool Proposal::draft() {
     if (is_legal()) return true;
     line_.op.pop_back();
   }
-  if (!target_.empty()) return false;
-  const std::optional<Plan> plan = builder_.judge(line_);
-  if (!plan || !plan->has_result()) return false;
+  if (!target_.empty() || !is_legal()) return false;
   if (!vocabulary.has(op_, Form::out) || is_recorded || !percent(30)) return true;
-  line_.out = destination(plan->results[0]);
+  line_.out = destination(plan_.value().results[0]);
   return is_legal();
 }
 
 std::string Proposal::existing(const std::function<bool(const Tensor&)>& fits, int recency) {
   const std::vector<std::string>& names = builder_.names();
-  std::string chosen;
+  const std::string* chosen = nullptr;
   for (const std::string& name : std::views::reverse(names)) {
     if (!fits(*builder_.scope().find(name))) continue;
-    chosen = name;
+    chosen = &name;
     if (percent(recency)) break;
   }
-  return chosen;
+  return chosen != nullptr ? *chosen : "";
 }
 
 Instruction Proposal::declaration(const Shape& shape, DType dtype, bool may_overlap) {

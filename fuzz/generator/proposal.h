@@ -24,7 +24,8 @@ class Proposal final : public Draft {
   bool draft();
   /// Changes one thing about the drafted line, in the hope of making it illegal.
   void spoil();
-  bool submit() { return taken_ = builder_.add(line_) != nullptr; }
+  /// For a legal draft, as it was drafted.
+  bool submit() { return taken_ = builder_.add(std::move(line_), plan_.value()) != nullptr; }
   bool submit_broken() { return taken_ = builder_.add_broken(line_); }
 
   Random& random() override { return builder_.random(); }
@@ -72,6 +73,8 @@ class Proposal final : public Draft {
   const Op& op_;
   std::string target_;
   Instruction line_;
+  /// What the model made of the draft.
+  std::optional<Plan> plan_;
   std::size_t start_;
   bool taken_ = false;
 };

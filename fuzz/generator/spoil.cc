@@ -10,7 +10,7 @@
 namespace strain::fuzz {
 
 void Proposal::spoil() {
-  const Plan plan = builder_.judge(line_).value();
+  const Plan& plan = plan_.value();
   if ((plan.index_bound || plan.needs_divisor) && percent(40)) return spoil_data(plan);
   if (line_.operands.empty()) return;
   if (!plan.results.empty() && percent(20)) return spoil_destination(plan);

@@ -11,24 +11,8 @@ namespace strain::fuzz {
 namespace {
 
 template <typename T>
-T read(const std::byte* storage, std::int64_t position) {
-  T value;
-  std::memcpy(&value, storage + position * std::int64_t{sizeof(T)}, sizeof(T));
-  return value;
-}
-
-template <typename T>
 void write(T value, std::byte* storage, std::int64_t position) {
   std::memcpy(storage + position * std::int64_t{sizeof(T)}, &value, sizeof(T));
-}
-
-float value_of_f16(std::uint32_t bits) {
-  const std::uint32_t size = bits & 0x7FFFU;
-  // Moved up into an f32, a normal number is off by the difference of the two biases.
-  const float finite = size < 0x400U ? static_cast<float>(size) * 0x1p-24F
-                                     : std::bit_cast<float>(size << 13U) * 0x1p112F;
-  const float value = size < 0x7C00U ? finite : size == 0x7C00U ? HUGE_VALF : NAN;
-  return bits == size ? value : -value;
 }
 
 /// For a value that f16 holds.
@@ -78,51 +62,31 @@ Category category_of(const Scalar& scalar) {
 bool fits(Real value, DType dtype) {
   const Format& format = format_of(dtype);
   const bool in_range = value >= format.lowest && value <= format.max;
-  return is_floating(dtype) ? in_range || !std::isfinite(value)
-                            : in_range && value == std::trunc(value);
+  return is_floating(dtype)
+             ? in_range || !std::isfinite(value)
+             : in_range && value == static_cast<Real>(static_cast<std::int64_t>(value));
 }
 
 double rounded_to_half(double value, DType dtype) {
   return dtype == DType::f16 ? rounded_to<DType::f16>(value) : rounded_to<DType::bf16>(value);
 }
 
-PackedReal load_packed(const std::byte* storage, std::int64_t position, DType dtype) {
-  switch (dtype) {
-    case DType::f16:
-      return PackedReal(value_of_f16(read<std::uint16_t>(storage, position)));
-    case DType::bf16:
-      return PackedReal(
-          std::bit_cast<float>(std::uint32_t{read<std::uint16_t>(storage, position)} << 16U));
-    case DType::f32:
-      return PackedReal(read<float>(storage, position));
-    case DType::f64:
-      return PackedReal(read<double>(storage, position));
-    case DType::i32:
-      return PackedReal(read<std::int32_t>(storage, position));
-    case DType::i64:
-      return PackedReal(read<std::int64_t>(storage, position));
-    // A bool that holds 2 reads as 2, which is then reported as wrong.
-    default:
-      return PackedReal(read<std::uint8_t>(storage, position));
-  }
-}
-
 void store(PackedReal value, std::byte* storage, std::int64_t position, DType dtype) {
-  const auto nearest = [&] {
-    return value.is_double() ? rounded(value.head(), dtype)
-                             : static_cast<double>(rounded(value, dtype));
+  const auto nearest = [&](DType floating) {
+    return value.is_double() ? rounded(value.head(), floating)
+                             : static_cast<double>(rounded(value, floating));
   };
   switch (dtype) {
     case DType::f16:
-      return write(bits_of_f16(static_cast<float>(nearest())), storage, position);
+      return write(bits_of_f16(static_cast<float>(nearest(DType::f16))), storage, position);
     case DType::bf16: {
-      const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(nearest()));
+      const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(nearest(DType::bf16)));
       return write(static_cast<std::uint16_t>(bits >> 16U), storage, position);
     }
     case DType::f32:
-      return write(static_cast<float>(nearest()), storage, position);
+      return write(static_cast<float>(nearest(DType::f32)), storage, position);
     case DType::f64:
-      return write(nearest(), storage, position);
+      return write(nearest(DType::f64), storage, position);
     case DType::i32:
       return write(static_cast<std::int32_t>(integer_of(value)), storage, position);
     case DType::i64:

@@ -3,7 +3,9 @@
 // The number formats behind the dtypes.
 
 #include <array>
+#include <bit>
 #include <cstddef>
+#include <cstring>
 #include <string>
 
 #include "fuzz/model/packed_real.h"
@@ -80,7 +82,39 @@ inline std::int64_t integer_of(PackedReal value) {
                            : static_cast<std::int64_t>(Real{value});
 }
 
-PackedReal load_packed(const std::byte* storage, std::int64_t position, DType dtype);
+inline float value_of_f16(std::uint32_t bits) {
+  const std::uint32_t size = bits & 0x7FFFU;
+  // Moved up into an f32, a normal number is off by the difference of the two biases.
+  const float finite = size < 0x400U ? static_cast<float>(size) * 0x1p-24F
+                                     : std::bit_cast<float>(size << 13U) * 0x1p112F;
+  const float value = size < 0x7C00U ? finite : size == 0x7C00U ? HUGE_VALF : NAN;
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) | (bits ^ size) << 16U);
+}
+
+[[gnu::always_inline]] inline PackedReal load_packed(const std::byte* storage,
+                                                     std::int64_t position, DType dtype) {
+  const auto read = [&](auto value) {
+    std::memcpy(&value, storage + position * std::int64_t{sizeof value}, sizeof value);
+    return value;
+  };
+  switch (dtype) {
+    case DType::f16:
+      return PackedReal(value_of_f16(read(std::uint16_t{})));
+    case DType::bf16:
+      return PackedReal(std::bit_cast<float>(std::uint32_t{read(std::uint16_t{})} << 16U));
+    case DType::f32:
+      return PackedReal(read(float{}));
+    case DType::f64:
+      return PackedReal(read(double{}));
+    case DType::i32:
+      return PackedReal(read(std::int32_t{}));
+    case DType::i64:
+      return PackedReal(read(std::int64_t{}));
+    // A bool that holds 2 reads as 2, which is then reported as wrong.
+    default:
+      return PackedReal(read(std::uint8_t{}));
+  }
+}
 inline Real load(const std::byte* storage, std::int64_t position, DType dtype) {
   return load_packed(storage, position, dtype);
 }

@@ -33,7 +33,8 @@ std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
 template <typename Step, typename... Operands>
 Number Math::compute_in_range(const Step& step, const Operands&... operands) const {
   const Number result = compute(step, operands...);
-  const bool is_in_range = result.is_known() && std::isnormal(result.value.head());
+  const double value = result.value.head();
+  const bool is_in_range = result.is_known() && (std::isnormal(value) || std::isnan(value));
   return is_in_range || !takes_double_ ? result : compute_in_real(step, operands...);
 }
 

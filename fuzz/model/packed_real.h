@@ -21,7 +21,8 @@ class [[gnu::packed, gnu::aligned(4)]] PackedReal {
     if (head_ < value || head_ > value) *this = split(value);
   }
   explicit PackedReal(std::integral auto value) : head_(static_cast<double>(value)) {
-    if (std::fabs(head_) >= 0x1p53) *this = PackedReal(static_cast<Real>(value));
+    if (sizeof value > 4 && std::fabs(head_) >= 0x1p53)
+      *this = PackedReal(static_cast<Real>(value));
   }
   template <typename T>
     requires std::is_arithmetic_v<T>

@@ -3,17 +3,6 @@
 #include <algorithm>
 
 namespace strain::fuzz {
-namespace {
-
-constexpr Wide kSaturated = Wide{1} << 64U;
-
-}  // namespace
-
-Wide wide_count(const Shape& shape) {
-  Wide product = 1;
-  for (const std::int64_t size : shape) product = std::min(product * size, kSaturated);
-  return product;
-}
 
 void advance(Ints& index, const Shape& shape) {
   for (std::size_t dim = index.size(); dim-- > 0;) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "strain/fuzz/arguments.h"
@@ -10,11 +11,19 @@ using Shape = Ints;
 /// Sizes and attributes are combined in 128 bits, where no pair of them overflows.
 using Wide = __int128;
 
-/// The product of non-negative sizes. It saturates far above the range of i64.
-Wide wide_count(const Shape& shape);
+inline constexpr Wide kSaturated = Wide{1} << 64U;
+
+/// The product of non-negative sizes, or kSaturated if that is less.
+inline Wide wide_count(const Shape& shape) {
+  Wide product = 1;
+  for (const std::int64_t size : shape) product = std::min(product * size, kSaturated);
+  return product;
+}
 /// The same for a shape that is known to be within the limits.
 inline std::int64_t count(const Shape& shape) {
-  return static_cast<std::int64_t>(wide_count(shape));
+  std::uint64_t product = 1;
+  for (const std::int64_t size : shape) product *= static_cast<std::uint64_t>(size);
+  return static_cast<std::int64_t>(product);
 }
 
 /// Steps `index` to the next element in row-major order.

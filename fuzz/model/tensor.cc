@@ -18,6 +18,20 @@ Positions sorted(Positions positions) {
   return positions;
 }
 
+/// Whether each dim steps over all that the dims of smaller strides span, so that nothing repeats.
+bool has_nested_dims(const Shape& shape, const Ints& strides) {
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim] <= 1) continue;
+    Wide span = 0;
+    for (std::size_t inner = 0; inner < shape.size(); ++inner) {
+      if (inner != dim && strides[inner] <= strides[dim])
+        span += Wide{shape[inner] - 1} * strides[inner];
+    }
+    if (span >= strides[dim]) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Positions strided_positions(const Shape& shape, const Ints& strides, std::int64_t offset) {
@@ -27,10 +41,13 @@ Positions strided_positions(const Shape& shape, const Ints& strides, std::int64_
   positions[0] = static_cast<std::int32_t>(offset);
   std::int64_t block = 1;
   for (std::size_t dim = shape.size(); dim-- > 0;) {
-    for (std::int64_t at = block; at < block * shape[dim]; ++at) {
-      positions[at] = static_cast<std::int32_t>(positions[at - block] + strides[dim]);
+    const std::int64_t end = block * shape[dim];
+    const std::int64_t stride = strides[dim];
+    for (std::int64_t at = block; at < end; ++at) {
+      positions[at] = static_cast<std::int32_t>(block == 1 ? offset + at * stride
+                                                           : positions[at - block] + stride);
     }
-    block *= shape[dim];
+    block = end;
   }
   return positions;
 }
@@ -90,7 +107,7 @@ Tensor new_tensor(DType dtype, const Shape& shape, const Ints& strides, std::int
   Tensor tensor{dtype, shape, strided_positions(shape, strides, offset),
                 std::make_shared<Storage>(), std::make_shared<Lineage>()};
   tensor.storage->elements = static_cast<std::int64_t>(extent(shape, strides, offset));
-  tensor.lineage->irregular = repeats(tensor.positions);
+  tensor.lineage->irregular = !has_nested_dims(shape, strides) && repeats(tensor.positions);
   return tensor;
 }
 

@@ -6,26 +6,23 @@ namespace {
 
 using Step = std::function<Number(const Math&, const Number&, const Number&)>;
 
-/// Calls `step` with the elements that broadcast to each element of the result.
-void each(Evaluation& e, const std::function<Number(const Numbers&)>& step) {
+/// Calls `step(item)` for each element of the result. `item(k)` is the element of operand `k` that
+/// broadcasts to it.
+void each(Evaluation& e, const auto& step) {
   std::vector<Positions> sources;
   sources.reserve(e.in.size());
   for (const Tensor* operand : e.line.operands) {
     sources.push_back(broadcast_sources(operand->shape, e.plan.results[0].shape));
   }
-  Numbers items(e.in.size());
   for (std::size_t at = 0; at < e.out[0].size(); ++at) {
-    for (std::size_t k = 0; k < items.size(); ++k) items[k] = e.in[k][sources[k][at]];
-    e.out[0][at] = step(items);
+    e.out[0][at] = step([&](std::size_t k) -> const Number& { return e.in[k][sources[k][at]]; });
   }
 }
 
 void each_pair(Evaluation& e, const Step& step) {
   const bool has_scalar = e.in.size() == 1;
   const Number scalar = has_scalar ? constant(e, e.line.op.scalar_operand) : Number();
-  each(e, [&](const Numbers& items) {
-    return step(e.math, items[0], has_scalar ? scalar : items[1]);
-  });
+  each(e, [&](const auto& item) { return step(e.math, item(0), has_scalar ? scalar : item(1)); });
 }
 
 Shape broadcast_all(const Line& line) {
@@ -260,7 +257,7 @@ Op where() {
               },
           .formula =
               [](Evaluation& e) {
-                each(e, [](const Numbers& items) { return items[items[0].value != 0 ? 1 : 2]; });
+                each(e, [](const auto& item) { return item(item(0).is_zero() ? 2 : 1); });
               },
           .propose =
               [](Draft& d) {
@@ -325,8 +322,7 @@ Op masked_fill() {
           .formula =
               [](Evaluation& e) {
                 const Number value = constant(e, "value");
-                each(e,
-                     [&](const Numbers& items) { return items[1].value != 0 ? value : items[0]; });
+                each(e, [&](const auto& item) { return item(1).is_zero() ? item(0) : value; });
               },
           .propose =
               [](Draft& d) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bitset>
 #include <map>
 #include <set>
 
@@ -73,7 +74,7 @@ std::optional<std::string> mismatch(const Parameter& parameter, const Value& val
 }
 
 void check_attributes(const Instruction& instruction, const Op& op) {
-  std::vector<bool> given(op.parameters.size());
+  std::bitset<64> given;
   for (std::size_t k = 0; k < instruction.attributes.size(); ++k) {
     const Attribute& attribute = instruction.attributes[k];
     const auto parameter =
@@ -81,7 +82,7 @@ void check_attributes(const Instruction& instruction, const Op& op) {
                      [&](const Parameter& p) { return is_same_name(p.key, attribute.key); });
     if (parameter == op.parameters.end()) fail_unknown_attribute(instruction, op, k);
     const int column = instruction.attribute_column(k);
-    if (given[parameter - op.parameters.begin()]) {
+    if (given.test(parameter - op.parameters.begin())) {
       fail(instruction, column, fmt::format("'{}' is given twice", attribute.key));
     }
     given[parameter - op.parameters.begin()] = true;
@@ -89,7 +90,7 @@ void check_attributes(const Instruction& instruction, const Op& op) {
       fail(instruction, column, fmt::format("{}= takes {}", attribute.key, *wanted));
     }
   }
-  for (std::size_t k = 0; k < given.size(); ++k) {
+  for (std::size_t k = 0; k < op.parameters.size(); ++k) {
     if (op.parameters[k].required && !given[k]) {
       fail(instruction, instruction.op_column(),
            fmt::format("{} needs {}=", instruction.op, op.parameters[k].key));

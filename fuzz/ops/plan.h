@@ -58,6 +58,8 @@ struct Plan {
   /// Why it is not plainly valid.
   std::string_view reason;
   std::vector<Result> results;
+  /// For a `tensor` line, the layout that it asks for.
+  Layout declared;
   /// The dtype in which the formula runs.
   DType compute = DType::f32;
   /// Bit `k` says that operand `k` is an index or a mask, which is not converted to `compute`.

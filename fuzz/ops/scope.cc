@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/limits.h"
 
@@ -238,9 +237,10 @@ void Scope::commit(const Line& line, const Plan& plan, std::vector<Tensor> resul
   }
   if (line.op.role == Role::drop) tensors_.erase(line.instruction.operands[0]);
 
-  forget_results(line.instruction);
-  for (std::size_t k = 0; k < std::min(results.size(), line.instruction.results.size()); ++k) {
-    tensors_.insert_or_assign(line.instruction.results[k], std::move(results[k]));
+  const std::vector<std::string>& names = line.instruction.results;
+  for (std::size_t k = results.size(); k < names.size(); ++k) tensors_.erase(names[k]);
+  for (std::size_t k = 0; k < std::min(results.size(), names.size()); ++k) {
+    tensors_.insert_or_assign(names[k], std::move(results[k]));
   }
 }
 
@@ -262,7 +262,7 @@ void Scope::simulate(const Line& line, const Plan& plan) {
     if (plan.aliasing != Aliasing::fresh) {
       results.push_back(view_result(line, plan, k));
     } else if (line.op.role == Role::create) {
-      results.push_back(fresh_result(line, plan, declared_layout(line.args)));
+      results.push_back(fresh_result(line, plan, plan.declared));
     } else {
       results.push_back(
           fresh_result(line, plan, {result.dtype, result.shape, contiguous_strides(result.shape)}));

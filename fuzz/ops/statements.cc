@@ -14,7 +14,9 @@ namespace strain::fuzz {
 namespace {
 
 void check_data(const Arguments& args, DType dtype, std::int64_t elements) {
-  const int sources = int{args.has("values")} + int{args.has("value")} + int{args.has("fill")};
+  const bool has_values = args.has("values");
+  const bool has_value = args.has("value");
+  const int sources = int{has_values} + int{has_value} + int{args.has("fill")};
   always_refuse_unless(sources == 1 || (sources == 0 && elements == 0),
                        "a tensor takes its data from exactly one of values=, value= and fill=");
   const auto check = [&](const Scalar& scalar) {
@@ -23,8 +25,8 @@ void check_data(const Arguments& args, DType dtype, std::int64_t elements) {
         fits(value, dtype) || (is_floating(dtype) && std::isfinite(rounded(value, dtype))),
         "a value does not fit the dtype");
   };
-  if (args.has("value")) check(args.scalar("value"));
-  if (args.has("values")) {
+  if (has_value) check(args.scalar("value"));
+  if (has_values) {
     always_refuse_unless(std::ssize(args.list("values")) == elements,
                          "the number of values is not the number of elements in the shape");
     std::for_each(args.list("values").begin(), args.list("values").end(), check);
@@ -37,15 +39,22 @@ void check_data(const Arguments& args, DType dtype, std::int64_t elements) {
   }
 }
 
+/// For a layout whose shape is within the limits.
+void place(const Arguments& args, Layout& layout) {
+  layout.strides = args.has("strides") ? args.ints("strides") : contiguous_strides(layout.shape);
+  layout.offset = args.integer("offset");
+}
+
 void tensor_rule(const Line& line, Plan& plan) {
   const Arguments& args = line.args;
   const DType dtype = args.dtype("dtype");
-  const Shape shape = args.ints("shape");
+  Layout& layout = plan.declared = {dtype, args.ints("shape"), {}, 0};
+  const Shape& shape = layout.shape;
   if (std::all_of(shape.begin(), shape.end(), [](std::int64_t size) { return size >= 0; })) {
     limit_elements(wide_count(shape));
   }
   plan.add(dtype, shape);
-  const Layout layout = declared_layout(args);
+  place(args, layout);
   always_refuse_unless(layout.strides.size() == shape.size(),
                        "there must be one stride for each dim");
   for (const std::int64_t stride : layout.strides)
@@ -80,8 +89,8 @@ void threads_rule(const Line& line, Plan& /*plan*/) {
 }  // namespace
 
 Layout declared_layout(const Arguments& args) {
-  Layout layout{args.dtype("dtype"), args.ints("shape"), {}, args.integer("offset")};
-  layout.strides = args.has("strides") ? args.ints("strides") : contiguous_strides(layout.shape);
+  Layout layout{args.dtype("dtype"), args.ints("shape"), {}, 0};
+  place(args, layout);
   return layout;
 }
 

@@ -45,10 +45,10 @@ const std::vector<Op>& op_table() {
 }
 
 const Op* find_op(std::string_view name) {
+  // Few names agree in all of these, and reading them takes no loop.
   static constexpr auto kSlotOf = [](std::string_view text) {
-    std::uint8_t slot = 0;
-    for (const char letter : text) slot = static_cast<std::uint8_t>(slot * 37 + letter);
-    return slot;
+    return static_cast<std::uint8_t>(text.front() * 101 + text[text.size() / 2] * 31 +
+                                     text.back() * 7 + text.size());
   };
   static const auto slots = [] {
     std::array<std::vector<const Op*>, 256> all;
@@ -56,6 +56,7 @@ const Op* find_op(std::string_view name) {
     return all;
   }();
   if (name.ends_with('_')) name.remove_suffix(1);
+  if (name.empty()) return nullptr;
   for (const Op* op : slots[kSlotOf(name)]) {
     if (is_same_name(op->name, name)) return op;
   }

@@ -11,17 +11,24 @@ namespace strain::fuzz {
 namespace {
 
 /// Adds a view of the first operand. `locate` turns an index of the view into one of the operand.
+/// A step along one dim must always move it equally far, as in any view that strides can give.
 void add_view(const Line& line, Plan& plan, const Shape& shape,
               const std::function<void(Ints&)>& locate) {
   plan.add(line[0].dtype, shape);
   plan.aliasing = Aliasing::view;
-  Positions& positions = plan.results.back().positions;
-  positions.resize(count(shape));
-  Ints source;
-  for_each_index(shape, [&](std::int64_t flat, const Ints& index) {
-    locate(source = index);
-    positions[flat] = line[0].positions[flat_index(source, line[0].shape)];
-  });
+  if (count(shape) == 0) return;
+  Ints index;
+  const auto source_after_step = [&](std::size_t dim) {
+    index.assign(shape.size(), 0);
+    if (dim < shape.size() && shape[dim] > 1) index[dim] = 1;
+    locate(index);
+    return flat_index(index, line[0].shape);
+  };
+  const std::int64_t first = source_after_step(shape.size());
+  Ints steps(shape.size());
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) steps[dim] = source_after_step(dim) - first;
+  Positions& positions = plan.results.back().positions = strided_positions(shape, steps, first);
+  for (std::int32_t& position : positions) position = line[0].positions[position];
 }
 
 /// Adds a view that has the first operand's elements in their order.

@@ -18,7 +18,7 @@ constexpr std::string_view name_of(DType dtype) {
   return kNames[static_cast<std::size_t>(dtype)];
 }
 
-constexpr std::optional<DType> dtype_named(std::string_view name) {
+inline std::optional<DType> dtype_named(std::string_view name) {
   for (const DType dtype : kDTypes) {
     if (is_same_name(name_of(dtype), name)) return dtype;
   }

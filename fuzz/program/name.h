@@ -4,12 +4,22 @@
 // through libFuzzer's hook, and a sanitizer's too.
 
 #include <algorithm>
+#include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace strain::fuzz {
 
 inline bool is_same_name(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && std::mismatch(a.begin(), a.end(), b.begin()).first == a.end();
+  const std::size_t size = a.size();
+  if (size != b.size()) return false;
+  if (size < 4 || size > 8) return std::mismatch(a.begin(), a.end(), b.begin()).first == a.end();
+  const auto four_at = [](const char* letters) {
+    std::uint32_t four = 0;
+    std::memcpy(&four, letters, sizeof four);
+    return four;
+  };
+  return four_at(a.data()) == four_at(b.data()) && four_at(&a[size - 4]) == four_at(&b[size - 4]);
 }
 
 /// Alphabetical, as std::less is.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <optional>
 
@@ -13,13 +14,22 @@
 namespace strain::fuzz {
 namespace {
 
-bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
-bool is_name_char(char c) { return is_letter(c) || is_digit(c); }
-bool is_token_char(char c) { return is_name_char(c) || c == '.' || c == '+' || c == '-'; }
+enum CharClass : std::uint8_t { kOther, kOfNumber, kDigit, kLetter };
+
+constexpr auto kClasses = [] {
+  std::array<CharClass, 256> classes{};
+  for (int c = 'a'; c <= 'z'; ++c) classes[c] = classes[c - 'a' + 'A'] = classes['_'] = kLetter;
+  for (int c = '0'; c <= '9'; ++c) classes[c] = kDigit;
+  classes['.'] = classes['+'] = classes['-'] = kOfNumber;
+  return classes;
+}();
+
+CharClass class_of(char c) { return kClasses[static_cast<unsigned char>(c)]; }
 
 struct Token {
   std::string_view text;
   int column;
+  bool is_name;
 };
 
 class LineReader {
@@ -93,7 +103,7 @@ class LineReader {
     const Token word = token();
     if (word.text.empty()) expected("a value");
     if (const std::optional<Scalar> number = scalar(word)) return value_of(*number);
-    if (!is_name(word.text)) not_a_number(word);
+    if (!word.is_name) not_a_number(word);
     return lower_case(word.text);
   }
 
@@ -116,7 +126,8 @@ class LineReader {
     const auto parsed = std::from_chars(word.text.begin(), word.text.end(), plain);
     if (parsed.ec == std::errc() && parsed.ptr == word.text.end()) return plain;
     const std::string lower = lower_case(word.text);
-    if (lower == "true" || lower == "false") return lower == "true";
+    if (is_same_name(lower, "true")) return true;
+    if (is_same_name(lower, "false")) return false;
     std::string_view digits = lower;
     const bool negative = digits.starts_with('-');
     if (negative || digits.starts_with('+')) digits.remove_prefix(1);
@@ -130,7 +141,8 @@ class LineReader {
       }
       return integer;
     }
-    const bool hex = digits.starts_with("0x") && !digits.starts_with("0x-");
+    const bool hex =
+        is_same_name(digits.substr(0, 2), "0x") && !is_same_name(digits.substr(0, 3), "0x-");
     double real = 0;
     const auto [stop, error] =
         std::from_chars(digits.data() + (hex ? 2 : 0), end, real,
@@ -157,8 +169,11 @@ class LineReader {
   Token token() {
     peek();
     const std::size_t start = at_;
-    while (at_ < text_.size() && is_token_char(text_[at_])) ++at_;
-    return {text_.substr(start, at_ - start), static_cast<int>(start) + 1};
+    CharClass least = kLetter;
+    for (; at_ < text_.size() && class_of(text_[at_]) != kOther; ++at_)
+      least = std::min(least, class_of(text_[at_]));
+    const bool is_name = at_ > start && class_of(text_[start]) == kLetter && least >= kDigit;
+    return {text_.substr(start, at_ - start), static_cast<int>(start) + 1, is_name};
   }
 
   Token name(std::string_view role) {
@@ -167,14 +182,10 @@ class LineReader {
     if (at_ < text_.size() && static_cast<unsigned char>(text_[at_]) >= 0x80) {
       fail(static_cast<int>(at_) + 1, "a name is made of ASCII letters, digits and underscores");
     }
-    if (!is_name(word.text)) {
+    if (!word.is_name) {
       fail(word.column, fmt::format("expected {}, and found '{}'", role, shown(word)));
     }
     return word;
-  }
-
-  static bool is_name(std::string_view text) {
-    return is_letter(text.front()) && std::all_of(text.begin(), text.end(), is_name_char);
   }
 
   static std::string_view shown(const Token& word) { return word.text.substr(0, 40); }
