@@ -52,7 +52,7 @@ class Builder {
   void add_gradients();
   bool is_broken() const { return is_broken_; }
 
-  /// Takes back the lines after the first `size`, which must all be `tensor` lines or views.
+  /// Takes back the lines after the first `size`, none of which may write to a tensor.
   void truncate(std::size_t size);
 
   /// The tensors in scope, oldest first.

@@ -43,11 +43,12 @@ const Op& draw_op(Builder& builder) {
   Random& random = builder.random();
   const Theme& theme = builder.theme();
   if (!builder.names().empty() && random.percent(4)) {
-    return *find_op(theme.gradients && random.percent(60) ? "backward" : "drop");
+    return statement_for(theme.gradients && random.percent(60) ? Role::backward : Role::drop);
   }
-  // Of the ops that accumulate, these are the cheapest to model at length, and are judged exactly.
-  if (theme.scale == Scale::large && random.percent(20))
-    return *find_op(random.pick({"sum", "mean"}));
+  if (theme.scale == Scale::large && random.percent(20)) {
+    const auto sums_a_lane = [](const Op& op) { return op.sums && !op.elementwise; };
+    if (const Op* op = builder.vocabulary().draw(random, sums_a_lane)) return *op;
+  }
   const std::vector<const Op*>& ops = builder.vocabulary().ops();
   const Op* op = &draw_free_op(builder, random.percent(50) ? 2 : 1);
   if (theme.family && random.percent(75)) {
@@ -64,35 +65,24 @@ void add_broken_line(Builder& builder) {
           true);
 }
 
-/// Writes to a tensor that a gradient may need. Backward must then refuse, or still be right.
-void overwrite_recorded(Builder& builder) {
-  for (int attempt = 0; attempt < 12 && !builder.names().empty(); ++attempt) {
-    const std::string name = builder.random().among(builder.names());
-    const Tensor& tensor = *builder.scope().find(name);
-    const Op& op = *builder.random().among(builder.vocabulary().ops());
-    if (!tensor.storage->recorded || tensor.lineage->is_leaf ||
+/// Writes in place to a tensor that a line has used, and more often to one of a late line. An
+/// engine may have kept that tensor where it should have copied it, or saved it for a gradient.
+void overwrite_used(Builder& builder) {
+  Random& random = builder.random();
+  for (int attempt = 0; attempt < 12; ++attempt) {
+    const Instruction& line =
+        random.percent(50) ? builder.program().back() : random.among(builder.program());
+    const std::vector<std::string>& names =
+        line.results.empty() || random.percent(50) ? line.operands : line.results;
+    if (names.empty() || role_of(line) == Role::create) continue;
+    const std::string name = random.among(names);
+    const Tensor* tensor = builder.scope().find(name);
+    const Op& op = *random.among(builder.vocabulary().ops());
+    if (tensor == nullptr || tensor->lineage->is_leaf ||
         !builder.vocabulary().has(op, Form::in_place))
       continue;
     if (propose(builder, op, false, name)) return;
   }
-}
-
-/// Runs backward with a cotangent in the engine's own memory, and then writes to that. No gradient
-/// may change with it.
-void reuse_cotangent(Builder& builder) {
-  const std::string root = builder.names().empty() ? "" : builder.names().back();
-  const Tensor* tensor = builder.scope().find(root);
-  if (tensor == nullptr || !tensor->requires_grad()) return;
-  Instruction data{.op = "tensor"};
-  data.set("dtype", std::string(name_of(tensor->dtype)));
-  data.set("shape", list_of(tensor->shape));
-  builder.theme().draw_data(builder.random(), tensor->dtype, tensor->count(), data);
-  const Instruction* line = builder.add(std::move(data));
-  if (line != nullptr) line = builder.add({.op = "clone", .operands = line->results});
-  if (line == nullptr) return;
-  const std::string cotangent = line->results[0];
-  if (builder.add({.op = "backward", .operands = {root, cotangent}}) != nullptr)
-    propose(builder, *find_op("fill"), false, cotangent);
 }
 
 void add_lines(Builder& builder, std::int64_t lines) {
@@ -106,9 +96,11 @@ void add_lines(Builder& builder, std::int64_t lines) {
 
 /// Ends the program with a backward and the leaves' gradients, if it has a graph.
 Program finish(Builder& builder) {
-  if (builder.awaits_backward() && builder.random().percent(15)) overwrite_recorded(builder);
-  if (builder.awaits_backward() && builder.random().percent(8)) reuse_cotangent(builder);
-  if (builder.awaits_backward()) propose(builder, *find_op("backward"));
+  if (builder.awaits_backward()) {
+    if (builder.random().percent(15)) overwrite_used(builder);
+    if (propose(builder, statement_for(Role::backward)) && builder.random().percent(30))
+      overwrite_used(builder);
+  }
   const Program& program = builder.program();
   if (std::any_of(program.begin(), program.end(),
                   [](const Instruction& i) { return role_of(i) == Role::backward; })) {
@@ -368,7 +360,7 @@ Program generate(const Vocabulary& vocabulary, Random& random) {
     while (!vocabulary.has(theme.dtype)) theme = Theme::draw(random, vocabulary.engine().gradients);
     Builder builder(vocabulary, theme, random);
     const bool is_large = theme.scale == Scale::large;
-    if (random.percent(is_large ? 50 : 4)) propose(builder, *find_op("set_num_threads"));
+    if (random.percent(is_large ? 50 : 4)) propose(builder, statement_for(Role::threads));
     add_lines(builder, theme.is_big() ? random.between(1, 2) : random.between(1, 7));
     if (random.percent(10)) add_broken_line(builder);
     program = finish(builder);

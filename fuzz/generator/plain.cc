@@ -43,7 +43,7 @@ bool is_plain(const Builder& builder, const PlainWish& wish) {
 
 bool add_gradients(Builder& builder) {
   if (!builder.awaits_backward()) return false;
-  Proposal backward(builder, *find_op("backward"));
+  Proposal backward(builder, statement_for(Role::backward));
   if (!backward.draft() || !backward.submit()) return false;
   builder.add_gradients();
   return true;

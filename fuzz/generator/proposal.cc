@@ -94,6 +94,22 @@ std::string Proposal::fresh(const Shape& shape, DType dtype) {
   return declare(std::move(tensor));
 }
 
+std::string Proposal::computed(const Shape& shape, DType dtype) {
+  std::string source = fresh(shape, dtype);
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const Op* op = builder_.vocabulary().draw(random(), [](const Op& each) {
+      return each.formula && each.max_operands == 1 && each.parameters.empty();
+    });
+    if (op == nullptr) break;
+    Instruction line{.op = std::string(op->name), .operands = {source}};
+    const std::optional<Plan> plan = builder_.judge(line);
+    if (plan && plan->legality == Legality::valid && plan->aliasing == Aliasing::fresh &&
+        plan->results[0].dtype == dtype && plan->results[0].shape == shape)
+      return builder_.add(std::move(line), *plan)->results[0];
+  }
+  return source;
+}
+
 std::string Proposal::alias(const Shape& shape, DType dtype) {
   if (line_.operands.empty() || wide_count(shape) > builder_.theme().max_elements()) return "";
   const std::string& name = random().among(line_.operands);
@@ -101,22 +117,24 @@ std::string Proposal::alias(const Shape& shape, DType dtype) {
   const Ints strides = draw_placement(random(), shape, false).strides;
   const Wide room = source.storage->elements - extent(shape, strides, 0);
   if (source.dtype != dtype || room < 0 || builder_.is_pinned(source)) return "";
+  const Op* op = builder_.vocabulary().draw(
+      random(), [](const Op& each) { return each.to_show_layout != nullptr; });
+  if (op == nullptr) return "";
+  const Layout layout{dtype, shape, strides, between(0, static_cast<std::int64_t>(room))};
   const Instruction* view = builder_.add(
-      {.op = "as_strided",
-       .operands = {name},
-       .attributes = {{"shape", list_of(shape)},
-                      {"stride", list_of(strides)},
-                      {"storage_offset", between(0, static_cast<std::int64_t>(room))}}});
+      {.op = std::string(op->name), .operands = {name}, .attributes = op->to_show_layout(layout)});
   return view != nullptr && builder_.scope().find(view->results[0]) != nullptr ? view->results[0]
                                                                                : "";
 }
 
 std::string Proposal::part_of(const std::string& whole, std::int64_t dim, std::int64_t start,
                               std::int64_t length) {
-  const Instruction* view =
-      builder_.add({.op = "narrow",
-                    .operands = {whole},
-                    .attributes = {{"dim", dim}, {"start", start}, {"length", length}}});
+  const Op* op = builder_.vocabulary().draw(
+      random(), [](const Op& each) { return each.to_show_range != nullptr; });
+  if (op == nullptr) throw Abandoned();
+  const Instruction* view = builder_.add({.op = std::string(op->name),
+                                          .operands = {whole},
+                                          .attributes = op->to_show_range(dim, start, length)});
   if (view == nullptr) throw Abandoned();
   return view->results[0];
 }
@@ -225,6 +243,9 @@ const Tensor& Proposal::shaped(const Shape& shape, DType dtype) {
     name = existing(
         [&](const Tensor& tensor) { return tensor.shape == shape && tensor.dtype == dtype; });
   }
+  // Where no earlier result may serve, this is the only way to an operand in the engine's memory.
+  const bool may_compute = name.empty() && builder_.theme().scale != Scale::plain;
+  if (may_compute && percent(op_.role == Role::compute ? 2 : 35)) name = computed(shape, dtype);
   return use(name.empty() ? fresh(shape, dtype) : name);
 }
 

@@ -51,6 +51,9 @@ class Proposal final : public Draft {
   std::string declare(Instruction tensor);
   /// A new tensor with drawn data.
   std::string fresh(const Shape& shape, DType dtype);
+  /// The same, passed through some op of one operand, so that it lies in memory that the engine
+  /// owns.
+  std::string computed(const Shape& shape, DType dtype);
   /// A new view into the storage of one of the operands; or empty.
   std::string alias(const Shape& shape, DType dtype);
   /// A new tensor like the result, of which one operand has become a part; or empty.

@@ -50,11 +50,14 @@ void add_twins(Builder& builder) {
   const Instruction original = builder.program().back();
   if (role_of(original) != Role::compute || original.results.empty() || !is_meant_valid(original))
     return;
+  const Op* adds = builder.vocabulary().draw(
+      builder.random(), [](const Op& op) { return op.sums && op.elementwise; });
   std::string total = original.results[0];
   for (int more = builder.random().pick({1, 1, 1, 2, 3, 7}); more > 0; --more) {
     const Instruction* twin = builder.add(twin_of(builder, original));
-    if (twin == nullptr || builder.random().percent(20)) continue;
-    if (const Instruction* sum = builder.add({.op = "add", .operands = {total, twin->results[0]}}))
+    if (twin == nullptr || adds == nullptr || builder.random().percent(20)) continue;
+    if (const Instruction* sum =
+            builder.add({.op = std::string(adds->name), .operands = {total, twin->results[0]}}))
       total = sum->results[0];
   }
 }

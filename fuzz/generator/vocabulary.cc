@@ -28,6 +28,15 @@ Vocabulary::Vocabulary(const Adapter& adapter, const std::vector<std::string>& o
   }
 }
 
+const Op* Vocabulary::draw(Random& random, bool (*fits)(const Op&)) const {
+  const Op* drawn = nullptr;
+  std::int64_t seen = 0;
+  for (const Op* op : ops_) {
+    if (fits(*op) && random.below(++seen) == 0) drawn = op;
+  }
+  return drawn;
+}
+
 bool Vocabulary::has(DType dtype) const {
   return std::ranges::any_of(
       ops_, [&](const Op* op) { return op->dtypes.has(dtype) && has(*op, dtype); });

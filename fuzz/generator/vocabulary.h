@@ -16,6 +16,8 @@ class Vocabulary {
   const EngineInfo& engine() const { return engine_; }
   /// The computing ops. It may be empty.
   const std::vector<const Op*>& ops() const { return ops_; }
+  /// One of those that `fits`, or null if none does.
+  const Op* draw(Random& random, bool (*fits)(const Op&)) const;
   bool has(const Op& op, Form form) const { return offers_[op.index].forms.has(form); }
   /// Whether the engine can compute the op in `dtype`. For a computing op, some dtype fits.
   bool has(const Op& op, DType dtype) const { return offers_[op.index].dtypes.has(dtype); }

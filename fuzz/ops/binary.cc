@@ -83,6 +83,7 @@ Op binary(std::string_view name, Set<DType> dtypes, const Step& step,
 Op scaled(std::string_view name, bool subtracts) {
   Op op = binary(name, subtracts ? kNumbers : kAnyDType, {});
   op.parameters.push_back(with_default("alpha", Type::number, 1));
+  op.sums = !subtracts;
   op.rule = [subtracts](const Line& line, Plan& plan) {
     binary_rule(line, plan);
     undecided_unless_factor_fits(line.args.scalar("alpha"), plan.compute);

@@ -141,6 +141,13 @@ struct Op {
   bool divides = false;
   /// It rounds to whole numbers or to another dtype, so values beside a tie or a limit matter.
   bool rounds = false;
+  /// Each result element is a plain sum of the operands' elements, perhaps scaled. That is cheap to
+  /// model at length, and is judged exactly on whole numbers.
+  bool sums = false;
+  /// For a view that can show any layout of its operand's storage, or any range of one dim: the
+  /// attributes that ask for that. The generator builds overlapping operands with these.
+  Attributes (*to_show_layout)(const Layout& layout) = nullptr;
+  Attributes (*to_show_range)(std::int64_t dim, std::int64_t start, std::int64_t length) = nullptr;
 
   // Filled in by the table.
   Attributes defaults = {};

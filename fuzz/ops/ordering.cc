@@ -84,6 +84,7 @@ void topk_rule(const Line& line, Plan& plan) {
   undecided_unless(k == 1 || line[0].rank() > 0, "a 0-dim tensor has no dim to empty");
   Shape shape = line[0].shape;
   if (!shape.empty()) shape[dim] = k;
+  plan.order_is_free = !line.args.flag("sorted");
   add_values_and_indices(line, plan, shape);
 }
 
@@ -160,7 +161,7 @@ std::vector<Op> ordering_ops() {
        .formula =
            [](Evaluation& e) {
              leading_items(e, e.line.args.flag("largest"),
-                           e.line.args.flag("sorted") ? Freedom::among_ties : Freedom::any_order);
+                           e.plan.order_is_free ? Freedom::any_order : Freedom::among_ties);
            },
        .propose =
            [](Draft& d) {

@@ -88,6 +88,8 @@ struct Plan {
   bool result_is_contiguous = false;
   /// Every element gets the same value, so a destination that overlaps itself does no harm.
   bool uniform_result = false;
+  /// The elements of a lane may come in any order, so only a run on the engine can tell which.
+  bool order_is_free = false;
   bool detaches = false;
   /// See Lineage::irregular.
   bool irregular = false;

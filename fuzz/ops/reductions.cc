@@ -72,6 +72,12 @@ Op with_dtype(Op op) {
   return op;
 }
 
+Op summation(std::string_view name, Set<DType> dtypes, DTypeRule dtype_rule, const Fold& fold) {
+  Op op = with_dtype(reduction(name, dtypes, dtype_rule, fold));
+  op.sums = true;
+  return op;
+}
+
 /// See Plan::formula_steps.
 Op with_steps(std::int64_t steps, Op op) {
   op.rule = [steps, rule = op.rule](const Line& line, Plan& plan) {
@@ -163,12 +169,10 @@ Op scan(std::string_view name, Set<DType> dtypes, Set<Form> forms, DTypeRule dty
 
 std::vector<Op> reduction_ops() {
   return {
-      with_dtype(
-          reduction("sum", kAnyDType, summed,
-                    [](const Evaluation& e, Numbers& items) { return e.math.wide().sum(items); })),
-      with_dtype(
-          reduction("mean", kFloats, same,
-                    [](const Evaluation& e, Numbers& items) { return mean_of(e.math, items); })),
+      summation("sum", kAnyDType, summed,
+                [](const Evaluation& e, Numbers& items) { return e.math.wide().sum(items); }),
+      summation("mean", kFloats, same,
+                [](const Evaluation& e, Numbers& items) { return mean_of(e.math, items); }),
       with_dtype(prod()),
       extremum("amax", true),
       extremum("amin", false),

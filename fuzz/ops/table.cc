@@ -1,5 +1,6 @@
 #include "fuzz/ops/table.h"
 
+#include <algorithm>
 #include <array>
 
 #include "fuzz/program/name.h"
@@ -62,6 +63,8 @@ const Op* find_op(std::string_view name) {
   }
   return nullptr;
 }
+
+const Op& statement_for(Role role) { return *std::ranges::find(op_table(), role, &Op::role); }
 
 std::string unknown_op(std::string_view name) {
   std::vector<std::string> spellings;

@@ -11,6 +11,8 @@ const std::vector<Op>& op_table();
 
 /// The row for `name`, which may end in the underscore of an in-place form; or null.
 const Op* find_op(std::string_view name);
+/// The statement that has `role`, which is not `compute`.
+const Op& statement_for(Role role);
 /// "unknown op 'x'", with the nearest name that is known.
 std::string unknown_op(std::string_view name);
 

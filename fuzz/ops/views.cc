@@ -338,17 +338,23 @@ std::vector<Op> view_ops() {
                d.set("end", d.percent(60) ? d.between(size / 2, size) : anywhere());
              if (d.percent(60)) d.set("step", d.or_extreme(d.between(1, 3)));
            }),
-      view("narrow",
-           {required("dim", Type::integer), required("start", Type::integer),
-            required("length", Type::integer)},
-           narrow_rule,
+      {.name = "narrow",
+       .parameters = {required("dim", Type::integer), required("start", Type::integer),
+                      required("length", Type::integer)},
+       .dtypes = kAnyDType,
+       .rule = narrow_rule,
+       .propose =
            [](Draft& d) {
              const std::int64_t size = propose_dim(d);
              const std::int64_t length = d.between(d.percent(90) ? (size + 1) / 2 : 0, size);
              const std::int64_t start = d.between(0, size - length);
              d.set("start", start < size && d.percent(20) ? start - size : start);
              d.set("length", length);
-           }),
+           },
+       .to_show_range =
+           [](std::int64_t dim, std::int64_t start, std::int64_t length) {
+             return Attributes{{"dim", dim}, {"start", start}, {"length", length}};
+           }},
       view("select", {required("dim", Type::integer), required("index", Type::integer)},
            select_rule,
            [](Draft& d) {
@@ -400,10 +406,18 @@ std::vector<Op> view_ops() {
              d.set("size", std::min(size, d.between(d.percent(95) ? 1 : 0, 5)));
              d.set("step", d.or_extreme(d.between(1, 3)));
            }),
-      view("as_strided",
-           {required("shape", Type::ints), required("stride", Type::ints),
-            optional("storage_offset", Type::integer)},
-           as_strided_rule, propose_as_strided),
+      {.name = "as_strided",
+       .parameters = {required("shape", Type::ints), required("stride", Type::ints),
+                      optional("storage_offset", Type::integer)},
+       .dtypes = kAnyDType,
+       .rule = as_strided_rule,
+       .propose = propose_as_strided,
+       .to_show_layout =
+           [](const Layout& layout) {
+             return Attributes{{"shape", list_of(layout.shape)},
+                               {"stride", list_of(layout.strides)},
+                               {"storage_offset", layout.offset}};
+           }},
       view(
           "detach", {},
           [](const Line& line, Plan& plan) {

@@ -93,6 +93,24 @@ TEST(Generator, FindsASpoiledResultOfEveryOp) {
   }
 }
 
+TEST(Generator, WritesToAComputedTensorAfterBackwardHasUsedIt) {
+  const Tampered native;
+  const Vocabulary vocabulary(native, {});
+  Random random(7);
+  std::set<std::string> writers;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::set<std::string> computed;
+    std::string used;
+    for (const Instruction& line : generate(vocabulary, random)) {
+      if (role_of(line) == Role::compute) computed.insert(line.results.begin(), line.results.end());
+      if (role_of(line) == Role::backward && line.operands.size() == 2) used = line.operands[1];
+      if (form_of(line) == Form::in_place && line.operands[0] == used && computed.contains(used))
+        writers.insert(line.op);
+    }
+  }
+  EXPECT_GE(writers.size(), 5U);
+}
+
 TEST(Generator, KeepsToTheOpsThatItIsGiven) {
   const Tampered native;
   std::set<std::string_view> used;
