@@ -20,6 +20,15 @@ std::string_view fault_in(Real got, const Interval& right, bool sign_matters) {
   return sign_matters && std::signbit(got) != std::signbit(right.low) ? "wrong sign of zero" : "";
 }
 
+/// A quick test that most elements pass. Rounding the ends, to double or to the dtype, cannot move
+/// them past a value that the dtype holds.
+bool is_plainly_right(PackedReal got, const Number& x, bool signed_zero) {
+  if (!x.is_known() || (signed_zero && std::signbit(got.head()) != std::signbit(x.value.head())))
+    return false;
+  if (!got.is_double() || !x.value.is_double()) return got >= x.low() && got <= x.high();
+  return got.head() >= x.value.head() - x.radius && got.head() <= x.value.head() + x.radius;
+}
+
 // This decides a title and never a verdict. Under one title, a small error that is common would
 // hide a gross one.
 bool is_near(Real got, const Number& x, DType dtype) {
@@ -79,11 +88,8 @@ Comparison compare(const Numbers& expected, DType result, const Tensor& tensor,
   Comparison comparison;
   for (std::int64_t at = 0; at < tensor.count(); ++at) {
     const Number& x = expected[at];
-    const Real got = load(storage, tensor.positions[at], tensor.dtype);
-    // Rounding the ends cannot move them past a value that the dtype holds.
-    if (result == tensor.dtype && x.is_known() && got >= x.low() && got <= x.high() &&
-        (got != 0 || !signed_zero))
-      continue;
+    const PackedReal got = load_packed(storage, tensor.positions[at], tensor.dtype);
+    if (result == tensor.dtype && is_plainly_right(got, x, signed_zero)) continue;
     const std::optional<Interval> right = allowed(x, result, tensor.dtype);
     if (!right) {
       comparison.abstained = true;

@@ -1,6 +1,5 @@
 #include "fuzz/oracle/engine.h"
 
-#include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
 
@@ -32,7 +31,7 @@ bool Engine::supports(const Line& line, const Plan& plan) const {
          (plan.results.empty() || computes_in(adapter_, line.op, plan.compute));
 }
 
-void Engine::apply(const Line& line, const Plan& plan) {
+Call Engine::call_for(const Line& line, const Plan& plan) const {
   const Instruction& instruction = line.instruction;
   Call call{line.op.name, line.form, {}, nullptr, line.args, {}, filed_dtype(line, plan)};
   call.operands.reserve(instruction.operands.size());
@@ -42,11 +41,19 @@ void Engine::apply(const Line& line, const Plan& plan) {
     call.results.reserve(plan.results.size());
     for (const Result& result : plan.results) call.results.push_back({result.dtype, result.shape});
   }
-  results_ = adapter_.apply(call);
-  if (line.form != Form::plain) results_ = {line.form == Form::out ? *call.out : *call.operands[0]};
+  return call;
 }
 
 std::optional<Failure> Engine::run(const Line& line, const Plan& plan) {
+  if (line.op.role == Role::compute) {
+    // It is made out here, where memory comes from the harness's own heap.
+    const Call call = call_for(line, plan);
+    return attempt([&](Adapter& adapter) {
+      results_ = adapter.apply(call);
+      if (call.form != Form::plain)
+        results_.assign(1, call.form == Form::out ? *call.out : *call.operands[0]);
+    });
+  }
   const std::vector<std::string>& names = line.instruction.operands;
   return attempt([&](Adapter& adapter) {
     switch (line.op.role) {
@@ -60,18 +67,18 @@ std::optional<Failure> Engine::run(const Line& line, const Plan& plan) {
       case Role::drop:
         handles_.erase(names[0]);
         return;
-      case Role::threads:
-        return adapter.set_threads(static_cast<int>(line.args.integer("n")));
       default:
-        return apply(line, plan);
+        return adapter.set_threads(static_cast<int>(line.args.integer("n")));
     }
   });
 }
 
 std::optional<Failure> Engine::wrap(const Line& line, const Tensor& tensor) {
   // The arena's memory is the engine's to write.
-  const Buffer buffer{const_cast<std::byte*>(tensor.storage->live), tensor.storage->elements,
-                      declared_layout(line.args), tensor.is_leaf};
+  const Buffer buffer{const_cast<std::byte*>(tensor.storage->live),
+                      tensor.storage->elements,
+                      {tensor.dtype, tensor.shape, tensor.strides, line.args.integer("offset")},
+                      tensor.is_leaf};
   return attempt([&](Adapter& adapter) { results_.push_back(adapter.wrap(buffer)); });
 }
 
@@ -94,11 +101,17 @@ Description Engine::describe(const Handle& tensor) {
 }
 
 void Engine::bind(const Instruction& instruction) {
-  const Inside inside(*this);
-  for (const std::string& name : instruction.results) handles_.erase(name);
-  for (std::size_t k = 0; k < std::min(results_.size(), instruction.results.size()); ++k) {
-    handles_.insert_or_assign(instruction.results[k], std::move(results_[k]));
+  const std::vector<std::string>& names = instruction.results;
+  for (std::size_t k = results_.size(); k < names.size(); ++k) {
+    const Inside inside(*this);
+    handles_.erase(names[k]);
   }
+  for (std::size_t k = 0; k < std::min(results_.size(), names.size()); ++k) {
+    Handle& slot = handles_[names[k]];
+    const Inside inside(*this);
+    slot = std::move(results_[k]);
+  }
+  const Inside inside(*this);
   results_.clear();
 }
 

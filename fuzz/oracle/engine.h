@@ -58,7 +58,7 @@ class Engine {
   };
 
  private:
-  void apply(const Line& line, const Plan& plan);
+  Call call_for(const Line& line, const Plan& plan) const;
 
   Adapter& adapter_;
   Observer& observer_;

@@ -13,7 +13,7 @@ bool is_taken(Real value, const Contract& contract) {
 }
 
 /// Takes from the elements whatever the engine does not promise to respect.
-void blur(Numbers& elements, DType dtype, const Contract& contract) {
+void widen_to_contract(Numbers& elements, DType dtype, const Contract& contract) {
   const bool flushes = may_flush(dtype, contract);
   if (!flushes && contract.takes_nan && contract.takes_infinity &&
       std::isinf(contract.largest_operand))
@@ -39,7 +39,7 @@ bool takes_attributes(const Line& line, const Contract& contract) {
 bool can_follow(const Evaluation& e) {
   for (std::size_t k = 0; k < e.in.size(); ++k) {
     if (!e.line.op.picks && is_floating(e.line[k].dtype)) continue;
-    if (!std::ranges::all_of(e.in[k], &Number::is_exact)) return false;
+    if (!std::ranges::all_of(e.in[k], [](const Number& x) { return x.is_exact(); })) return false;
   }
   return true;
 }
@@ -51,7 +51,7 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& prom
   Contract contract = promised;
   if (plan.compute == DType::bf16 && promised.flushes_in_bf16) contract.flushes_subnormals = true;
   for (std::size_t k = 0; k < inputs.size(); ++k) {
-    if (is_floating(line[k].dtype)) blur(inputs[k], line[k].dtype, contract);
+    if (is_floating(line[k].dtype)) widen_to_contract(inputs[k], line[k].dtype, contract);
   }
   Tape* tape = is_differentiable(line, plan) ? &gradients.begin_line(line, plan, inputs) : nullptr;
   if (tape != nullptr && may_flush(plan.compute, contract)) tape->note_flushing();
@@ -64,8 +64,10 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& prom
     for (Number& x : e.in[k])
       x = is_nearest ? e.math.nearest(x, line[k].dtype) : e.math.convert(x, line[k].dtype);
   }
-  for (const Result& result : plan.results)
-    e.out.emplace_back(count(result.shape), follows ? Number() : Number::unknown());
+  for (const Result& result : plan.results) {
+    Numbers& out = e.out.emplace_back(count(result.shape));
+    if (!follows) std::ranges::fill(out, Number::unknown());
+  }
   try {
     follows ? line.op.formula(e) : e.math.mark_singular();
   } catch (const Illegal& illegal) {

@@ -65,7 +65,7 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
         total = math.add(total, more);
       } else {
         // The comparison rounds a first gradient, so no bound has to.
-        total = total.size() == 0 ? more : math.add(math.round(total), math.round(more));
+        total = total.is_zero() ? more : math.add(math.round(total), math.round(more));
       }
     }
   });

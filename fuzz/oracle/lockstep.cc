@@ -21,7 +21,10 @@ struct Verdict {
 unsigned value_classes(const Line& line, const std::vector<Numbers>& inputs) {
   unsigned classes = 0;
   for (std::size_t k = 0; k < inputs.size(); ++k) {
-    for (const Number& x : inputs[k]) classes |= class_of(x.value, line[k].dtype);
+    const DType dtype = line[k].dtype;
+    for (const Number& x : inputs[k])
+      classes |=
+          dtype == DType::i64 ? class_of(x.value, dtype) : class_of<double>(x.value.head(), dtype);
   }
   return classes;
 }
@@ -120,13 +123,16 @@ class Lockstep {
     Tensor tensor = declare(line, plan, arena_);
     if (const auto failure = engine_.wrap(line, tensor)) return refused(line, plan, *failure);
     if (tensor.is_leaf) gradients_.add_leaf(tensor);
-    commit(line, plan, {std::move(tensor)});
+    std::vector<Tensor> results;
+    results.push_back(std::move(tensor));
+    commit(line, plan, std::move(results));
     return {Outcome::passed};
   }
 
   Verdict compute(const Line& line, Plan& plan) {
     inputs_.clear();
     if (line.op.formula) {
+      inputs_.reserve(line.operands.size());
       for (const Tensor* operand : line.operands) inputs_.push_back(read_shadow(*operand));
     }
     const unsigned classes = value_classes(line, inputs_);
@@ -166,7 +172,6 @@ class Lockstep {
   }
 
   std::vector<Tensor> adopt_results(const Line& line, const Plan& plan) {
-    const Engine::Inside inside(engine_);
     const std::vector<Handle>& given = engine_.results();
     if (line.destination != nullptr) {
       const Description now = engine_.describe(given[0]);
@@ -181,13 +186,24 @@ class Lockstep {
     }
     std::vector<Tensor> results;
     results.reserve(given.size());
-    for (std::size_t k = 0; k < given.size(); ++k) {
-      const Description result = engine_.describe(given[k]);
-      results.push_back(scope_.gives_values(line)
-                            ? adopt_value(storages_, line, plan, k, result)
-                            : adopt_result(scope_, storages_, line, plan, k, result));
-    }
+    for (std::size_t k = 0; k < given.size(); ++k)
+      results.push_back(adopt(line, plan, k, engine_.describe(given[k])));
     return results;
+  }
+
+  /// Only what reads the engine's memory runs inside the engine, since that allocates from its
+  /// heap.
+  Tensor adopt(const Line& line, const Plan& plan, std::size_t index, const Description& given) {
+    if (scope_.gives_values(line)) {
+      const Engine::Inside inside(engine_);
+      return adopt_value(storages_, line, plan, index, given);
+    }
+    Tensor tensor = adopt_result(scope_, storages_, line, plan, index, given);
+    if (tensor.storage == line[0].storage) return tensor;
+    tensor.storage->shadow.reserve(tensor.count() * format_of(tensor.dtype).bytes);
+    const Engine::Inside inside(engine_);
+    attach(tensor, given.storage);
+    return tensor;
   }
 
   void take_destination(const Line& line) {

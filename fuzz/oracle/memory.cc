@@ -29,9 +29,8 @@ void attach(const Tensor& tensor, const void* memory) {
 }
 
 Tensor declare(const Line& line, const Plan& plan, Arena& arena) {
-  const Layout layout = declared_layout(line.args);
-  Tensor tensor = Scope::fresh_result(line, plan, layout);
-  tensor.strides = layout.strides;
+  Tensor tensor = Scope::fresh_result(line, plan, plan.declared);
+  tensor.strides = plan.declared.strides;
   std::byte* const memory = arena.allocate(tensor.storage->elements, tensor.dtype);
   store_declared_data(line.args, tensor, memory);
   attach(tensor, memory);
@@ -60,14 +59,16 @@ Tensor zeros_like(const Tensor& tensor) {
 Numbers read_shadow(const Tensor& tensor) {
   const std::vector<std::int32_t>& nodes = tensor.lineage->nodes;
   const Storage& storage = *tensor.storage;
-  Numbers numbers;
-  numbers.reserve(tensor.positions.size());
-  for (const std::int32_t position : tensor.positions) {
-    Number& x = numbers.emplace_back();
-    if (storage.bounds.empty()) {
-      x.value = load(storage.shadow.data(), position, tensor.dtype);
-    } else {
+  const std::byte* const shadow = storage.shadow.data();
+  const bool has_bounds = !storage.bounds.empty();
+  Numbers numbers(tensor.positions.size());
+  for (std::size_t at = 0; at < numbers.size(); ++at) {
+    const std::int32_t position = tensor.positions[at];
+    Number& x = numbers[at];
+    if (has_bounds) {
       x = storage.bounds[position];
+    } else {
+      x.value = load_packed(shadow, position, tensor.dtype);
     }
     x.node = nodes.empty() ? kNoNode : nodes[position];
   }

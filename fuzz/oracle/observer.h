@@ -38,12 +38,14 @@ enum ValueClass : std::uint8_t {
   kHasNegativeZero = 32
 };
 
-inline unsigned class_of(Real value, DType dtype) {
-  const Real size = std::fabs(value);
-  if (size == 0) return kHasZero | (std::signbit(value) ? kHasNegativeZero : 0);
+template <typename R = Real>
+unsigned class_of(std::type_identity_t<R> value, DType dtype) {
+  const R size = std::fabs(value);
   if (!std::isfinite(size)) return std::isnan(size) ? kHasNan : kHasInfinity;
-  return (size > format_of(dtype).max / 2 ? kHasExtreme : 0) |
-         (size < 0x1p-10L || size >= 0x1p14L ? kHasRemote : 0);
+  const unsigned of_zero = kHasZero | (std::signbit(value) ? kHasNegativeZero : 0);
+  const unsigned of_other = (size > format_of<R>(dtype).max / 2 ? kHasExtreme : 0) |
+                            (size < 0x1p-10 || size >= 0x1p14 ? kHasRemote : 0);
+  return size == 0 ? of_zero : of_other;
 }
 
 /// The line that the oracle is about to give to the engine.

@@ -104,7 +104,6 @@ Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line
                     std::ranges::none_of(scope.tensors(), shares),
                 Kind::wrong_alias, "the result shares its storage with another tensor",
                 ", in new storage");
-  attach(tensor, given.storage);
   return tensor;
 }
 

@@ -13,7 +13,8 @@ namespace strain::fuzz {
 using Wording = std::function<Finding(Kind kind, std::string_view what)>;
 
 /// The model's tensor for the line's result `index`, with the layout that the engine chose. Where
-/// the plan leaves the choice between a view and a copy, it is whichever the engine made.
+/// the plan leaves the choice between a view and a copy, it is whichever the engine made. A
+/// copy is yet to be attached to the engine's memory.
 Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line& line,
                     const Plan& plan, std::size_t index, const Description& given);
 

@@ -12,14 +12,14 @@ namespace strain::fuzz {
 namespace {
 
 std::size_t culprit_in(const Program& program, const Symptom& symptom) {
-  const auto suspicion = [&](const Instruction& line) {
+  const auto likelihood = [&](const Instruction& line) {
     const Op& op = *find_op(line.op);
     if (op.role != Role::compute) return 0;
     return op.spelling() == symptom.op ? 3 : op.family == Family::views ? 1 : 2;
   };
   std::size_t culprit = 0;
   for (std::size_t at = 1; at < program.size(); ++at) {
-    if (suspicion(program[at]) >= suspicion(program[culprit])) culprit = at;
+    if (likelihood(program[at]) >= likelihood(program[culprit])) culprit = at;
   }
   return culprit;
 }
