@@ -46,7 +46,7 @@ bool Proposal::draft() {
       std::string part = shifted({operand(0).dtype, operand(0).shape}, 1);
       if (!part.empty()) line_.operands[0] = std::move(part);
     }
-    if (is_legal()) return true;
+    if (!operand(0).lineage->is_leaf && is_legal()) return true;
     line_.op.pop_back();
   }
   if (!target_.empty() || !is_legal()) return false;

@@ -122,7 +122,8 @@ Number Math::product(std::span<const Number> factors) const {
     result.radius = HUGE_VAL;
   } else if (result.is_finite() && !(whole && grown * format.roundoff <= 1)) {
     // This order may have been exact where another is not.
-    const Real growth = static_cast<Real>(factors.size()) * format.roundoff;
+    const Real own = takes_double_ ? kModelRoundoff<double> : kModelRoundoff<Real>;
+    const Real growth = static_cast<Real>(factors.size()) * (format.roundoff + own);
     const Real error = growth > 0.5L ? HUGE_VALL : result.size() * growth / (1 - growth);
     result.radius = std::max(result.radius, Number::around(0, error).radius);
   }
