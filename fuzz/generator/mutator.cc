@@ -69,7 +69,7 @@ void add_broken_line(Builder& builder) {
 /// engine may have kept that tensor where it should have copied it, or saved it for a gradient.
 void overwrite_used(Builder& builder) {
   Random& random = builder.random();
-  for (int attempt = 0; attempt < 12; ++attempt) {
+  for (int attempt = 0; attempt < 12 && !builder.program().empty(); ++attempt) {
     const Instruction& line =
         random.percent(50) ? builder.program().back() : random.among(builder.program());
     const std::vector<std::string>& names =

@@ -20,22 +20,20 @@ T with_any_sign(Random& random, DType dtype, T size) {
   return random.percent(50) && format_of<double>(dtype).lowest < 0 ? -size : size;
 }
 
-PackedReal nearest(Real value, DType dtype) {
-  return PackedReal(static_cast<double>(rounded(value, dtype)));
-}
+PackedReal nearest(Real value, DType dtype) { return static_cast<double>(rounded(value, dtype)); }
 
 PackedReal ints(Random& random, DType dtype, std::int64_t /*index*/) {
-  return PackedReal(integer_in(random, dtype, -4, 4));
+  return integer_in(random, dtype, -4, 4);
 }
 
 PackedReal arange(Random& /*random*/, DType dtype, std::int64_t index) {
-  if (is_floating(dtype)) return PackedReal(rounded(static_cast<double>(index), dtype));
-  return PackedReal(dtype == DType::boolean ? index % 2 : wrapped(index, dtype));
+  if (is_floating(dtype)) return rounded(static_cast<double>(index), dtype);
+  return dtype == DType::boolean ? index % 2 : wrapped(index, dtype);
 }
 
 PackedReal uniform(Random& random, DType dtype, std::int64_t /*index*/) {
-  if (!is_floating(dtype)) return PackedReal(integer_in(random, dtype, -100, 100));
-  return PackedReal(rounded(4 * fraction(random) - 2, dtype));
+  if (!is_floating(dtype)) return integer_in(random, dtype, -100, 100);
+  return rounded(4 * fraction(random) - 2, dtype);
 }
 
 // The sum of twelve uniform draws, since libm's log and cos differ between machines.
@@ -47,13 +45,13 @@ PackedReal normal(Random& random, DType dtype, std::int64_t index) {
 }
 
 PackedReal positive(Random& random, DType dtype, std::int64_t /*index*/) {
-  if (!is_floating(dtype)) return PackedReal(integer_in(random, dtype, 1, 9));
+  if (!is_floating(dtype)) return integer_in(random, dtype, 1, 9);
   return nearest(0.25L + 4 * fraction(random), dtype);
 }
 
 PackedReal nonzero(Random& random, DType dtype, std::int64_t index) {
   const double size = positive(random, dtype, index).head();
-  return PackedReal(with_any_sign(random, dtype, size));
+  return with_any_sign(random, dtype, size);
 }
 
 PackedReal wide(Random& random, DType dtype, std::int64_t index) {
@@ -61,7 +59,7 @@ PackedReal wide(Random& random, DType dtype, std::int64_t index) {
   const FormatIn<double>& format = format_of<double>(dtype);
   if (!is_floating(dtype)) {
     const auto bits = static_cast<std::int64_t>(random.bits());
-    return PackedReal(wrapped(bits >> (63 - random.below(std::int64_t{8} * format.bytes)), dtype));
+    return wrapped(bits >> (63 - random.below(std::int64_t{8} * format.bytes)), dtype);
   }
   const auto exponent = random.between(std::ilogb(format.tiny), std::ilogb(format.max) - 1);
   const Real size = (1.0L + fraction(random)) * std::ldexp(1.0, static_cast<int>(exponent));
@@ -74,20 +72,19 @@ PackedReal special(Random& random, DType dtype, std::int64_t index) {
   if (!is_floating(dtype)) {
     const auto lowest = static_cast<std::int64_t>(format.lowest);
     const std::int64_t max = wrapped(__int128{lowest} - 1, dtype);
-    return PackedReal(
-        random.pick<std::int64_t>({lowest, lowest + 1, max, max - 1, wrapped(-1, dtype), 0, 1}));
+    return random.pick<std::int64_t>({lowest, lowest + 1, max, max - 1, wrapped(-1, dtype), 0, 1});
   }
-  if (random.percent(15)) return PackedReal(std::numeric_limits<double>::quiet_NaN());
+  if (random.percent(15)) return std::numeric_limits<double>::quiet_NaN();
   const auto size = random.pick<double>(
       {0, HUGE_VAL, format.max, format.min_normal, format.tiny, 0.5, 1, 2.5, 1 / format.roundoff});
-  return PackedReal(with_any_sign(random, dtype, size));
+  return with_any_sign(random, dtype, size);
 }
 
 PackedReal clustered(Random& random, DType dtype, std::int64_t /*index*/) {
   // In the order of DType. Each holds the whole numbers near its center, and not their squares.
   constexpr std::array<double, kDTypes.size()> kCenters = {200, 200, 1e5, 1e10, 1e9, 1e18, 200, 0};
   const auto center = static_cast<std::int64_t>(kCenters[static_cast<std::size_t>(dtype)]);
-  return PackedReal(center + integer_in(random, dtype, -4, 4));
+  return center + integer_in(random, dtype, -4, 4);
 }
 
 PackedReal edges(Random& random, DType dtype, std::int64_t index) {
@@ -96,7 +93,7 @@ PackedReal edges(Random& random, DType dtype, std::int64_t index) {
   const std::int64_t power = std::int64_t{1} << random.pick({7, 8, 11, 15, 16, 24, 31, 32, 53, 62});
   if (!is_floating(dtype)) {
     const std::int64_t size = power + random.between(-1, 1);
-    return PackedReal(wrapped(with_any_sign(random, dtype, size), dtype));
+    return wrapped(with_any_sign(random, dtype, size), dtype);
   }
   const double roundoff =
       format_of<double>(random.pick({DType::f16, DType::bf16, DType::f32})).roundoff;

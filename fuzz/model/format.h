@@ -99,20 +99,20 @@ inline float value_of_f16(std::uint32_t bits) {
   };
   switch (dtype) {
     case DType::f16:
-      return PackedReal(value_of_f16(read(std::uint16_t{})));
+      return value_of_f16(read(std::uint16_t{}));
     case DType::bf16:
-      return PackedReal(std::bit_cast<float>(std::uint32_t{read(std::uint16_t{})} << 16U));
+      return std::bit_cast<float>(std::uint32_t{read(std::uint16_t{})} << 16U);
     case DType::f32:
-      return PackedReal(read(float{}));
+      return read(float{});
     case DType::f64:
-      return PackedReal(read(double{}));
+      return read(double{});
     case DType::i32:
-      return PackedReal(read(std::int32_t{}));
+      return read(std::int32_t{});
     case DType::i64:
-      return PackedReal(read(std::int64_t{}));
+      return read(std::int64_t{});
     // A bool that holds 2 reads as 2, which is then reported as wrong.
     default:
-      return PackedReal(read(std::uint8_t{}));
+      return read(std::uint8_t{});
   }
 }
 inline Real load(const std::byte* storage, std::int64_t position, DType dtype) {
@@ -120,9 +120,6 @@ inline Real load(const std::byte* storage, std::int64_t position, DType dtype) {
 }
 /// `value` must fit an integer dtype. It is rounded to a floating one.
 void store(PackedReal value, std::byte* storage, std::int64_t position, DType dtype);
-inline void store(Real value, std::byte* storage, std::int64_t position, DType dtype) {
-  store(PackedReal(value), storage, position, dtype);
-}
 
 /// The shortest text that tells `value` from its neighbours in `dtype`.
 std::string print_real(Real value, DType dtype);

@@ -16,18 +16,14 @@ static_assert(std::numeric_limits<Real>::digits >= 64, "the oracle needs an exte
 class [[gnu::packed, gnu::aligned(4)]] PackedReal {
  public:
   PackedReal() = default;
-  explicit PackedReal(double value) : head_(value) {}
-  explicit PackedReal(Real value) : head_(static_cast<double>(value)) {
+  // These are implicit, so that `flag ? packed : 0` is ambiguous, and does not become an int.
+  PackedReal(double value) : head_(value) {}
+  PackedReal(Real value) : head_(static_cast<double>(value)) {
     if (head_ < value || head_ > value) *this = split(value);
   }
-  explicit PackedReal(std::integral auto value) : head_(static_cast<double>(value)) {
+  PackedReal(std::integral auto value) : head_(static_cast<double>(value)) {
     if (sizeof value > 4 && std::fabs(head_) >= 0x1p53)
       *this = PackedReal(static_cast<Real>(value));
-  }
-  template <typename T>
-    requires std::is_arithmetic_v<T>
-  PackedReal& operator=(T value) {
-    return *this = PackedReal(value);
   }
 
   operator Real() const { return is_double() ? head_ : joined(); }

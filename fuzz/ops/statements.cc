@@ -102,14 +102,12 @@ void store_declared_data(const Arguments& args, const Tensor& tensor, std::byte*
   };
   Random random(static_cast<std::uint64_t>(args.integer("seed")));
   if (args.has("values")) {
-    store_each([&values = args.list("values")](std::int64_t index) {
-      return PackedReal(real_of(values[index]));
-    });
+    store_each(
+        [&values = args.list("values")](std::int64_t index) { return real_of(values[index]); });
   } else if (args.has("value")) {
     store_each([value = PackedReal(real_of(args.scalar("value")))](std::int64_t) { return value; });
   } else if (args.has("high")) {
-    store_each(
-        [&, high = args.integer("high")](std::int64_t) { return PackedReal(random.below(high)); });
+    store_each([&, high = args.integer("high")](std::int64_t) { return random.below(high); });
   } else if (args.has("fill")) {
     store_each([&, fill = fill_named(args.word("fill"))](std::int64_t index) {
       return fill(random, tensor.dtype, index);
