@@ -99,7 +99,7 @@ void run_anomaly(Stage& stage) {
       stage.draw(stage.dtype(), {stage.random.between(1, 3), stage.random.between(1, 7)});
   for (Number& value : values.values) value.value = value.value < 0 ? 1 : 4;
   stage.random.among(values.values).value = place == "nothing" ? 1
-                                            : place == "input" ? Number::nan().value
+                                            : place == "input" ? std::nan("")
                                             : place == "sum"   ? 0
                                                                : -1;
   const Tensor x = set_requires_grad(stage.place(values));

@@ -112,7 +112,11 @@ Number finite_or_unknown(const Number& x) { return x.is_finite() ? x : Number::u
 /// Moves the model of one parameter, and of its state, on by a step.
 void step_model(Trainer& trainer, const std::string& name, const Array& gradient) {
   const Math m(state_dtype(*trainer.layer), kContract, nullptr);
-  const Real steps = trainer.counts_steps ? ++trainer.state.at(name + ".step").values[0].value : 0;
+  Real steps = 0;
+  if (trainer.counts_steps) {
+    Number& kept_steps = trainer.state.at(name + ".step").values[0];
+    kept_steps.value = steps = kept_steps.value + 1;
+  }
   Array& parameter = trainer.layer->held.at(name);
   Array next{m.dtype(), parameter.shape};
   std::vector<Numbers*> kept;
