@@ -84,7 +84,9 @@ class Cli11Options final : public Options {
 
   void number(const std::string& name, double& value, const std::string& help, double least,
               double most) override {
-    app_.add_option(name, value, help)->check(between(least, most))->capture_default_str();
+    CLI::Option* option = app_.add_option(name, value, help)->check(between(least, most));
+    // A value outside the range stands for a default that `help` describes.
+    if (value >= least) option->capture_default_str();
   }
 
   void whole(const std::string& name, long& value, const std::string& help, long least,

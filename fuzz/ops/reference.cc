@@ -14,6 +14,16 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+constexpr const char* kIntroduction = R"(# Op reference
+
+`strain ops` prints this page from the op table. Each op means what it does in PyTorch's Python API.
+
+- Attributes in bold are required, and the others show their default if they have one.
+- "2, or 1 and `other`" means that the number `other=` may stand in for the last operand.
+- In the column of forms, `_` is the in-place form and `out` is `out=`.
+- The dtypes are those that an op computes in. "numbers" are all but `bool`. An engine may have fewer.
+)";
+
 std::string operands_of(const Op& op) {
   if (!op.scalar_operand.empty())
     return fmt::format("{}, or {} and `{}`", op.max_operands, op.min_operands, op.scalar_operand);
@@ -62,10 +72,10 @@ struct Row {
 
 }  // namespace
 
-std::string op_reference() {
+std::string op_reference(const std::vector<std::string>& names) {
   std::map<Family, std::vector<Row>> tables;
   for (const Op& op : op_table()) {
-    if (op.role != Role::compute) continue;
+    if (std::ranges::count(names, op.spelling()) == 0) continue;
     std::string signature;
     for (const auto cell_of : {operands_of, attributes_of, forms_of, dtypes_of, notes_of}) {
       const std::string cell = cell_of(op);
@@ -75,10 +85,10 @@ std::string op_reference() {
     const auto same = std::ranges::find(rows, signature, &Row::signature);
     (same != rows.end() ? *same : rows.emplace_back(Row{signature})).ops.push_back(op.spelling());
   }
-  Words sections;
+  Words sections = {kIntroduction};
   for (const auto& [family, rows] : tables) {
     std::string& text = sections.emplace_back(
-        fmt::format("### Family `{}`\n\n| Ops | Operands | Attributes | Forms | Dtypes | Notes |\n"
+        fmt::format("## Family `{}`\n\n| Ops | Operands | Attributes | Forms | Dtypes | Notes |\n"
                     "|---|---|---|---|---|---|\n",
                     name_of(family)));
     for (const Row& row : rows)

@@ -212,7 +212,9 @@ TEST(Manual, ShowsAProgramThatLoads) {
 }
 
 TEST(OpReference, GivesEachOpOneRowWithItsSignature) {
-  const std::string reference = op_reference();
+  std::vector<std::string> names;
+  for (const Op& op : op_table()) names.push_back(op.spelling());
+  const std::string reference = op_reference(names);
   const std::vector<std::string_view> rows = split(reference, '\n');
   for (const Op& op : op_table()) {
     const auto is_its_row = [&](std::string_view row) {
