@@ -28,7 +28,7 @@ std::string symptom_of(const Symptom& symptom) {
 /// The attributes that choose a way to compute come with their values.
 Names trigger_of(const Identity& identity, const Instruction& culprit) {
   Names names(identity.trigger.begin(), identity.trigger.end());
-  for (const std::string& name : identity.circumstances) {
+  for (const std::string& name : identity.common_traits) {
     if (names_a_dim(name)) continue;
     const Value* value = given(culprit, std::string_view(name).substr(0, name.find('=')));
     const bool is_word = value != nullptr && std::holds_alternative<std::string>(*value);

@@ -140,8 +140,8 @@ bool Known::accepts(const Identity& identity, const Fingerprint& fingerprint) {
     is_accepted = is_accepted || has_title || std::ranges::any_of(entry.shown, is_same);
   }
   const auto is_alike = [&](const Identity& each) {
-    return std::tuple(each.title, each.sign.title(), each.op, each.circumstances) ==
-           std::tuple(identity.title, identity.sign.title(), identity.op, identity.circumstances);
+    return std::tuple(each.title, each.sign.title(), each.op, each.common_traits) ==
+           std::tuple(identity.title, identity.sign.title(), identity.op, identity.common_traits);
   };
   if (is_accepted && std::ranges::none_of(accepted_, is_alike)) accepted_.push_back(identity);
   return is_accepted;
@@ -166,10 +166,10 @@ void Known::add_objection(Bug& bug, const Fingerprint& fingerprint) const {
   if (!text.empty()) bug.finding.details.push_back({kObjection, text});
 }
 
-bool Known::may_accept(const Suspicion& suspicion) const {
+bool Known::may_accept(const Unreduced& unreduced) const {
   const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(accepted_,
-                             [&](const Identity& each) { return suspicion.has_all_of(each); });
+                             [&](const Identity& each) { return unreduced.matches_fully(each); });
 }
 
 std::vector<Stale> Known::stale() const {
@@ -185,7 +185,7 @@ std::vector<Stale> Known::stale() const {
 Names attributes_needed(const Finding& finding, const Identity& identity, Bench& bench,
                         const Limits& limits) {
   Names needed;
-  for (const std::string& name : identity.circumstances) {
+  for (const std::string& name : identity.common_traits) {
     if (name.ends_with('=') && name != "out=" && !names_a_dim(name)) needed.insert(name);
   }
   const std::optional<Survey> seen = identity.op.empty() ? std::nullopt : survey(finding);

@@ -5,7 +5,7 @@
 #include "fuzz/campaign/fingerprint.h"
 #include "fuzz/campaign/triage.h"
 #include "fuzz/output/known_list.h"
-#include "fuzz/reduce/suspicion.h"
+#include "fuzz/reduce/unreduced.h"
 
 namespace strain::fuzz {
 
@@ -36,7 +36,7 @@ class Known {
   void add_objection(Bug& bug, const Fingerprint& fingerprint) const;
   /// Whether a finding that is not yet reduced has the op, the symptom and all the trigger of one
   /// that was accepted.
-  bool may_accept(const Suspicion& suspicion) const;
+  bool may_accept(const Unreduced& unreduced) const;
 
   std::vector<Stale> stale() const;
 

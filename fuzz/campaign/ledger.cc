@@ -6,7 +6,7 @@
 #include <array>
 #include <limits>
 
-#include "fuzz/reduce/suspicion.h"
+#include "fuzz/reduce/unreduced.h"
 
 namespace strain::fuzz {
 namespace {
@@ -170,19 +170,19 @@ void Ledger::add_unexplained(Bug bug) {
     return;
   SavedFinding saved{std::move(bug), {}, seconds()};
   saved.is_known = known_.accepts(saved.bug.identity, fingerprint_of(saved.bug)) ||
-                   known_.may_accept(Suspicion(saved.bug.finding));
+                   known_.may_accept(Unreduced(saved.bug.finding));
   folder_.save("unexplained", saved, summary_);
   tell("unexplained: " + list.emplace_back(std::move(saved)).title());
 }
 
 bool Ledger::may_explain(const Finding& finding) const {
   const std::scoped_lock lock(mutex_);
-  const Suspicion suspicion(finding);
+  const Unreduced unreduced(finding);
   const auto explains = [&](const SavedFinding& saved) {
     return !saved.is_known &&
-           any_identity(saved, [&](const Identity& each) { return suspicion.falls_on(each); });
+           any_identity(saved, [&](const Identity& each) { return unreduced.may_be(each); });
   };
-  return std::ranges::any_of(summary_.findings, explains) || known_.may_accept(suspicion);
+  return std::ranges::any_of(summary_.findings, explains) || known_.may_accept(unreduced);
 }
 
 bool Ledger::has_new_finding() const {

@@ -26,7 +26,7 @@ bool Steering::avoid(const std::vector<Identity>& bugs) {
       const Op* op = find_op(name);
       if (op == nullptr) continue;
       // What is skipped for a gradient is the forward line.
-      const Traits trigger = traits_named(bug.trigger, *op) | traits_named(bug.circumstances, *op) |
+      const Traits trigger = traits_named(bug.trigger, *op) | traits_named(bug.common_traits, *op) |
                              (symptom.of_gradient ? bit(Trait::requires_grad) : 0);
       const auto [first, last] = triggers_.equal_range(op);
       const auto covers = [&](const auto& present) { return (present.second & ~trigger) == 0; };

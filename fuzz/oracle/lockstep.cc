@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "fuzz/ops/memory_need.h"
-#include "fuzz/oracle/engine.h"
+#include "fuzz/oracle/engine_side.h"
 #include "fuzz/oracle/evaluate.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
@@ -56,7 +56,7 @@ class Lockstep {
       observer_.leave(instruction, verdict.outcome, verdict.why);
     }
     if (unchecked_ && !lost_) {
-      const Engine::Inside inside(engine_);
+      const EngineSide::Inside inside(engine_);
       report(find_stray_write(scope_.tensors()), *unchecked_);
     }
     if (transcript_ != nullptr) transcript_->finish(scope_, lost_);
@@ -195,19 +195,19 @@ class Lockstep {
   /// heap.
   Tensor adopt(const Line& line, const Plan& plan, std::size_t index, const Description& given) {
     if (scope_.gives_values(line)) {
-      const Engine::Inside inside(engine_);
+      const EngineSide::Inside inside(engine_);
       return adopt_value(storages_, line, plan, index, given);
     }
     Tensor tensor = adopt_result(scope_, storages_, line, plan, index, given);
     if (tensor.storage == line[0].storage) return tensor;
     tensor.storage->shadow.reserve(tensor.count() * format_of(tensor.dtype).bytes);
-    const Engine::Inside inside(engine_);
+    const EngineSide::Inside inside(engine_);
     attach(tensor, given.storage);
     return tensor;
   }
 
   void take_destination(const Line& line) {
-    const Engine::Inside inside(engine_);
+    const EngineSide::Inside inside(engine_);
     accept_writes(*line.destination);
   }
 
@@ -229,7 +229,7 @@ class Lockstep {
       unchecked_ = finding_at(line, plan, Kind::stray_write, what);
       return check_named(line.instruction);
     }
-    const Engine::Inside inside(engine_);
+    const EngineSide::Inside inside(engine_);
     unchecked_.reset();
     if (const std::optional<StrayWrite> stray = find_stray_write(scope_.tensors(), &allowance_))
       report(stray, finding_at(line, plan, Kind::stray_write, what));
@@ -237,7 +237,7 @@ class Lockstep {
   }
 
   void check_named(const Instruction& instruction) {
-    const Engine::Inside inside(engine_);
+    const EngineSide::Inside inside(engine_);
     report(find_stray_write_near(instruction, scope_.tensors()), *unchecked_);
   }
 
@@ -333,7 +333,7 @@ class Lockstep {
   Observer& observer_;
   Transcript* transcript_;
   int& first_unchecked_;
-  Engine engine_;
+  EngineSide engine_;
   Scope scope_;
   MemoryNeed need_;
   StorageIndex storages_;

@@ -1,6 +1,6 @@
 #include "fuzz/oracle/round_trip.h"
 
-#include "fuzz/oracle/engine.h"
+#include "fuzz/oracle/engine_side.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/results.h"
@@ -10,7 +10,7 @@ namespace strain::fuzz {
 std::optional<Finding> check_round_trip(const Instruction& declaration, Adapter& adapter,
                                         const EngineInfo& info, Observer& observer) {
   Arena arena;
-  Engine engine(adapter, observer);
+  EngineSide engine(adapter, observer);
   const Scope scope(info);
   const Line line = scope.resolve(declaration).value();
   const Plan plan = scope.judge(line);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fuzz/ops/table.h"
-#include "fuzz/oracle/engine.h"
+#include "fuzz/oracle/engine_side.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/forecast.h"
 #include "fuzz/oracle/memory.h"
@@ -153,7 +153,7 @@ class Whole {
     };
     const Tensor now = [&] {
       if (!engine_.holds(name)) return zeros_like(before);
-      const Engine::Inside inside(engine_);
+      const EngineSide::Inside inside(engine_);
       const Description given = engine_.describe(engine_[name]);
       if (info_.runs_only_whole && is_wrongly_shared(before, given))
         throw word(Kind::wrong_alias, "the result shares its storage with an input");
@@ -198,7 +198,7 @@ class Whole {
   WholeOutcome& outcome_;
   const EngineInfo& info_;
   Arena& arena_;
-  Engine engine_;
+  EngineSide engine_;
   Scope scope_;
   Scope::Tensors declared_;
   /// The destinations that lie in those.

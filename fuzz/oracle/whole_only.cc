@@ -5,7 +5,7 @@
 
 #include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
-#include "fuzz/oracle/engine.h"
+#include "fuzz/oracle/engine_side.h"
 #include "fuzz/oracle/forecast.h"
 #include "fuzz/oracle/whole.h"
 
@@ -80,7 +80,7 @@ class Selection {
   }
 
   Observer& observer_;
-  Engine engine_;
+  EngineSide engine_;
   Forecast forecast_;
   MemoryNeed need_;
   Transcript transcript_;

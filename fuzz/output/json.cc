@@ -46,7 +46,7 @@ Json of_saved(const SavedFinding& saved) {
 Json of_identity(const Identity& identity) {
   return {{"title", identity.title},     {"sign", Json(identity.sign)},
           {"op", identity.op},           {"ops", identity.ops},
-          {"trigger", identity.trigger}, {"circumstances", identity.circumstances}};
+          {"trigger", identity.trigger}, {"circumstances", identity.common_traits}};
 }
 
 Json of_stale(const std::vector<Stale>& stale) {

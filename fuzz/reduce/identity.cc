@@ -25,9 +25,9 @@ bool needs(const Identity& identity, Trait trait) {
 
 bool needs_all_of(const Identity& one, const Identity& other) {
   const bool is_marked = !other.trigger.empty();
-  const Names& wanted = is_marked ? other.trigger : other.circumstances;
+  const Names& wanted = is_marked ? other.trigger : other.common_traits;
   return !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) {
-    return has(is_marked ? one.trigger : one.circumstances, name);
+    return has(is_marked ? one.trigger : one.common_traits, name);
   });
 }
 
@@ -40,8 +40,8 @@ bool need_other_attributes(const Identity& one, const Identity& other) {
     });
     return names;
   };
-  const Names first = attributes_of(one.circumstances);
-  const Names second = attributes_of(other.circumstances);
+  const Names first = attributes_of(one.common_traits);
+  const Names second = attributes_of(other.common_traits);
   return first != second && std::ranges::find_first_of(first, second) == first.end();
 }
 
@@ -97,10 +97,10 @@ bool have_one_trigger(const Identity& known, const Identity& found) {
   if (!known.trigger.empty() || !found.trigger.empty()) return known.trigger == found.trigger;
 
   if (one.is_slight != other.is_slight) return false;
-  if (known.circumstances.empty() && found.circumstances.empty()) return shows_the_same;
+  if (known.common_traits.empty() && found.common_traits.empty()) return shows_the_same;
   return one.group != Symptom::Group::refusal &&
-         std::ranges::any_of(known.circumstances, [&](const std::string& name) {
-           return has(found.circumstances, name);
+         std::ranges::any_of(known.common_traits, [&](const std::string& name) {
+           return has(found.common_traits, name);
          });
 }
 
@@ -143,7 +143,7 @@ std::string title_of(const Identity& identity) {
   const bool has_message = symptom.group == Symptom::Group::refusal;
   const bool goes_by_message =
       symptom.is_assert || symptom.is_heap_corruption || (has_message && identity.trigger.empty());
-  const Names& traits = identity.trigger.empty() ? identity.circumstances : identity.trigger;
+  const Names& traits = identity.trigger.empty() ? identity.common_traits : identity.trigger;
   if (goes_by_message || traits.empty())
     return fmt::format("{}: {}{}", subject, symptom.text(), end);
   return fmt::format("{}: {} ({}){}", subject, symptom.what, joined(traits, ", "), end);

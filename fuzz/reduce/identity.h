@@ -19,7 +19,7 @@ struct Identity {
   std::vector<std::string> ops = {};
   /// The names of the traits without which it passes: the marked ones, and the common ones.
   std::vector<std::string> trigger = {};
-  std::vector<std::string> circumstances = {};
+  std::vector<std::string> common_traits = {};
 };
 
 /// What an identity keeps of a finding. The stack is that of `with_stack`.

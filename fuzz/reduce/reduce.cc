@@ -184,7 +184,7 @@ Reduction reduce(const Finding& finding, const Trials& trials) {
   identity.op = op.spelling();
   identity.ops = kin_of(search, needed, reduction.in_other_ops);
   identity.trigger = names_of(trigger & kMarkedTraits, op);
-  identity.circumstances = names_of(trigger & ~kMarkedTraits, op);
+  identity.common_traits = names_of(trigger & ~kMarkedTraits, op);
   identity.title = title_of(identity);
   reduction.needs = sentences_for(search, needed);
   // Some of the other ops or of the needs may have gone untried.

@@ -16,6 +16,7 @@
 
 #include "fuzz/finding/messages.h"
 #include "fuzz/worker/status.h"
+#include "sanitizers/base/child.h"
 
 namespace strain::fuzz {
 
@@ -38,7 +39,8 @@ inline void write_all(int descriptor, std::string_view bytes) {
 
 inline void end_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
-/// Starts this executable again. Gives -1 if it cannot.
+/// Starts this executable again, without the handlers that a runtime runs at a fork. Gives -1 if it
+/// cannot.
 inline pid_t spawn_child(std::vector<std::string> arguments) {
   std::string self = "/proc/self/exe";
   std::vector<char*> pointers = {self.data()};
@@ -56,7 +58,6 @@ inline pid_t spawn_child(std::vector<std::string> arguments) {
 /// the engine is what makes a new worker slow, and that is done by now.
 inline void start_each_child(Status& status, bool can_fork,
                              const std::vector<std::string>& arguments) {
-  const pid_t parent = getpid();
   for (;;) {
     pollfd requests{STDIN_FILENO, POLLIN, 0};
     while (poll(&requests, 1, -1) < 0 && errno == EINTR) {
@@ -64,20 +65,15 @@ inline void start_each_child(Status& status, bool can_fork,
     if ((requests.revents & POLLHUP) != 0) leave(2);
     // What the engine printed as it loaded would be printed again by each fork.
     std::fflush(nullptr);
-    const pid_t child = can_fork ? fork() : spawn_child(arguments);
+    const pid_t child = can_fork ? fork_child() : spawn_child(arguments);
     if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a child");
-    if (child == 0) break;
+    if (child == 0) return;
     status.child.set(child);
-    int how = 0;
-    while (waitpid(child, &how, 0) < 0 && errno == EINTR) {
-    }
+    const ChildExit exit = reap_child(child).value();
     status.child.set(0);
     // The child may have died halfway through a message.
-    write_all(kMessageDescriptor, "\n" + encode(WIFSIGNALED(how) ? Ended{true, WTERMSIG(how)}
-                                                                 : Ended{false, WEXITSTATUS(how)}));
+    write_all(kMessageDescriptor, "\n" + encode(Ended{exit.by_signal, exit.code}));
   }
-  end_with_parent();
-  if (getppid() != parent) leave(2);
 }
 
 }  // namespace strain::fuzz

@@ -8,7 +8,7 @@
 #include "fuzz/generator/mutator.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
-#include "fuzz/reduce/suspicion.h"
+#include "fuzz/reduce/unreduced.h"
 #include "fuzz/worker/notes.h"
 #include "tests/fuzz/judging.h"
 
@@ -275,16 +275,16 @@ TEST(Identity, TellsTwoBugsInOneOpApart) {
   EXPECT_EQ(strided.identity.title, "abs: wrong value (strided input)");
   EXPECT_EQ(half.identity.title, "abs: wrong value (f16 or bf16)");
   EXPECT_FALSE(is_same_bug(strided.identity, half.identity));
-  EXPECT_TRUE(Suspicion(strided.steps[0]).falls_on(strided.identity));
-  EXPECT_FALSE(Suspicion(half.steps[0]).falls_on(strided.identity));
+  EXPECT_TRUE(Unreduced(strided.steps[0]).may_be(strided.identity));
+  EXPECT_FALSE(Unreduced(half.steps[0]).may_be(strided.identity));
 }
 
 TEST(Identity, JoinsACrashToAWrongValueUnlessItNeedsMore) {
   const auto of = [](Kind kind, const std::string& what,
-                     const std::vector<std::string>& circumstances) {
+                     const std::vector<std::string>& common_traits) {
     const Finding sign{
         .kind = kind, .what = what, .op = "roll", .signal = kind == Kind::crash ? "SIGSEGV" : ""};
-    return Identity{sign.title(), sign, "roll", {"roll"}, {"strided input"}, circumstances};
+    return Identity{sign.title(), sign, "roll", {"roll"}, {"strided input"}, common_traits};
   };
   const Identity wrong = of(Kind::wrong_value, "wrong value", {});
   EXPECT_TRUE(

@@ -6,14 +6,14 @@
 namespace strain::fuzz {
 
 /// Which bugs a finding may be, before it is reduced.
-class Suspicion {
+class Unreduced {
  public:
-  explicit Suspicion(const Finding& finding);
+  explicit Unreduced(const Finding& finding);
 
   /// Whether it has all that the bug needs.
-  bool falls_on(const Identity& known) const;
+  bool may_be(const Identity& known) const;
   /// Whether it also has the bug's very op and symptom.
-  bool has_all_of(const Identity& known) const;
+  bool matches_fully(const Identity& known) const;
 
  private:
   std::string title_;

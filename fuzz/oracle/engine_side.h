@@ -14,12 +14,12 @@ namespace strain::fuzz {
 
 /// The engine's side of one run: its tensors by name. Every call into the adapter goes through
 /// here, so that the observer always knows whose code is running.
-class Engine {
+class EngineSide {
  public:
-  Engine(Adapter& adapter, Observer& observer) : adapter_(adapter), observer_(observer) {}
-  ~Engine();
-  Engine(const Engine&) = delete;
-  Engine& operator=(const Engine&) = delete;
+  EngineSide(Adapter& adapter, Observer& observer) : adapter_(adapter), observer_(observer) {}
+  ~EngineSide();
+  EngineSide(const EngineSide&) = delete;
+  EngineSide& operator=(const EngineSide&) = delete;
 
   const Handle& operator[](std::string_view name) const { return handles_.find(name)->second; }
   bool holds(std::string_view name) const { return handles_.contains(name); }
@@ -44,7 +44,7 @@ class Engine {
   /// While one lives, the observer takes a crash for the engine's.
   class Inside {
    public:
-    explicit Inside(Engine& engine) : engine_(engine) {
+    explicit Inside(EngineSide& engine) : engine_(engine) {
       if (engine_.depth_++ == 0) engine_.observer_.in_engine(true);
     }
     ~Inside() {
@@ -54,7 +54,7 @@ class Engine {
     Inside& operator=(const Inside&) = delete;
 
    private:
-    Engine& engine_;
+    EngineSide& engine_;
   };
 
  private:

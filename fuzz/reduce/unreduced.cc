@@ -1,10 +1,10 @@
-#include "fuzz/reduce/suspicion.h"
+#include "fuzz/reduce/unreduced.h"
 
 #include <algorithm>
 
 namespace strain::fuzz {
 
-Suspicion::Suspicion(const Finding& finding)
+Unreduced::Unreduced(const Finding& finding)
     : title_(finding.title()), symptom_(finding), survey_(survey(finding)) {
   // The destination of an in-place form is an input too.
   constexpr Traits kStridedInPlace = bit(Trait::in_place) | bit(Trait::strided_destination);
@@ -12,7 +12,7 @@ Suspicion::Suspicion(const Finding& finding)
     survey_->traits |= bit(Trait::strided_input);
 }
 
-bool Suspicion::falls_on(const Identity& known) const {
+bool Unreduced::may_be(const Identity& known) const {
   const Symptom symptom(known.sign);
   if (known.op.empty() || symptom.names_cause || symptom_.names_cause)
     return known.sign.title() == title_;
@@ -23,8 +23,8 @@ bool Suspicion::falls_on(const Identity& known) const {
   return (traits_named(known.trigger, *survey_->op) & ~survey_->traits) == 0;
 }
 
-bool Suspicion::has_all_of(const Identity& known) const {
-  if (!falls_on(known)) return false;
+bool Unreduced::matches_fully(const Identity& known) const {
+  if (!may_be(known)) return false;
   if (known.op.empty()) return true;
   const Symptom symptom(known.sign);
   const bool shows_the_same =
@@ -32,7 +32,7 @@ bool Suspicion::has_all_of(const Identity& known) const {
       (symptom.is_bad_access() && symptom_.is_bad_access());
   if (!shows_the_same || !survey_ || survey_->op->spelling() != known.op) return false;
   const Traits needed =
-      traits_named(known.trigger, *survey_->op) | traits_named(known.circumstances, *survey_->op);
+      traits_named(known.trigger, *survey_->op) | traits_named(known.common_traits, *survey_->op);
   return (needed & ~survey_->traits) == 0;
 }
 

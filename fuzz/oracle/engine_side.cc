@@ -1,17 +1,17 @@
-#include "fuzz/oracle/engine.h"
+#include "fuzz/oracle/engine_side.h"
 
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
 
 namespace strain::fuzz {
 
-Engine::~Engine() {
+EngineSide::~EngineSide() {
   const Inside inside(*this);
   results_.clear();
   handles_.clear();
 }
 
-std::optional<Failure> Engine::attempt(const std::function<void(Adapter&)>& action) {
+std::optional<Failure> EngineSide::attempt(const std::function<void(Adapter&)>& action) {
   const Inside inside(*this);
   try {
     action(adapter_);
@@ -25,13 +25,13 @@ std::optional<Failure> Engine::attempt(const std::function<void(Adapter&)>& acti
   }
 }
 
-bool Engine::supports(const Line& line, const Plan& plan) const {
+bool EngineSide::supports(const Line& line, const Plan& plan) const {
   if (line.op.role != Role::compute && line.op.role != Role::create) return true;
   return (line.op.role == Role::create || adapter_.supports(line.op.name, line.form)) &&
          (plan.results.empty() || computes_in(adapter_, line.op, plan.compute));
 }
 
-Call Engine::call_for(const Line& line, const Plan& plan) const {
+Call EngineSide::call_for(const Line& line, const Plan& plan) const {
   const Instruction& instruction = line.instruction;
   Call call{line.op.name, line.form, {}, nullptr, line.args, {}, filed_dtype(line, plan)};
   call.operands.reserve(instruction.operands.size());
@@ -44,7 +44,7 @@ Call Engine::call_for(const Line& line, const Plan& plan) const {
   return call;
 }
 
-std::optional<Failure> Engine::run(const Line& line, const Plan& plan) {
+std::optional<Failure> EngineSide::run(const Line& line, const Plan& plan) {
   if (line.op.role == Role::compute) {
     // It is made out here, where memory comes from the harness's own heap.
     const Call call = call_for(line, plan);
@@ -73,7 +73,7 @@ std::optional<Failure> Engine::run(const Line& line, const Plan& plan) {
   });
 }
 
-std::optional<Failure> Engine::wrap(const Line& line, const Tensor& tensor) {
+std::optional<Failure> EngineSide::wrap(const Line& line, const Tensor& tensor) {
   // The arena's memory is the engine's to write.
   const Buffer buffer{const_cast<std::byte*>(tensor.storage->live),
                       tensor.storage->elements,
@@ -82,8 +82,8 @@ std::optional<Failure> Engine::wrap(const Line& line, const Tensor& tensor) {
   return attempt([&](Adapter& adapter) { results_.push_back(adapter.wrap(buffer)); });
 }
 
-std::optional<Failure> Engine::evaluate(const std::set<std::string>& kept,
-                                        const std::set<std::string>& outputs) {
+std::optional<Failure> EngineSide::evaluate(const std::set<std::string>& kept,
+                                            const std::set<std::string>& outputs) {
   return attempt([&](Adapter& adapter) {
     results_.clear();
     std::erase_if(handles_, [&](const auto& named) { return !kept.contains(named.first); });
@@ -95,12 +95,12 @@ std::optional<Failure> Engine::evaluate(const std::set<std::string>& kept,
   });
 }
 
-Description Engine::describe(const Handle& tensor) {
+Description EngineSide::describe(const Handle& tensor) {
   const Inside inside(*this);
   return adapter_.describe(tensor);
 }
 
-void Engine::bind(const Instruction& instruction) {
+void EngineSide::bind(const Instruction& instruction) {
   const std::vector<std::string>& names = instruction.results;
   for (std::size_t k = results_.size(); k < names.size(); ++k) {
     const Inside inside(*this);
