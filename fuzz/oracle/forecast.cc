@@ -66,9 +66,8 @@ std::vector<Numbers> Forecast::values_of(const Line& line, Plan& plan,
   if (!line.op.picks) return values;
   // The engine's choice among ties is not at hand, and where it need not sort, neither is its
   // order.
-  const bool is_unsorted = line.args.has("sorted") && !line.args.flag("sorted");
-  if (!is_unsorted && has_no_ties(inputs[0])) return values;
-  for (std::size_t k = is_unsorted ? 0 : values.size() - 1; k < values.size(); ++k)
+  if (!plan.order_is_free && has_no_ties(inputs[0])) return values;
+  for (std::size_t k = plan.order_is_free ? 0 : values.size() - 1; k < values.size(); ++k)
     std::ranges::fill(values[k], Number::unknown());
   if (is_differentiable(line, plan)) gradients_.mark_singular();
   return values;

@@ -18,7 +18,9 @@ impl From<engine::Error> for Failure {
 // Whatever the engine lacks by design is unsupported, and is never made up for here: the adapter
 // would then be under test, and not the engine.
 fn need(holds: bool, lack: &str) -> Result<(), Failure> {
-    holds.then_some(()).ok_or_else(|| Failure(strain::UNSUPPORTED, lack.into()))
+    holds
+        .then_some(())
+        .ok_or_else(|| Failure(strain::UNSUPPORTED, lack.into()))
 }
 
 // A handle is the address of a boxed tensor.
@@ -33,7 +35,10 @@ unsafe fn tensor_of<'a>(handle: Handle) -> &'a Tensor {
 unsafe fn run(call: &Call) -> Result<Tensor, Failure> {
     let operands = slice(call.operands, call.operand_count);
     let x = tensor_of(operands[0]);
-    let given = |key| call.attribute(key).expect("it is required, or has a default");
+    let given = |key| {
+        call.attribute(key)
+            .expect("it is required, or has a default")
+    };
     Ok(match text(call.op) {
         "transpose" => {
             need(!x.shape.is_empty(), "the engine gives a scalar no dims")?;
@@ -44,7 +49,10 @@ unsafe fn run(call: &Call) -> Result<Tensor, Failure> {
             need(operands.len() == 2, "the engine has no scalar operands")?;
             let y = tensor_of(operands[1]);
             // A line that is not valid expects no results, and the engine should refuse it.
-            need(call.expected_count == 0 || x.shape == y.shape, "the engine does not broadcast")?;
+            need(
+                call.expected_count == 0 || x.shape == y.shape,
+                "the engine does not broadcast",
+            )?;
             x.add(y, given("alpha").real as f32)?
         }
         "sum" => {
@@ -67,7 +75,10 @@ unsafe extern "C" fn apply(call: &Call, results: *mut Handle) -> Status {
     let outcome = panic::catch_unwind(|| run(call)).unwrap_or_else(|cause| {
         let formatted = cause.downcast_ref::<String>().map(String::as_str);
         let message = formatted.or(cause.downcast_ref::<&str>().copied());
-        Err(Failure(strain::INTERNAL, message.unwrap_or("a panic").into()))
+        Err(Failure(
+            strain::INTERNAL,
+            message.unwrap_or("a panic").into(),
+        ))
     });
     match outcome {
         Ok(tensor) => {
@@ -122,5 +133,13 @@ extern "C" fn info() -> *const strain::Info {
 #[no_mangle]
 pub extern "C" fn strain_adapter() -> &'static strain::Adapter {
     const SIZE: usize = size_of::<strain::Adapter>();
-    &strain::Adapter { size: SIZE, info, error, wrap, apply, describe, release }
+    &strain::Adapter {
+        size: SIZE,
+        info,
+        error,
+        wrap,
+        apply,
+        describe,
+        release,
+    }
 }

@@ -18,9 +18,17 @@ pub struct Error(pub &'static str);
 impl Tensor {
     fn generate(shape: &[i64], element: impl Fn(i64) -> f32) -> Tensor {
         let owner = Rc::new((0..shape.iter().product()).map(element).collect::<Vec<_>>());
-        let strides = (1..=shape.len()).map(|dim| shape[dim..].iter().product()).collect();
+        let strides = (1..=shape.len())
+            .map(|dim| shape[dim..].iter().product())
+            .collect();
         let data = owner.as_ptr();
-        Tensor { data, shape: shape.to_vec(), strides, offset: 0, _owner: Some(owner) }
+        Tensor {
+            data,
+            shape: shape.to_vec(),
+            strides,
+            offset: 0,
+            _owner: Some(owner),
+        }
     }
 
     /// The element whose row-major number is `flat`.
@@ -57,7 +65,9 @@ impl Tensor {
         if self.shape != other.shape {
             return Err(Error("the shapes differ"));
         }
-        Ok(Tensor::generate(&self.shape, |flat| self.at(flat) + alpha * other.at(flat)))
+        Ok(Tensor::generate(&self.shape, |flat| {
+            self.at(flat) + alpha * other.at(flat)
+        }))
     }
 
     /// Of all the elements.

@@ -84,11 +84,15 @@ pub unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
 }
 
 pub unsafe fn text<'a>(start: *const c_char) -> &'a str {
-    CStr::from_ptr(start).to_str().expect("Strain's names are ASCII")
+    CStr::from_ptr(start)
+        .to_str()
+        .expect("Strain's names are ASCII")
 }
 
 impl Call {
     pub unsafe fn attribute(&self, key: &str) -> Option<&Attribute> {
-        slice(self.attributes, self.attribute_count).iter().find(|each| text(each.key) == key)
+        slice(self.attributes, self.attribute_count)
+            .iter()
+            .find(|each| text(each.key) == key)
     }
 }
