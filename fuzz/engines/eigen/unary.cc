@@ -24,6 +24,7 @@ KernelTable unary_kernels() {
       {"reciprocal", UNARY(Floats, x.inverse())},
       {"sin", BY_FUNCTOR(scalar_sin_op)},
       {"cos", BY_FUNCTOR(scalar_cos_op)},
+      {"atan", BY_FUNCTOR(scalar_atan_op)},
       {"tanh", UNARY(Floats, x.tanh())},
       // For halves, each step of its formula is rounded to a half, which no contract can describe.
       {"sigmoid", UNARY(Wide, x.sigmoid())},

@@ -124,6 +124,7 @@ Mappings arithmetic_mappings() {
       {"reciprocal", UNARY(reciprocal)},
       {"sin", UNARY(sin)},
       {"cos", UNARY(cos)},
+      {"atan", UNARY(arctan)},
       {"tanh", UNARY(tanh)},
       {"sigmoid", UNARY(sigmoid)},
       {"relu", one([](const Step& s) {

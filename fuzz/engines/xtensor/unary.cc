@@ -26,6 +26,7 @@ Ops unary_ops() {
       UNARY("expm1", Floats, xt::expm1), UNARY("log", Floats, xt::log),
       UNARY("log1p", Floats, xt::log1p), UNARY("sqrt", Floats, xt::sqrt),
       UNARY("sin", Floats, xt::sin),     UNARY("cos", Floats, xt::cos),
+      UNARY("atan", Floats, xt::atan),
       UNARY("tanh", Floats, xt::tanh),   UNARY("erf", Floats, xt::erf),
       UNARY("floor", Floats, xt::floor), UNARY("ceil", Floats, xt::ceil),
       UNARY("round", Floats, xt::round),
