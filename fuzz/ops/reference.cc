@@ -75,7 +75,7 @@ struct Row {
 std::string op_reference(const std::vector<std::string>& names) {
   std::map<Family, std::vector<Row>> tables;
   for (const Op& op : op_table()) {
-    if (std::ranges::count(names, op.spelling()) == 0) continue;
+    if (op.role != Role::compute || std::ranges::count(names, op.spelling()) == 0) continue;
     std::string signature;
     for (const auto cell_of : {operands_of, attributes_of, forms_of, dtypes_of, notes_of}) {
       const std::string cell = cell_of(op);

@@ -22,5 +22,6 @@ if(TARGET strain_libtorch_2_14)
   target_link_options(engine_bench PRIVATE LINKER:--allow-shlib-undefined)
 
   add_executable(unchecked_libtorch)
-  target_link_libraries(unchecked_libtorch PRIVATE bench_unchecked strain_libtorch_2_14)
+  target_link_libraries(unchecked_libtorch PRIVATE bench_unchecked strain_libtorch_2_14
+                                                   strain_programs)
 endif()
