@@ -14,6 +14,27 @@
 namespace strain::fuzz {
 namespace {
 
+/// To the last bit, even that of a NaN.
+template <typename Variant>
+bool is_identical(const Variant& a, const Variant& b) {
+  if (a.index() != b.index()) return false;
+  if (const double* real = std::get_if<double>(&a))
+    return std::bit_cast<std::uint64_t>(*real) == std::bit_cast<std::uint64_t>(std::get<double>(b));
+  if constexpr (std::is_same_v<Variant, Value>) {
+    if (const List* list = std::get_if<List>(&a))
+      return std::ranges::equal(*list, std::get<List>(b), is_identical<Scalar>);
+  }
+  return a == b;
+}
+
+bool reads_alike(const Instruction& a, const Instruction& b) {
+  return std::tie(a.results, a.op, a.operands, a.out, a.comment) ==
+             std::tie(b.results, b.op, b.operands, b.out, b.comment) &&
+         std::ranges::equal(a.attributes, b.attributes, [](const auto& one, const auto& other) {
+           return one.key == other.key && is_identical(one.value, other.value);
+         });
+}
+
 /// Programs as a campaign makes them: new ones, mutants and crosses, each read back from its text.
 std::vector<Program> breed(const Vocabulary& vocabulary, std::uint64_t seed, std::size_t count) {
   Random random(seed);
@@ -24,6 +45,8 @@ std::vector<Program> breed(const Vocabulary& vocabulary, std::uint64_t seed, std
     const Program child = random.percent(80) ? mutate(parent, vocabulary, random)
                                              : cross(parent, other, vocabulary, random);
     programs.push_back(load_program(print_program(child)));
+    // A worker runs the program that it made, and a replay runs its text.
+    EXPECT_TRUE(std::ranges::equal(child, programs.back(), reads_alike)) << print_program(child);
   }
   return programs;
 }

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "fuzz/engines/native/words.h"
+#include "fuzz/program/name.h"
 
 namespace strain::fuzz::native {
 namespace {
@@ -110,8 +111,8 @@ struct Row {
 #define ADDED_PRODUCT(name) \
   OP(name, in[0], in[1], in[2], in.scalar("beta"), in.scalar("alpha"), in.output())
 
-const std::map<std::string_view, Row>& rows() {
-  static const std::map<std::string_view, Row> table = {
+const auto& rows() {
+  static const std::map<std::string_view, Row, NameOrder> table = {
       OP(view, in[0], in->ints("shape")),
       OP(reshape, in[0], in->ints("shape")),
       OP(transpose, in[0], in->integer("dim0"), in->integer("dim1")),

@@ -63,8 +63,10 @@ class Programs final : public Target {
     host_.status.needed_memory.set(0);
     // The lines are counted by their newlines, to leave out those that are skipped.
     if (!input.starts_with("strain 1\n")) host_.status.input.set(plain_text(input));
-    latest_ = read_quickly(input);
-    latest_input_ = input;
+    if (input != latest_input_) {
+      latest_ = read_quickly(input);
+      latest_input_ = input;
+    }
     return judge(latest_, guide);
   }
 
@@ -102,8 +104,8 @@ class Programs final : public Target {
     // the count of programs at which the two are equally likely.
     constexpr std::int64_t kYouth = 40'000;
     if (random.below(kYouth + static_cast<std::int64_t>(host_.status.programs.get())) < kYouth)
-      return print_program(generate(vocabulary_, random));
-    return print_program(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
+      return offer(generate(vocabulary_, random));
+    return offer(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
 
   std::optional<std::string> cross(std::string_view first, std::string_view second,
@@ -111,15 +113,22 @@ class Programs final : public Target {
     // libFuzzer picks the crossover as often as the mutator, which is the more useful by far.
     if (random.percent(80)) return mutate(first, random);
     const OwnHeap own_heap;
-    return print_program(
-        fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
+    return offer(fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
   }
 
  private:
+  /// Gives the text for libFuzzer, which runs it next. That need not be parsed again.
+  std::string offer(Program program) {
+    latest_ = std::move(program);
+    int line = 1;
+    for (Instruction& instruction : latest_) instruction.line = ++line;
+    return latest_input_.emplace(print_program(latest_));
+  }
+
   /// libFuzzer mostly mutates the input that it has just run.
   Program read_or_nothing(std::string_view input) {
     if (input == latest_input_) {
-      latest_input_.clear();
+      latest_input_.reset();
       return std::exchange(latest_, {});
     }
     try {
@@ -139,7 +148,8 @@ class Programs final : public Target {
   std::unique_ptr<Adapter> adapter_;
   Oracle oracle_;
   Vocabulary vocabulary_;
-  std::string latest_input_;
+  /// The input that was last made or run, and its program.
+  std::optional<std::string> latest_input_;
   Program latest_;
 };
 
