@@ -13,7 +13,7 @@ namespace strain::fuzz {
 class ExportServer {
  public:
   explicit ExportServer(Fuzzer fuzzer, Limits limits = {})
-      : fuzzer_(std::move(fuzzer)), limits_(limits) {}
+      : fuzzer_(std::move(fuzzer)), limits_(std::move(limits)) {}
 
   /// The file's text. Throws std::runtime_error, naming the cause, where there is none.
   std::string write(ExportRequest request);

@@ -123,7 +123,8 @@ void add_samples(Batch& batch, const Fuzzer& fuzzer, bool has_all_forms) {
         why = error.what();
       }
     }
-    if (!batch.ops.contains(find_op(name))) throw std::runtime_error(name + ": " + why);
+    if (!batch.ops.contains(find_op(name)))
+      throw std::runtime_error(fmt::format("{}: {}", name, why));
   }
 }
 

@@ -145,6 +145,7 @@ class MlxAdapter final : public Adapter {
     deferring_ = false;
     limits_ = 0;
     std::vector<mx::array> arrays;
+    arrays.reserve(outputs.size());
     for (const Handle* output : outputs) arrays.push_back(tensor_of(*output).array);
     mx::eval(std::move(arrays));
   }

@@ -21,15 +21,15 @@ Ops unary_ops() {
   using Floats = Types<float, double>;
   using Signed = Types<float, std::int64_t>;
   return {
+      // xtensor's operators are functions here too: `-(x)`.
       UNARY("neg", Signed, -),           UNARY("abs", Signed, xt::abs),
       UNARY("sign", Signed, xt::sign),   UNARY("exp", Floats, xt::exp),
       UNARY("expm1", Floats, xt::expm1), UNARY("log", Floats, xt::log),
       UNARY("log1p", Floats, xt::log1p), UNARY("sqrt", Floats, xt::sqrt),
       UNARY("sin", Floats, xt::sin),     UNARY("cos", Floats, xt::cos),
-      UNARY("atan", Floats, xt::atan),
-      UNARY("tanh", Floats, xt::tanh),   UNARY("erf", Floats, xt::erf),
-      UNARY("floor", Floats, xt::floor), UNARY("ceil", Floats, xt::ceil),
-      UNARY("round", Floats, xt::round),
+      UNARY("atan", Floats, xt::atan),   UNARY("tanh", Floats, xt::tanh),
+      UNARY("erf", Floats, xt::erf),     UNARY("floor", Floats, xt::floor),
+      UNARY("ceil", Floats, xt::ceil),   UNARY("round", Floats, xt::round),
   };
 }
 

@@ -31,7 +31,7 @@ static StrainStatus lacks(const char* what) {
   return STRAIN_UNSUPPORTED;
 }
 
-// A handle is the tensor's address.
+// NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is the tensor's address.
 static struct Tiny* tensor_of(StrainHandle handle) { return (struct Tiny*)(uintptr_t)handle; }
 
 static StrainStatus give(struct Tiny* tensor, StrainHandle* result) {

@@ -12,8 +12,11 @@ std::string dtype_text(DType dtype) {
   return fmt::format("DType::{}", dtype == DType::boolean ? "boolean" : name_of(dtype));
 }
 
-std::string braced(const std::vector<std::string>& items) {
-  return "{" + joined(items, ", ") + "}";
+/// "{a, b}", with what `text` gives for each item.
+std::string braced(const auto& items, const auto& text) {
+  std::string all;
+  for (const auto& item : items) all.append(all.empty() ? "" : ", ").append(text(item));
+  return "{" + all + "}";
 }
 
 /// Each has the type that the attribute had, which picks among those of a Value.
@@ -29,26 +32,25 @@ struct ValueText {
     return "std::string(" + quoted(word) + ")";
   }
   std::string operator()(const List& list) const {
-    std::vector<std::string> items;
-    for (const Scalar& item : list) items.push_back(std::visit(*this, item));
-    return "List" + braced(items);
+    return "List" + braced(list, [&](const Scalar& item) { return std::visit(*this, item); });
   }
 };
 
 std::string call_of(const Step& step) {
-  std::vector<std::string> operands;
-  std::vector<std::string> attributes;
-  std::vector<std::string> results;
-  for (const Variable& operand : step.operands) operands.push_back('&' + operand.id);
-  for (const auto& [key, value] : step.instruction.attributes)
-    attributes.push_back(braced({quoted(key), std::visit(ValueText(), value)}));
-  for (const auto& [dtype, shape] : step.meant)
-    results.push_back(braced({dtype_text(dtype), source_of(shape, Dialect::cpp)}));
-  const std::string call =
+  const auto address = [](const Variable& tensor) { return '&' + tensor.id; };
+  const auto attribute = [](const Attribute& each) {
+    return fmt::format("{{{}, {}}}", quoted(each.key), std::visit(ValueText(), each.value));
+  };
+  const auto result = [](const Meant& each) {
+    return fmt::format("{{{}, {}}}", dtype_text(each.dtype), source_of(each.shape, Dialect::cpp));
+  };
+  std::string call =
       fmt::format("the_adapter.apply({}, Form::{}, {}, {}, {}, {}, {})", quoted(step.op->name),
                   std::array{"plain", "in_place", "out"}[static_cast<std::size_t>(step.form)],
-                  braced(operands), step.form == Form::out ? '&' + step.destination->id : "nullptr",
-                  braced(attributes), braced(results), dtype_text(step.compute));
+                  braced(step.operands, address),
+                  step.form == Form::out ? address(step.destination.value()) : "nullptr",
+                  braced(step.instruction.attributes, attribute), braced(step.meant, result),
+                  dtype_text(step.compute));
   if (step.results.empty() || step.op->max_results > 2) return call;
   return step.op->max_results == 2 ? "strain::fuzz::both(" + call + ")" : call + ".at(0)";
 }
@@ -56,9 +58,9 @@ std::string call_of(const Step& step) {
 }  // namespace
 
 std::unique_ptr<Writer> make_writer_through_adapter(const Script& script, Code& code) {
-  std::vector<std::string> settings;
-  for (const auto& [key, value] : script.settings)
-    settings.push_back(braced({quoted(key), quoted(value)}));
+  const std::string settings = braced(script.settings, [](const auto& each) {
+    return fmt::format("{{{}, {}}}", quoted(each.first), quoted(each.second));
+  });
   Spelling spelling;
   spelling.head = R"(// ADAPTER is the sources and libraries of the adapter and its engine.
 #include <strain/fuzz/driver.h>
@@ -79,8 +81,8 @@ using strain::fuzz::DType, strain::fuzz::Form, strain::fuzz::List;)";
   spelling.address = "the_adapter.address($x)";
   spelling.dtype = "the_adapter.dtype($x)";
   spelling.start = "strain::fuzz::Driver the_adapter";
-  if (!settings.empty())
-    spelling.start += "(std::map<std::string, std::string>" + braced(settings) + ")";
+  if (!script.settings.empty())
+    spelling.start += "(std::map<std::string, std::string>" + settings + ")";
   spelling.one_thread = spelling.threads = "the_adapter.set_threads($count)";
   spelling.backward = "the_adapter.backward($x, $cotangent, /*retain_graph=*/$retain)";
   spelling.drop = "$x.reset()";
