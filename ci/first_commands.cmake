@@ -1,5 +1,7 @@
 # Copies the compilation database IN to OUT, keeping only the first command for each file.
 file(READ ${IN} database)
+# clang-tidy cannot read the compiler's precompiled headers, and they would hide a missing include.
+string(REGEX REPLACE "-Xclang -include(-pch)? -Xclang [^ ]+" "" database "${database}")
 string(JSON count LENGTH "${database}")
 math(EXPR last "${count} - 1")
 set(kept "")

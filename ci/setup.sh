@@ -51,9 +51,11 @@ configure() {
   fi
   local compiler launcher=
   compiler=$(llvm_tool clang++)
-  # With a base directory, ccache shares its results between checkouts.
+  # With a base directory, ccache shares its results between checkouts. Its depend mode spares a miss
+  # a run of the preprocessor, and it takes precompiled headers only if it may ignore __TIME__.
   if command -v ccache >/dev/null; then
-    launcher="env;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache"
+    launcher="env;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;CCACHE_DEPEND=1"
+    launcher+=";CCACHE_SLOPPINESS=time_macros;ccache"
   fi
   cmake -S "$root" --preset default --log-level=WARNING "-DCMAKE_CXX_COMPILER=$compiler" \
     "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher" >&2 || fail "CMake could not configure the build"

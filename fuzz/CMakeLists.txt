@@ -18,12 +18,24 @@ function(strain_add_library name)
   target_compile_definitions(${name} PRIVATE STRAIN_VERSION="${PROJECT_VERSION}")
 endfunction()
 
+# strain_precompile(<target> [<header>...]): parsing these headers again for each file would take a
+# third of the time before a new user's first campaign.
+function(strain_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <functional>
+                            <map> <memory> <optional> <set> <span> <string> <variant> <vector>
+                            <fmt/format.h> ${ARGN})
+  target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+endfunction()
+
 # Fuzz targets link the harness with no sanitizer and no coverage, so that the time and the guidance
 # go to the engine. The harness's own tests link it under ASan.
 set(harness program model ops finding oracle generator reduce)
 strain_add_library(strain_harness ${harness} worker/driver.cc worker/memory.cc)
 strain_add_library(strain_harness_address ${harness} worker/memory.cc)
 strain_sanitize(strain_harness_address address)
+strain_precompile(strain_harness)
+strain_precompile(strain_engine_address <atomic> <chrono> <mutex>)
+strain_precompile(strain_harness_address)
 
 strain_add_library(strain_worker worker/worker.cc)
 add_library(strain_own_heap OBJECT worker/own_heap.cc)
@@ -33,6 +45,7 @@ strain_add_library(strain_programs worker/programs output/export)
 file(GLOB export_sources CONFIGURE_DEPENDS output/export/*.cc)
 set_source_files_properties(${export_sources} PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(strain_programs PUBLIC strain_harness)
+strain_precompile(strain_programs)
 
 # What an adapter outside this repository links. It sees none of the harness but its interface.
 add_library(strain_adapter INTERFACE)
@@ -107,6 +120,8 @@ set_target_properties(strain PROPERTIES
 # These mostly wait, and optimising CLI11 and the JSON library would only slow the build.
 target_compile_options(strain PRIVATE -O0)
 target_compile_options(strain_campaign PRIVATE -O0)
+strain_precompile(strain <chrono> <filesystem> <nlohmann/json.hpp>)
+strain_precompile(strain_campaign <chrono> <filesystem>)
 if(STRAIN_INSTALL)
   install(TARGETS strain)
 endif()

@@ -21,7 +21,6 @@ Ops unary_ops() {
   using Floats = Types<float, double>;
   using Signed = Types<float, std::int64_t>;
   return {
-      // xtensor's operators are functions here too: `-(x)`.
       UNARY("neg", Signed, -),           UNARY("abs", Signed, xt::abs),
       UNARY("sign", Signed, xt::sign),   UNARY("exp", Floats, xt::exp),
       UNARY("expm1", Floats, xt::expm1), UNARY("log", Floats, xt::log),
