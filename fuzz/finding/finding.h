@@ -55,6 +55,9 @@ enum class Answer : std::uint8_t { result, result_or_refusal, refusal };
 /// close to its interval.
 inline constexpr std::string_view kWrongValue = "wrong value";
 inline constexpr std::string_view kInaccurateValue = "inaccurate value";
+/// These two are for elements that the model has no bound for.
+inline constexpr std::string_view kUnwrittenElement = "an element is never written";
+inline constexpr std::string_view kUnrepeatedValue = "the same call gives another value";
 inline constexpr std::string_view kWrongResultCount = "wrong number of results";
 inline constexpr std::string_view kCrashWith = "crash with ";
 

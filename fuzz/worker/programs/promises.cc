@@ -49,7 +49,13 @@ constexpr std::array kFields = {STRAIN_FIELD(function_ulps, op_and_dtype),
                                 STRAIN_FIELD(has_usual_kinks, op_and_dtype),
                                 STRAIN_FIELD(converts_to_nearest, op_and_dtype),
                                 STRAIN_FIELD(keeps_gradients_in_f32, none),
-                                STRAIN_FIELD(flushes_in_bf16, op)};
+                                STRAIN_FIELD(flushes_in_bf16, op),
+                                STRAIN_FIELD(floors_as_python, op_and_dtype),
+                                STRAIN_FIELD(floors_rounded_quotient, op_and_dtype),
+                                STRAIN_FIELD(picks_first_of_ties, op_and_dtype),
+                                STRAIN_FIELD(takes_numbers_in_f32, op),
+                                STRAIN_FIELD(divides_by_reciprocal, op_and_dtype),
+                                STRAIN_FIELD(repeats_results, op_and_dtype)};
 #undef STRAIN_FIELD
 
 /// A promise whose names have been looked up.

@@ -144,6 +144,20 @@ struct Contract {
   bool keeps_gradients_in_f32 = false;
   /// As `flushes_subnormals`, for the lines that compute in bf16.
   bool flushes_in_bf16 = false;
+
+  /// Floor division of floats is Python's `//`, which floors the true quotient, or it floors the
+  /// rounded one. With neither promise, both pass.
+  bool floors_as_python = false;
+  bool floors_rounded_quotient = false;
+  /// `argmax` and `argmin` give the first of several extremes. Otherwise any of them passes.
+  bool picks_first_of_ties = false;
+  /// Where a number stands in for an operand beside f16 or bf16, the op computes in f32. Otherwise
+  /// the number may be rounded to the half first.
+  bool takes_numbers_in_f32 = false;
+  /// A division by a number may be a multiplication by its reciprocal.
+  bool divides_by_reciprocal = false;
+  /// The same call on the same tensors gives the same result again.
+  bool repeats_results = true;
 };
 
 /// Sets the field of Contract that has this name. Yes is 1, and no is 0. An empty `op` or `dtype`
