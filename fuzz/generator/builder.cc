@@ -76,7 +76,7 @@ std::optional<Plan> Builder::judge(const Line& line) const {
     if (!is_last && scope_.work() + work_of(line, plan) > theme_.max_work()) return std::nullopt;
     if (!is_within_reach(vocabulary_, line, plan)) return std::nullopt;
     judge_data(line, plan);
-    apply_contract(vocabulary_.engine().contract_of(line.op.name), line, plan);
+    apply_contract(line.contract, line, plan);
     return plan;
   } catch (const OverLimit&) {
     return std::nullopt;

@@ -83,19 +83,20 @@ std::string Proposal::declare(Instruction tensor) {
   return added->results[0];
 }
 
-std::string Proposal::fresh(const Shape& shape, DType dtype) {
+std::string Proposal::fresh(const Shape& shape, DType dtype, std::string_view fill) {
   const Theme& theme = builder_.theme();
   const bool is_leaf =
       theme.gradients && is_floating(dtype) && op_.role == Role::compute && percent(75);
   Instruction tensor = declaration(shape, dtype, !is_leaf);
   const bool at_edges = op_.rounds && theme.scale != Scale::plain && percent(40);
-  theme.draw_data(random(), dtype, count(shape), tensor, at_edges ? "edges" : "");
+  theme.draw_data(random(), dtype, count(shape), tensor, at_edges ? "edges" : fill);
   if (is_leaf) tensor.set("requires_grad", true);
   return declare(std::move(tensor));
 }
 
 std::string Proposal::computed(const Shape& shape, DType dtype) {
-  std::string source = fresh(shape, dtype);
+  // This is in the domain of every such op. One NaN in a cotangent would leave nothing to judge.
+  std::string source = fresh(shape, dtype, op_.role == Role::compute ? "" : "positive");
   for (int attempt = 0; attempt < 4; ++attempt) {
     const Op* op = builder_.vocabulary().draw(random(), [](const Op& each) {
       return each.formula && each.max_operands == 1 && each.parameters.empty();

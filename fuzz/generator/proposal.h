@@ -49,8 +49,8 @@ class Proposal final : public Draft {
   /// A `tensor` line with a drawn layout, and no data.
   Instruction declaration(const Shape& shape, DType dtype, bool may_overlap);
   std::string declare(Instruction tensor);
-  /// A new tensor with drawn data.
-  std::string fresh(const Shape& shape, DType dtype);
+  /// A new tensor with drawn data: of `fill`, if that is not empty.
+  std::string fresh(const Shape& shape, DType dtype, std::string_view fill = {});
   /// The same, passed through some op of one operand, so that it lies in memory that the engine
   /// owns.
   std::string computed(const Shape& shape, DType dtype);

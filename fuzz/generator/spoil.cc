@@ -26,7 +26,8 @@ void Proposal::spoil_attribute() {
     // A check that keeps 32 bits takes this for the old value.
     const std::int64_t wrapping = (old & UINT32_MAX) + (std::int64_t{1} << 32);
     if (percent(35))
-      return random().pick<std::int64_t>({INT64_MIN, INT64_MAX, INT32_MIN, wrapping, wrapping});
+      return random().pick<std::int64_t>(
+          {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, wrapping, wrapping});
     return random().pick<std::int64_t>({0, -1, -2, old / 2 + step, old % 1000 + step, first.rank(),
                                         -first.rank() - 1, size, size + 1, -size - 1});
   };

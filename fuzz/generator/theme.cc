@@ -120,7 +120,9 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
                       value_of(wild ? draw_scalar(random, of)
                                     : scalar_of(static_cast<Real>(random.between(1, 3)), of)));
   }
-  if (!wild && scale == Scale::large && is_floating(of) && random.percent(50)) {
+  if (!wild && is_big() && is_floating(of) && random.percent(scale == Scale::large ? 30 : 10))
+    fill = "spikes";
+  if (fill.empty() && !wild && scale == Scale::large && is_floating(of) && random.percent(60)) {
     // A long sum is judged exactly if its terms are whole. With no signs, its parts also outgrow a
     // short dtype.
     tensor.set("fill", "ints");
@@ -132,7 +134,7 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
     // A reader of a finding then sees the values.
     List values;
     for (std::int64_t at = 0; at < elements; ++at)
-      values.push_back(scalar_of(fill_named(fill)(random, of, at), of));
+      values.push_back(scalar_of(fill_named(fill)(random, of, {{elements}, at}), of));
     return tensor.set("values", std::move(values));
   }
   tensor.set("fill", std::string(fill));
@@ -146,7 +148,7 @@ Scalar draw_scalar(Random& random, DType dtype) {
   if (is_floating(dtype) && random.percent(25)) return random.between(-3, 3);
   const std::string_view fill = random.pick<std::string_view>(
       {"special", "special", "special", "special", "nonzero", "wide", "edges"});
-  return scalar_of(fill_named(fill)(random, dtype, 0), dtype);
+  return scalar_of(fill_named(fill)(random, dtype, {{}, 0}), dtype);
 }
 
 Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {

@@ -1,7 +1,10 @@
 #include "fuzz/model/fill.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <stdexcept>
 
 namespace strain::fuzz {
@@ -22,40 +25,40 @@ T with_any_sign(Random& random, DType dtype, T size) {
 
 PackedReal nearest(Real value, DType dtype) { return static_cast<double>(rounded(value, dtype)); }
 
-PackedReal ints(Random& random, DType dtype, std::int64_t /*index*/) {
+PackedReal ints(Random& random, DType dtype, Place /*place*/) {
   return integer_in(random, dtype, -4, 4);
 }
 
-PackedReal arange(Random& /*random*/, DType dtype, std::int64_t index) {
-  if (is_floating(dtype)) return rounded(static_cast<double>(index), dtype);
-  return dtype == DType::boolean ? index % 2 : wrapped(index, dtype);
+PackedReal arange(Random& /*random*/, DType dtype, Place place) {
+  if (is_floating(dtype)) return rounded(static_cast<double>(place.index), dtype);
+  return dtype == DType::boolean ? place.index % 2 : wrapped(place.index, dtype);
 }
 
-PackedReal uniform(Random& random, DType dtype, std::int64_t /*index*/) {
+PackedReal uniform(Random& random, DType dtype, Place /*place*/) {
   if (!is_floating(dtype)) return integer_in(random, dtype, -100, 100);
   return rounded(4 * fraction(random) - 2, dtype);
 }
 
 // The sum of twelve uniform draws, since libm's log and cos differ between machines.
-PackedReal normal(Random& random, DType dtype, std::int64_t index) {
-  if (!is_floating(dtype)) return ints(random, dtype, index);
+PackedReal normal(Random& random, DType dtype, Place place) {
+  if (!is_floating(dtype)) return ints(random, dtype, place);
   std::int64_t sum = -(std::int64_t{6} << 53);
   for (int draw = 0; draw < 12; ++draw) sum += static_cast<std::int64_t>(random.bits() >> 11U);
   return nearest(static_cast<Real>(sum) * 0x1p-53L, dtype);
 }
 
-PackedReal positive(Random& random, DType dtype, std::int64_t /*index*/) {
+PackedReal positive(Random& random, DType dtype, Place /*place*/) {
   if (!is_floating(dtype)) return integer_in(random, dtype, 1, 9);
   return nearest(0.25L + 4 * fraction(random), dtype);
 }
 
-PackedReal nonzero(Random& random, DType dtype, std::int64_t index) {
-  const double size = positive(random, dtype, index).head();
+PackedReal nonzero(Random& random, DType dtype, Place place) {
+  const double size = positive(random, dtype, place).head();
   return with_any_sign(random, dtype, size);
 }
 
-PackedReal wide(Random& random, DType dtype, std::int64_t index) {
-  if (dtype == DType::boolean) return ints(random, dtype, index);
+PackedReal wide(Random& random, DType dtype, Place place) {
+  if (dtype == DType::boolean) return ints(random, dtype, place);
   const FormatIn<double>& format = format_of<double>(dtype);
   if (!is_floating(dtype)) {
     const auto bits = static_cast<std::int64_t>(random.bits());
@@ -66,8 +69,8 @@ PackedReal wide(Random& random, DType dtype, std::int64_t index) {
   return nearest(with_any_sign(random, dtype, size), dtype);
 }
 
-PackedReal special(Random& random, DType dtype, std::int64_t index) {
-  if (dtype == DType::boolean || random.percent(40)) return ints(random, dtype, index);
+PackedReal special(Random& random, DType dtype, Place place) {
+  if (dtype == DType::boolean || random.percent(40)) return ints(random, dtype, place);
   const FormatIn<double>& format = format_of<double>(dtype);
   if (!is_floating(dtype)) {
     const auto lowest = static_cast<std::int64_t>(format.lowest);
@@ -80,15 +83,15 @@ PackedReal special(Random& random, DType dtype, std::int64_t index) {
   return with_any_sign(random, dtype, size);
 }
 
-PackedReal clustered(Random& random, DType dtype, std::int64_t /*index*/) {
+PackedReal clustered(Random& random, DType dtype, Place /*place*/) {
   // In the order of DType. Each holds the whole numbers near its center, and not their squares.
   constexpr std::array<double, kDTypes.size()> kCenters = {200, 200, 1e5, 1e10, 1e9, 1e18, 200, 0};
   const auto center = static_cast<std::int64_t>(kCenters[static_cast<std::size_t>(dtype)]);
   return center + integer_in(random, dtype, -4, 4);
 }
 
-PackedReal edges(Random& random, DType dtype, std::int64_t index) {
-  if (dtype == DType::boolean) return ints(random, dtype, index);
+PackedReal edges(Random& random, DType dtype, Place place) {
+  if (dtype == DType::boolean) return ints(random, dtype, place);
   const FormatIn<double>& format = format_of<double>(dtype);
   const std::int64_t power = std::int64_t{1} << random.pick({7, 8, 11, 15, 16, 24, 31, 32, 53, 62});
   if (!is_floating(dtype)) {
@@ -106,12 +109,36 @@ PackedReal edges(Random& random, DType dtype, std::int64_t index) {
   return nearest(with_any_sign(random, dtype, size), dtype);
 }
 
+/// Whether a kernel may well start a block, its tail or a thread's share at `at`, along `length`.
+bool is_block_edge(std::int64_t at, std::int64_t length) {
+  const std::int64_t block = at & -at;
+  const auto starts_share = [&](std::int64_t threads) {
+    return at % ((length + threads - 1) / threads) == 0;
+  };
+  return at == block || length - at < block || starts_share(2) || starts_share(3) ||
+         starts_share(4);
+}
+
+// A few spikes make up nearly all of a sum, a norm or a softmax along the longest dim. To drop one
+// of them is then a gross error, where the bound on a long sum is wider than any ordinary term.
+PackedReal spikes(Random& random, DType dtype, Place place) {
+  const int spike = dtype == DType::boolean ? 1 : 16;
+  if (place.shape.empty()) return spike;
+  const auto longest = std::ranges::max_element(place.shape);
+  const std::int64_t inner =
+      std::accumulate(longest + 1, place.shape.end(), std::int64_t{1}, std::multiplies());
+  const std::int64_t at = place.index / inner % *longest;
+  if (at == 0 || at == *longest - 1) return spike;
+  const bool is_edge = is_block_edge(at, *longest) || is_block_edge(at + 1, *longest);
+  return is_edge && random.percent(6) ? spike : 0;
+}
+
 struct NamedFill {
   std::string_view name;
   Fill fill;
 };
 
-constexpr std::array<NamedFill, 10> kFills = {{{"ints", ints},
+constexpr std::array<NamedFill, 11> kFills = {{{"ints", ints},
                                                {"arange", arange},
                                                {"uniform", uniform},
                                                {"normal", normal},
@@ -120,7 +147,8 @@ constexpr std::array<NamedFill, 10> kFills = {{{"ints", ints},
                                                {"wide", wide},
                                                {"special", special},
                                                {"clustered", clustered},
-                                               {"edges", edges}}};
+                                               {"edges", edges},
+                                               {"spikes", spikes}}};
 
 }  // namespace
 

@@ -8,11 +8,18 @@
 
 #include "fuzz/model/format.h"
 #include "fuzz/model/random.h"
+#include "fuzz/model/shape.h"
 
 namespace strain::fuzz {
 
-/// Gives the element numbered `index` in row-major order. The value fits `dtype`.
-using Fill = PackedReal (*)(Random& random, DType dtype, std::int64_t index);
+/// The element numbered `index` in row-major order.
+struct Place {
+  const Shape& shape;
+  std::int64_t index;
+};
+
+/// Gives one element, after those before it. The value fits `dtype`.
+using Fill = PackedReal (*)(Random& random, DType dtype, Place place);
 
 const std::vector<std::string_view>& fill_names();
 Fill fill_named(std::string_view name);

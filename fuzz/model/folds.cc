@@ -11,9 +11,8 @@ namespace {
 template <typename R>
 class FloatingSum {
  public:
-  FloatingSum(DType dtype, const Contract& contract)
-      : format_(format_of<R>(dtype)),
-        flushed_(may_flush(dtype, contract) ? format_.min_normal : 0) {}
+  FloatingSum(const FormatIn<R>& format, bool flushes)
+      : format_(format), flushed_(flushes ? format.min_normal : 0) {}
 
   void add(const Bounded<R>& term, bool usable) {
     unknown_ = unknown_ || !usable;
@@ -71,7 +70,7 @@ Number Math::sum(std::span<const Number> terms) const {
     return result;
   }
   result = compute_over(terms, [&]<typename R>(R) {
-    FloatingSum<R> total(dtype_, *contract_);
+    FloatingSum<R> total(format_in<R>(dtype_), may_flush(dtype_, *contract_));
     for (const Number& term : terms) total.add(term.in<R>(), usable(term.in<R>()));
     return total.total();
   });
@@ -85,7 +84,7 @@ Numbers Math::running_sums(std::span<const Number> terms) const {
   return compute_over(terms, [&]<typename R>(R) {
     Numbers sums;
     sums.reserve(terms.size());
-    FloatingSum<R> total(dtype_, *contract_);
+    FloatingSum<R> total(format_in<R>(dtype_), may_flush(dtype_, *contract_));
     Number previous;
     for (const Number& term : terms) {
       Number next;
@@ -115,9 +114,10 @@ Number Math::product(std::span<const Number> factors) const {
     whole = whole && factor.value == trunc({factor.value}).value;
   }
   if (!is_floating()) return result;
-  if (tape_ != nullptr) note_factors({{grown}, {shrunk}});
+  // Backward multiplies the gradient by the whole product, and divides by each factor.
+  if (result.is_tracked()) tape_->note_growth(grown / shrunk);
   // Some order of the factors would overflow or underflow on the way.
-  const Format& format = format_of(dtype_);
+  const Format& format = format_in<Real>(dtype_);
   if (factors.size() > 1 && (2 * grown > format.max || shrunk < 2 * format.min_normal)) {
     result.radius = HUGE_VAL;
   } else if (result.is_finite() && !(whole && grown * format.roundoff <= 1)) {

@@ -2,6 +2,7 @@
 
 // The number formats behind the dtypes.
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -41,6 +42,14 @@ inline constexpr std::array<FormatIn<R>, kDTypes.size()> kFormats = {{
     {Category::integer, 1, 0, 255},
     {Category::boolean, 1, 0, 1},
 }};
+
+/// The same ranges, with the precision of f64.
+template <typename R>
+inline constexpr auto kIdealFormats = [] {
+  auto formats = kFormats<R>;
+  for (FormatIn<R>& format : formats) format.roundoff = std::min<R>(format.roundoff, 0x1p-53);
+  return formats;
+}();
 
 template <typename R = Real>
 constexpr const FormatIn<R>& format_of(DType dtype) {

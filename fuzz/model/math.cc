@@ -45,7 +45,7 @@ template <typename R>
 [[gnu::always_inline]] inline Number Math::rounding_of(R value, R error,
                                                        bool value_is_exact) const {
   if (!std::isfinite(value)) return {value};
-  const FormatIn<R>& format = format_of<R>(dtype_);
+  const FormatIn<R>& format = format_in<R>(dtype_);
   const R size = std::fabs(value);
   if (size - error > 2 * format.max) return {value};
   R underflow = 0;
@@ -62,7 +62,7 @@ template <typename R>
 Number Math::with_function_error(R value, R error, bool is_reciprocal) const {
   if (!std::isfinite(value)) return {value};
   // Halves are computed in f32, and then rounded.
-  const FormatIn<R>& format = format_of<R>(is_half(dtype_) ? DType::f32 : dtype_);
+  const FormatIn<R>& format = format_in<R>(is_half(dtype_) ? DType::f32 : dtype_);
   const R size = std::fabs(value) + error;
   if (std::fabs(value) - error > 2 * format.max) return {value};
   constexpr int kModelUlps = 8;
@@ -78,15 +78,11 @@ Number Math::with_function_error(R value, R error, bool is_reciprocal) const {
 
 void Math::connect(Number& result, const Number& x, const Number& slope) const {
   if (!result.is_tracked()) result.node = tape_->new_node();
-  if (!result.is_finite()) tape_->mark_singular();
+  if (!result.is_finite()) tape_->note_value_out_of_range();
   if (slope.is_exact()) return tape_->connect(x.node, result.node, slope);
   // Backward may recompute the slope in the line's coarsest dtype, and not in this one.
   const double coarser = std::max(tape_->roundoff() / format_of<double>(dtype_).roundoff, 1.0);
   tape_->connect(x.node, result.node, {slope.value, slope.radius * coarser});
-}
-
-void Math::note_factors(std::initializer_list<Number> factors) const {
-  for (const Number& factor : factors) tape_->note_factor(factor.value);
 }
 
 Number Math::convert(const Number& x, DType from) const {
@@ -215,9 +211,13 @@ Number Math::quotient(const Number& a, const Number& b) const {
 Number Math::div(const Number& a, const Number& b) const {
   Number result = quotient(a, b);
   if (!tracks(a) && !tracks(b)) return result;
-  note_factors({a, b, result});
   if (tracks(a)) connect(result, a, quotient({1}, b));
-  if (tracks(b)) connect(result, b, neg(quotient(result, b)));
+  if (!tracks(b)) return result;
+  // Engines take -g * (a / b) / b, or -g * a / (b * b).
+  const Real square = b.size() * b.size();
+  tape_->note_divisor(square);
+  tape_->note_growth(std::max<Real>(a.size(), 1) / std::min<Real>(square, 1));
+  connect(result, b, neg(quotient(result, b)));
   return result;
 }
 
@@ -244,11 +244,7 @@ Number Math::apply(const Function& function, const Number& x) const {
     return with_function_error(value, error, function.is_reciprocal);
   };
   Number result = compute_in_range(step, x);
-  if (tracks(x)) {
-    const Number slope = function.slope(untracked(), x, result);
-    note_factors({x, result, slope});
-    link(result, x, slope);
-  }
+  if (tracks(x)) connect(result, x, function.slope(untracked(), x, result));
   return result;
 }
 
@@ -290,7 +286,10 @@ Number Math::pow(const Number& base, const Number& exponent) const {
   if (!tracks(base) && !tracks(exponent)) return result;
   const Math plain = untracked();
   const Number lower = plain.floating_pow(base, plain.sub(exponent, {1}));
-  note_factors({base, exponent, result, lower});
+  // A slope is one of the two powers, times the exponent or the logarithm of the base.
+  const Real other =
+      std::max({exponent.size(), std::fabs(std::log(base.size() + 0x1p-1074L)), 1.0L});
+  tape_->note_growth(std::max({lower.size(), result.size(), 1.0L}) * other);
   link(result, base, plain.mul(exponent, lower));
   if (tracks(exponent)) link(result, exponent, plain.mul(result, plain.apply(kLog, base)));
   return result;
@@ -324,6 +323,13 @@ Number Math::trunc(const Number& x) const {
 
 void Math::mark_singular() const {
   if (tape_ != nullptr) tape_->mark_singular();
+}
+
+void Math::note_power(const Number& x, int power) const {
+  if (!tracks(x)) return;
+  const Real size = std::pow(x.size(), power);
+  tape_->note_divisor(size);
+  tape_->note_growth(std::max(size, 1 / size));
 }
 
 void Math::note_late_scale(const Number& scale) const {

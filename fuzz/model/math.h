@@ -82,11 +82,11 @@ class Math {
   DType dtype() const { return dtype_; }
   const Contract& contract() const { return *contract_; }
   bool is_floating() const { return is_floating_; }
-  Real roundoff() const { return format_of(dtype_).roundoff; }
+  Real roundoff() const { return format_in<Real>(dtype_).roundoff; }
+  Math in(DType dtype) const { return {dtype, *contract_, tape_, precision_}; }
   /// The arithmetic of the engine's accumulators.
   Math wide() const {
-    return {is_half(dtype_) && contract_->accumulates_in_f32 ? DType::f32 : dtype_, *contract_,
-            tape_, precision_};
+    return in(is_half(dtype_) && contract_->accumulates_in_f32 ? DType::f32 : dtype_);
   }
 
   /// `x`, of the dtype `from`, as an operand: the engine may or may not round it to this dtype.
@@ -127,12 +127,20 @@ class Math {
 
   /// Says that the line being evaluated has no derivative that engines agree on.
   void mark_singular() const;
+  /// Says that an engine's backward may multiply or divide by `x` to this power, in one piece.
+  void note_power(const Number& x, int power) const;
   /// Says that an engine's backward may overflow or underflow before it multiplies by `scale`.
   void note_late_scale(const Number& scale) const;
   /// `x`, where an engine's own backward loses this many roundings' worth of relative precision.
   Number with_gradient_error(const Number& x, Real roundings) const;
 
  private:
+  template <typename R>
+  const FormatIn<R>& format_in(DType dtype) const {
+    const auto& formats = precision_ == Precision::ideal ? kIdealFormats<R> : kFormats<R>;
+    return formats[static_cast<std::size_t>(dtype)];
+  }
+
   /// Gives `step` the operands in double if the dtype has at most 32 bits and each of them is a
   /// double, and otherwise in Real.
   template <typename Step, typename... Operands>
@@ -175,7 +183,6 @@ class Math {
     if (tracks(x)) connect(result, x, slope);
   }
   void connect(Number& result, const Number& x, const Number& slope) const;
-  void note_factors(std::initializer_list<Number> factors) const;
 
   DType dtype_;
   Precision precision_;

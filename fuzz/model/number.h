@@ -10,8 +10,14 @@ namespace strain::fuzz {
 
 inline constexpr std::int32_t kNoNode = -1;
 
-/// Whether the model computes in double where that is enough, or always in Real.
-enum class Precision : std::uint8_t { enough, widest };
+enum class Precision : std::uint8_t {
+  /// The model computes in double where that is enough.
+  enough,
+  /// It always computes in Real.
+  widest,
+  /// It also takes the engine to round as finely as in f64, within the range of its own dtype.
+  ideal,
+};
 
 /// Twice the relative error of one of the model's own steps, when it computes in `R`.
 template <typename R>

@@ -14,13 +14,6 @@ constexpr double kRoundingsPerStep = 4;
 
 using Rounding = FormatIn<double>;
 
-// Four such factors can be multiplied in any order without overflow or underflow.
-template <typename R>
-bool is_moderate(R factor, const Rounding& format) {
-  const R fourth = (factor * factor) * (factor * factor);
-  return factor == 0 || (fourth >= format.min_normal && fourth <= format.max);
-}
-
 template <typename R>
 Bounded<R> nearest_in(const Number& x) {
   return x.value.is_double() ? x.in<R>() : Bounded<R>{static_cast<R>(x.value), x.radius};
@@ -103,12 +96,15 @@ void Tape::begin_line(std::span<const DType> dtypes, std::vector<std::int32_t> s
   lines_.push_back({format, edges_.size(), reads_.size(), nodes_, std::move(sources)});
 }
 
-void Tape::note_factor(PackedReal factor) {
-  lines_.back().has_factors = true;
+void Tape::note_growth(Real growth) {
+  Line& line = lines_.back();
+  if (!(growth <= line.format.max)) return mark_singular();
+  line.growth = std::max({line.growth, static_cast<double>(growth), 1.0});
+}
+
+void Tape::note_divisor(Real divisor) {
   const Rounding& format = lines_.back().format;
-  if (!(factor.is_double() ? is_moderate(factor.head(), format)
-                           : is_moderate<Real>(factor, format)))
-    mark_singular();
+  if (!(divisor >= format.min_normal && divisor <= format.max)) mark_singular();
 }
 
 void Tape::note_late_scale(Real scale) {
@@ -135,8 +131,7 @@ void Tape::sweep_in(const Numbers& seeds, std::int32_t root, const OnLeaf& on_le
   }
 
   std::set<std::int32_t, std::greater<>> waiting = {root};
-  // An engine that differentiates several results at once may send zeros through any line. What a
-  // singular one spoils stays spoiled, so one sweep through it is enough.
+  // What a singular line spoils stays spoiled, so one sweep through it is enough.
   for (; swept_ <= last_line(); ++swept_) {
     if (lines_[swept_].singular) waiting.insert(swept_);
   }
@@ -169,10 +164,9 @@ void Tape::sweep_line(std::int32_t number, Inflows<R>& inflows, const OnLeaf& on
   bool spoiled = line.singular;
   while (node-- > line.first_node) {
     const Bounded<R> gradient = inflows.take(node, format);
-    // Zero within its error is as good as zero: an underflow there is within that error too.
-    const bool vanishes = std::fabs(gradient.value) <= gradient.radius;
-    spoiled = spoiled || !gradient.is_known() ||
-              (line.has_factors && !vanishes && !is_moderate(gradient.value, format));
+    spoiled = spoiled || !gradient.is_known() || gradient.size() * line.growth > format.max;
+    // What a part of the product loses to underflow is multiplied by the rest.
+    const R underflow = format.tiny * (1 + line.growth * (1 + gradient.size()));
     while (edge != first_edge && std::prev(edge)->to == node) {
       --edge;
       if (spoiled || gradient.is_zero()) continue;
@@ -180,7 +174,7 @@ void Tape::sweep_line(std::int32_t number, Inflows<R>& inflows, const OnLeaf& on
       // An engine may take an inexact slope from a result that it has rounded.
       const R roundoff = slope.is_exact() ? format.roundoff : line.format.roundoff;
       const R error =
-          gradient.radius * slope.size() + std::fabs(gradient.value) * slope.radius + format.tiny +
+          gradient.radius * slope.size() + std::fabs(gradient.value) * slope.radius + underflow +
           gradient.size() * slope.size() * (kRoundingsPerStep * roundoff + kModelRoundoff<R>);
       inflows[edge->slope.node].add(gradient.value * slope.value, error, format);
     }

@@ -22,6 +22,8 @@ class Tape {
   /// With `in_f32`, no gradient is held in a half.
   explicit Tape(bool in_f32 = false, Precision precision = Precision::enough)
       : in_f32_(in_f32), takes_double_(precision == Precision::enough) {}
+  /// The engine differentiates all its results at once, and so may send zeros through any line.
+  void sweep_every_singular_line() { swept_ = 0; }
   bool is_in_f32() const { return in_f32_; }
 
   /// Starts the record of one line, whose gradients the engine may round to any of `dtypes`.
@@ -44,8 +46,14 @@ class Tape {
   /// The line has no derivative, or one that an engine may get as NaN: nothing that it reads can be
   /// judged.
   void mark_singular() { lines_.back().singular = true; }
-  /// The line's gradient may be a product of several factors such as `factor`, taken in any order.
-  void note_factor(PackedReal factor);
+  /// The same, unless the line is linear, so that its backward never looks at the value.
+  void note_value_out_of_range() { lines_.back().singular |= !lines_.back().is_linear; }
+  void note_linear() { lines_.back().is_linear = true; }
+  /// An engine may multiply the line's gradient by the factors of a slope in any order, and a part
+  /// of that product may be up to `growth` times the gradient, or `growth` itself.
+  void note_growth(Real growth);
+  /// It may also divide by `divisor`, or multiply by it, which must then be a normal number.
+  void note_divisor(Real divisor);
   /// The engine may multiply the line's gradients by `scale` last, when they have been summed.
   void note_late_scale(Real scale);
   /// The engine may take the line's subnormal gradients for zero.
@@ -76,7 +84,8 @@ class Tape {
     std::int32_t first_node;
     std::vector<std::int32_t> sources;
     bool singular = false;
-    bool has_factors = false;
+    bool is_linear = false;
+    double growth = 0;
   };
 
   template <typename R>
@@ -92,8 +101,8 @@ class Tape {
   std::deque<std::int32_t> reads_;
   std::vector<Line> lines_;
   std::int32_t nodes_ = 0;
-  /// How many lines there were at the last sweep.
-  std::int32_t swept_ = 0;
+  /// The singular lines from this one on are swept whatever the root is.
+  std::int32_t swept_ = INT32_MAX;
 };
 
 }  // namespace strain::fuzz

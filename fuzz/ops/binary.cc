@@ -19,10 +19,18 @@ void each(Evaluation& e, const auto& step) {
   }
 }
 
+/// The dtype in which the line takes the number that stands in for its second operand.
+DType dtype_for_number(const Line& line, DType compute) {
+  const bool is_wider = line.operands.size() == 1 && line.contract.takes_numbers_in_f32;
+  return is_wider && is_half(compute) ? DType::f32 : compute;
+}
+
 void each_pair(Evaluation& e, const Step& step) {
-  const bool has_scalar = e.in.size() == 1;
-  const Number scalar = has_scalar ? constant(e, e.line.op.scalar_operand) : Number();
-  each(e, [&](const auto& item) { return step(e.math, item(0), has_scalar ? scalar : item(1)); });
+  if (e.in.size() == 2)
+    return each(e, [&](const auto& item) { return step(e.math, item(0), item(1)); });
+  const Math m = e.math.in(dtype_for_number(e.line, e.plan.compute));
+  const Number scalar = m.constant(real_of(e.line.args.scalar(e.line.op.scalar_operand)));
+  each(e, [&](const auto& item) { return step(m, item(0), scalar); });
 }
 
 Shape broadcast_all(const Line& line) {
@@ -42,7 +50,8 @@ std::vector<Scalar> scalars_of(const Line& line, std::initializer_list<std::stri
 void add_promoted(const Line& line, Plan& plan, const std::vector<Scalar>& scalars, bool to_float) {
   const DType common = common_dtype(line.operands, scalars);
   plan.add(to_float ? floating_dtype(common) : common, broadcast_all(line));
-  for (const Scalar& scalar : scalars) undecided_unless_fits(scalar, plan.compute);
+  for (const Scalar& scalar : scalars)
+    leave_open_unless_fits(scalar, dtype_for_number(line, plan.compute), plan);
 }
 
 void binary_rule(const Line& line, Plan& plan) {
@@ -53,7 +62,9 @@ void binary_rule(const Line& line, Plan& plan) {
 DType propose_pair(Draft& d, std::string_view scalar_key, bool divides) {
   const Tensor& a = d.any();
   if (!scalar_key.empty() && d.percent(15)) {
-    const Scalar scalar = d.scalar(d.partner(a.dtype));
+    // A number need not be one that a half can hold.
+    const Scalar scalar =
+        d.scalar(is_half(a.dtype) && d.percent(30) ? DType::f32 : d.partner(a.dtype));
     const bool zero_divisor = divides && real_of(scalar) == 0 && !is_floating(a.dtype);
     d.set(scalar_key, zero_divisor ? Value(std::int64_t{3}) : value_of(scalar));
   } else if (divides) {
@@ -86,11 +97,11 @@ Op scaled(std::string_view name, bool subtracts) {
   op.sums = !subtracts;
   op.rule = [subtracts](const Line& line, Plan& plan) {
     binary_rule(line, plan);
-    undecided_unless_factor_fits(line.args.scalar("alpha"), plan.compute);
+    leave_open_unless_factor_fits(line.args.scalar("alpha"), plan.compute, plan);
     const bool has_bool =
         line[0].dtype == DType::boolean || line.operands.back()->dtype == DType::boolean ||
         (line.args.has("other") && category_of(line.args.scalar("other")) == Category::boolean);
-    undecided_unless(!subtracts || !has_bool, "bools are not subtracted");
+    plan.leave_open_unless(!subtracts || !has_bool, Settled::shape, "bools are not subtracted");
   };
   op.formula = [subtracts](Evaluation& e) {
     const Number alpha = constant(e, "alpha");
@@ -114,22 +125,47 @@ Number whole_quotient(const Math& m, const Number& a, const Number& b, bool floo
   return {wrapped(top / bottom - (rounds_down ? 1 : 0), m.dtype())};
 }
 
-Number trunc_quotient(const Math& m, const Number& a, const Number& b) {
-  if (!m.is_floating()) return whole_quotient(m, a, b, false);
-  return m.round(m.trunc(m.div(a, b)));
+Number quotient(const Math& m, const Number& a, const Number& b, bool by_number) {
+  return by_number && m.contract().divides_by_reciprocal ? m.scale_down(a, b) : m.div(a, b);
 }
 
-// Engines floor either the rounded quotient or, as Python does, (a - fmod(a, b)) / b. The two
-// disagree when an operand is infinite.
-Number floor_quotient(const Math& m, const Number& a, const Number& b) {
-  if (!m.is_floating()) return whole_quotient(m, a, b, true);
-  if (std::isinf(a.value) || std::isinf(b.value)) return Number::unknown();
-  Number quotient = m.div(a, b);
-  if (quotient.is_finite() && !(quotient.is_exact() && quotient.value == m.trunc(quotient).value)) {
-    // Python's way rounds three times and then goes to the nearest whole number.
-    quotient = Number::around(quotient.value, quotient.radius + 6 * m.roundoff() * quotient.size());
+Number floor_of(const Math& m, const Number& x) {
+  return m.round(m.stairs([](auto y) { return std::floor(y); }, x));
+}
+
+// Python takes (a - fmod(a, b)) / b, lowers it by one where the signs call for that, and goes to
+// the nearest whole number. That is the true floor, unless three roundings can add up to a half.
+std::optional<Number> floor_as_python(const Math& m, const Number& a, const Number& b) {
+  if (!a.is_exact() || !b.is_exact() || b.is_zero()) return std::nullopt;
+  const Real rest = std::fmod(Real{a.value}, Real{b.value});
+  if (std::isnan(rest)) return Number::nan();
+  const bool crosses = rest != 0 && (rest < 0) != (b.value < 0);
+  const Real whole = std::nearbyint((a.value - rest) / b.value) - (crosses ? 1 : 0);
+  // The fourth rounding is that of a reciprocal.
+  return 8 * m.roundoff() * (std::fabs(whole) + 1) < 1 ? std::optional(Number{whole})
+                                                       : std::nullopt;
+}
+
+Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_number) {
+  Number ratio = quotient(m, a, b, by_number);
+  if (m.contract().floors_rounded_quotient) return floor_of(m, ratio);
+  if (m.contract().floors_as_python && ratio.is_known()) {
+    if (const std::optional<Number> exact = floor_as_python(m, a, b)) return *exact;
   }
-  return m.round(m.stairs([](auto x) { return std::floor(x); }, quotient));
+  // The two ways disagree when an operand is infinite.
+  if (std::isinf(a.value) || std::isinf(b.value)) return Number::unknown();
+  if (ratio.is_finite() && !(ratio.is_exact() && ratio.value == m.trunc(ratio).value))
+    ratio = Number::around(ratio.value, ratio.radius + 6 * m.roundoff() * ratio.size());
+  return floor_of(m, ratio);
+}
+
+/// Its slope is zero, whatever that of the quotient would be.
+Step rounded_division(const Evaluation& e, bool floors) {
+  return [floors, by_number = e.in.size() == 1](const Math& m, const Number& a, const Number& b) {
+    if (!m.is_floating()) return whole_quotient(m, a, b, floors);
+    return floors ? floor_quotient(m, a.untracked(), b.untracked(), by_number)
+                  : m.round(m.trunc(quotient(m, a.untracked(), b.untracked(), by_number)));
+  };
 }
 
 Number remainder_of(const Math& m, const Number& a, const Number& b) {
@@ -180,8 +216,10 @@ Op div() {
   };
   op.formula = [](Evaluation& e) {
     const std::string& mode = e.line.args.word("rounding_mode");
-    if (mode != "none") return each_division(e, mode == "trunc" ? trunc_quotient : floor_quotient);
-    each_pair(e, [](const Math& m, const Number& a, const Number& b) { return m.div(a, b); });
+    if (mode != "none") return each_division(e, rounded_division(e, mode == "floor"));
+    each_pair(e, [&](const Math& m, const Number& a, const Number& b) {
+      return quotient(m, a, b, e.in.size() == 1);
+    });
   };
   op.propose = [](Draft& d) {
     propose_pair(d, "other", true);
@@ -191,10 +229,13 @@ Op div() {
 }
 
 Op floor_divide() {
-  Op op = division("floor_divide", floor_quotient);
+  Op op = division("floor_divide", {});
+  op.formula = [](Evaluation& e) { each_division(e, rounded_division(e, true)); };
   op.rule = [](const Line& line, Plan& plan) {
     division_rule(line, plan);
-    undecided_unless(!line.any_requires_grad(), "it has no derivative");
+    // PyTorch has no derivative for it. An engine that has one must give zeros.
+    if (line.any_requires_grad()) plan.allow_refusal("it need not have a derivative");
+    plan.backward_is_partial = true;
   };
   return op;
 }
@@ -252,9 +293,8 @@ Op where() {
           .note = "The condition comes first",
           .rule =
               [](const Line& line, Plan& plan) {
-                undecided_unless(line[0].dtype == DType::boolean, "the condition is not bool");
+                take_unconverted(line, 0, DType::boolean, plan);
                 plan.add(common_dtype(std::span(line.operands).subspan(1)), broadcast_all(line));
-                plan.unconverted = 0b1;
               },
           .formula =
               [](Evaluation& e) {
@@ -282,7 +322,8 @@ Op clamp() {
               [](const Line& line, Plan& plan) {
                 const std::vector<Scalar> bounds = scalars_of(line, {"min", "max"});
                 refuse_unless(!bounds.empty(), "it needs min= or max=");
-                undecided_unless(line[0].dtype != DType::boolean, "bools are not clamped");
+                plan.leave_open_unless(line[0].dtype != DType::boolean, Settled::shape,
+                                       "bools are not clamped");
                 add_promoted(line, plan, bounds, false);
               },
           .formula =
@@ -315,10 +356,9 @@ Op masked_fill() {
           .note = "The mask comes second",
           .rule =
               [](const Line& line, Plan& plan) {
-                undecided_unless(line[1].dtype == DType::boolean, "the mask is not bool");
-                undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
+                take_unconverted(line, 1, DType::boolean, plan);
+                leave_open_unless_fits(line.args.scalar("value"), line[0].dtype, plan);
                 plan.add(line[0].dtype, broadcast_all(line));
-                plan.unconverted = 0b10;
               },
           .formula =
               [](Evaluation& e) {
@@ -340,9 +380,9 @@ Op masked_fill() {
 std::vector<Op> binary_ops() {
   return {
       scaled("add", false),
-      scaled("sub", true),
-      binary("mul", kAnyDType,
-             [](const Math& m, const Number& a, const Number& b) { return m.mul(a, b); }),
+      linear(scaled("sub", true)),
+      linear(binary("mul", kAnyDType,
+                    [](const Math& m, const Number& a, const Number& b) { return m.mul(a, b); })),
       div(),
       floor_divide(),
       division("remainder", remainder_of),
@@ -357,9 +397,9 @@ std::vector<Op> binary_ops() {
       comparison("le", [](Real a, Real b) { return a <= b; }),
       comparison("gt", [](Real a, Real b) { return a > b; }),
       comparison("ge", [](Real a, Real b) { return a >= b; }),
-      where(),
+      linear(where()),
       clamp(),
-      masked_fill(),
+      linear(masked_fill()),
   };
 }
 

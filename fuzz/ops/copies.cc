@@ -183,7 +183,7 @@ std::vector<Op> copy_ops() {
        .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
-             undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
+             leave_open_unless_fits(line.args.scalar("value"), line[0].dtype, plan);
              like_input(line, plan);
              plan.uniform_result = true;
            },

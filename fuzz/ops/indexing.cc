@@ -15,9 +15,9 @@ using Combine = std::function<Number(const Number& held, Numbers& sent)>;
 
 /// Checks what all of them share, and gives the dim.
 std::int64_t indexed_dim(const Line& line, Plan& plan) {
-  undecided_unless(line[1].dtype == DType::i64, "the index is not i64");
-  undecided_unless(line.operands.size() < 3 || line[2].dtype == line[0].dtype, "the dtypes differ");
-  plan.unconverted = 0b10;
+  take_unconverted(line, 1, DType::i64, plan);
+  plan.leave_open_unless(line.operands.size() < 3 || line[2].dtype == line[0].dtype, Settled::shape,
+                         "the dtypes differ");
   plan.index_bound = line[0].size(dim_of(line));
   return dim_of(line);
 }
@@ -101,7 +101,7 @@ void index_add_rule(const Line& line, Plan& plan) {
   const Shape shape = selected_shape(line, plan);
   refuse_unless_same_rank(line[0], line[2]);
   refuse_unless(line[2].shape == shape, "the source's shape is not that of the indexed slices");
-  undecided_unless_factor_fits(line.args.scalar("alpha"), line[0].dtype);
+  leave_open_unless_factor_fits(line.args.scalar("alpha"), line[0].dtype, plan);
   like_input(line, plan);
 }
 
@@ -113,19 +113,24 @@ void scatter_rule(const Line& line, Plan& plan) {
     // leaving the tensor unchanged.
     plan.backward_is_partial = line[1].count() > 0 && line[1].shape != line[2].shape;
   } else {
-    undecided_unless_fits(line.args.scalar("value"), line[0].dtype);
+    leave_open_unless_fits(line.args.scalar("value"), line[0].dtype, plan);
   }
   like_input(line, plan);
 }
 
 // PyTorch documents that any one of several values sent to an element may win.
 Number overwrite(const Math& m, const Numbers& sent) {
-  const bool agree = std::all_of(sent.begin(), sent.end(), [&](const Number& x) {
-    return x.value == sent[0].value && x.radius == sent[0].radius &&
-           std::signbit(x.value) == std::signbit(sent[0].value);
-  });
-  if (sent.size() > 1) m.mark_singular();
-  return sent.size() == 1 || agree ? sent[0] : Number::unknown();
+  if (sent.size() == 1) return sent[0];
+  m.mark_singular();
+  const auto agrees = [&](const Number& x) {
+    return is_same(x.value, sent[0].value) && x.radius == sent[0].radius;
+  };
+  if (std::ranges::all_of(sent, agrees)) return sent[0];
+  if (!std::ranges::all_of(sent, &Number::is_finite)) return Number::unknown();
+  const Real low = std::ranges::min(sent, {}, &Number::low).low();
+  const Real high = std::ranges::max(sent, {}, &Number::high).high();
+  // The least radius lets either zero pass.
+  return low == high ? Number::around(low, 0x1p-1074) : Number::between(low, high);
 }
 
 // These accumulate in the destination, so every step may round to its dtype.
@@ -220,7 +225,8 @@ std::vector<Op> indexing_ops() {
              const Target target = propose_target(d);
              d.index(propose_index_shape(d, target), target.size);
            },
-       .signed_zero = true},
+       .signed_zero = true,
+       .is_linear = true},
       {.name = "index_select",
        .min_operands = 2,
        .parameters = {dim},
@@ -230,7 +236,8 @@ std::vector<Op> indexing_ops() {
                   Plan& plan) { plan.add(line[0].dtype, selected_shape(line, plan)); },
        .formula = [](Evaluation& e) { read_addressed(e, true); },
        .propose = [](Draft& d) { propose_selection(d, propose_target(d)); },
-       .signed_zero = true},
+       .signed_zero = true,
+       .is_linear = true},
       {.name = "index_add",
        .min_operands = 3,
        .parameters = {dim, with_default("alpha", Type::number, 1)},
@@ -251,7 +258,8 @@ std::vector<Op> indexing_ops() {
              const Target target = propose_target(d);
              d.shaped(propose_selection(d, target), target.x.dtype);
              if (d.percent(30)) d.set("alpha", value_of(d.factor(target.x.dtype)));
-           }},
+           },
+       .is_linear = true},
       {.name = "scatter",
        .min_operands = 2,
        .max_operands = 3,
@@ -266,7 +274,8 @@ std::vector<Op> indexing_ops() {
                              [&](const Number&, Numbers& sent) { return overwrite(e.math, sent); });
            },
        .propose = [](Draft& d) { propose_scatter(d, true); },
-       .signed_zero = true},
+       .signed_zero = true,
+       .is_linear = true},
       {.name = "scatter_add",
        .min_operands = 3,
        .parameters = {dim},
@@ -274,7 +283,8 @@ std::vector<Op> indexing_ops() {
        .dtypes = kAnyDType,
        .rule = scatter_rule,
        .formula = [](Evaluation& e) { accumulate(e, "sum", true); },
-       .propose = [](Draft& d) { propose_scatter(d, false); }},
+       .propose = [](Draft& d) { propose_scatter(d, false); },
+       .is_linear = true},
       {.name = "scatter_reduce",
        .min_operands = 3,
        .parameters = {dim,

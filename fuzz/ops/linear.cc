@@ -43,7 +43,7 @@ Product product_of(const Line& line) {
 }
 
 void product_rule(const Line& line, Plan& plan, std::optional<Ranks> ranks) {
-  undecided_unless_one_dtype(line);
+  leave_open_unless_one_dtype(line, plan);
   const Product p = product_of(line);
   if (ranks) {
     refuse_unless(line[line.operands.size() - 2].rank() == ranks->left &&
@@ -172,8 +172,8 @@ Op added_product(std::string_view name, Ranks ranks) {
             const Shape& shape = plan.results[0].shape;
             refuse_unless(broadcast(line[0].shape, shape) == shape,
                           "the input does not broadcast to the product");
-            undecided_unless_factor_fits(line.args.scalar("beta"), plan.compute);
-            undecided_unless_factor_fits(line.args.scalar("alpha"), plan.compute);
+            leave_open_unless_factor_fits(line.args.scalar("beta"), plan.compute, plan);
+            leave_open_unless_factor_fits(line.args.scalar("alpha"), plan.compute, plan);
             plan.work *= 2;
           },
       .formula = scaled_sum,

@@ -10,7 +10,7 @@ namespace strain::fuzz {
 namespace {
 
 void layer_norm_rule(const Line& line, Plan& plan) {
-  undecided_unless_one_dtype(line);
+  leave_open_unless_one_dtype(line, plan);
   const Shape normalized = line.args.ints("normalized_shape");
   refuse_unless(!normalized.empty() && std::ssize(normalized) <= line[0].rank() &&
                     std::equal(normalized.rbegin(), normalized.rend(), line[0].shape.rbegin()),
@@ -18,7 +18,7 @@ void layer_norm_rule(const Line& line, Plan& plan) {
   for (std::size_t k = 1; k < line.operands.size(); ++k) {
     refuse_unless(line[k].shape == normalized, "the weight or the bias is not of normalized_shape");
   }
-  undecided_unless(line.args.real("eps") >= 0, "eps is negative");
+  plan.leave_open_unless(line.args.real("eps") >= 0, Settled::dtype, "eps is negative");
   like_input(line, plan);
   plan.work = 4 * line[0].count();
 }
@@ -31,6 +31,7 @@ void layer_norm_formula(Evaluation& e) {
     const Number variance = m.round(
         m.wide().scale_down(center(m, items), m.wide().constant(static_cast<Real>(length))));
     const Number deviation = m.apply(kSqrt, m.add(variance, constant(e, "eps")));
+    m.wide().note_power(deviation, 3);
     for (std::int64_t at = 0; at < length; ++at) {
       Number y = m.scale_down(items[at], deviation);
       if (e.in.size() > 1) y = m.mul(y, e.in[1][at]);
@@ -49,16 +50,18 @@ void propose_layer_norm(Draft& d) {
 }
 
 void cross_entropy_rule(const Line& line, Plan& plan) {
-  undecided_unless(line[1].dtype == DType::i64, "the target is not i64");
+  // A target of floats holds the probability of each class.
+  undecided_unless(!is_floating(line[1].dtype), "the target is not of integers");
+  take_unconverted(line, 1, DType::i64, plan);
   undecided_unless(line[0].rank() == 1 || line[0].rank() == 2, "the logits are not [C] or [N,C]");
   const Shape rows(line[0].shape.begin(), line[0].shape.end() - 1);
   undecided_unless(!rows.empty() || line[1].rank() == 0, "the target of [C] logits is not 0-dim");
   refuse_unless(line[1].shape == rows, "there must be one target for each row");
   undecided_unless(line[0].shape.back() > 0, "there are no classes");
   const double smoothing = line.args.real("label_smoothing");
-  undecided_unless(smoothing >= 0 && smoothing <= 1, "label_smoothing is outside [0, 1]");
+  plan.leave_open_unless(smoothing >= 0 && smoothing <= 1, Settled::dtype,
+                         "label_smoothing is outside [0, 1]");
   plan.add(line[0].dtype, line.args.word("reduction") == "none" ? rows : Shape());
-  plan.unconverted = 0b10;
   plan.index_bound = line[0].shape.back();
   plan.work = 4 * line[0].count();
 }

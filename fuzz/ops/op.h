@@ -134,6 +134,8 @@ struct Op {
   bool signed_zero = false;
   /// Each result element depends on the operands' elements at its own index, and on no others.
   bool elementwise = false;
+  /// It is linear in each floating operand, so a NaN in one does not reach that one's gradient.
+  bool is_linear = false;
   /// Its last result is indices, and a tie leaves the engine a choice among them.
   bool picks = false;
   /// Its second operand holds indices, or its last one divisors: data that can make it illegal.

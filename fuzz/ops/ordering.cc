@@ -95,7 +95,8 @@ void arg_extreme(Evaluation& e, bool largest) {
     lanes.read(lane, e.in[0], items);
     const Real best = e.math.extreme(items, largest).value;
     const auto is_best = [&](const Number& item) { return same_rank(item.value, best); };
-    std::int64_t index = e.picked.empty() ? -1 : integer_of(e.picked[lane]);
+    const bool may_choose = !e.picked.empty() && !e.math.contract().picks_first_of_ties;
+    std::int64_t index = may_choose ? integer_of(e.picked[lane]) : -1;
     if (index < 0 || index >= lanes.length() || !is_best(items[index])) {
       index = std::find_if(items.begin(), items.end(), is_best) - items.begin();
     }

@@ -26,6 +26,14 @@ void Plan::allow_refusal(std::string_view why) {
   reason = why;
 }
 
+void Plan::leave_open_unless(bool holds, Settled still, std::string_view why) {
+  if (holds) return;
+  settled = settled == Settled::nothing ? still : std::min(settled, still);
+  if (legality == Legality::unspecified) return;
+  legality = Legality::unspecified;
+  reason = why;
+}
+
 void Plan::add(DType dtype, Shape shape) {
   if (std::ssize(shape) > kMaxRank) {
     throw OverLimit{fmt::format("rank {} is over the limit of {}", shape.size(), kMaxRank)};

@@ -23,6 +23,8 @@ struct Line {
   /// What an in-place or `out=` form writes into.
   const Tensor* destination;
   Arguments args;
+  /// What the engine promises for this op, in any dtype.
+  const Contract& contract;
 
   const Tensor& operator[](std::size_t index) const { return *operands[index]; }
   bool any_requires_grad() const;
@@ -32,12 +34,16 @@ enum class Legality : std::uint8_t {
   valid,
   /// A clean refusal and the right result are both correct.
   may_refuse,
-  /// Engines differ. The line must not crash, and its results are not judged.
+  /// Engines differ. The line must not crash, and Plan::settled says what holds of its results.
   unspecified,
   must_refuse,
   /// Running it could leave the engine's tensors unlike the model's, so it is not run.
   off_limits,
 };
+
+/// What holds of an unspecified line's results on every engine that takes it. Each includes those
+/// before it.
+enum class Settled : std::uint8_t { nothing, shape, dtype, elements };
 
 enum class Aliasing : std::uint8_t {
   fresh,
@@ -57,6 +63,7 @@ struct Plan {
   Legality legality = Legality::valid;
   /// Why it is not plainly valid.
   std::string_view reason;
+  Settled settled = Settled::nothing;
   std::vector<Result> results;
   /// For a `tensor` line, the layout that it asks for.
   Layout declared;
@@ -93,11 +100,14 @@ struct Plan {
   bool detaches = false;
   /// See Lineage::irregular.
   bool irregular = false;
-  /// The engine need not have a gradient for this line.
+  /// The engine may refuse to differentiate this line. A gradient that it gives must be right.
   bool backward_is_partial = false;
 
   bool has_result() const { return legality <= Legality::may_refuse; }
   void allow_refusal(std::string_view why);
+  /// Makes the line unspecified unless `holds`. Unlike `undecided_unless`, it lets the rule go on
+  /// to the results, of which this much is `still` settled.
+  void leave_open_unless(bool holds, Settled still, std::string_view why);
   /// Adds a result. The first one also sets `compute`. Throws Illegal or OverLimit for its size.
   void add(DType dtype, Shape shape);
 };
@@ -123,7 +133,7 @@ inline void refuse_unless(bool holds, std::string_view reason) {
 inline void always_refuse_unless(bool holds, std::string_view reason) {
   if (!holds) throw Illegal{Legality::must_refuse, reason, true};
 }
-/// Engines differ on the line unless `holds`, so it only must not crash.
+/// Engines differ even on the shape unless `holds`, so the line only must not crash.
 inline void undecided_unless(bool holds, std::string_view reason) {
   if (!holds) throw Illegal{Legality::unspecified, reason};
 }

@@ -178,8 +178,8 @@ std::vector<Op> reduction_ops() {
       extremum("amin", false),
       with_steps(5, var()),
       with_steps(3, logsumexp()),
-      scan("cumsum", kNumbers, kEveryForm, summed,
-           [](const Math& m, Numbers& items) { items = m.wide().running_sums(items); }),
+      linear(scan("cumsum", kNumbers, kEveryForm, summed,
+                  [](const Math& m, Numbers& items) { items = m.wide().running_sums(items); })),
       with_steps(4, scan("softmax", kFloats, kWithOut, same, softmax_in_place)),
       with_steps(4, scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place)),
   };

@@ -62,21 +62,30 @@ DType common_dtype(std::span<const Tensor* const> tensors, std::span<const Scala
   return by_category(with_dims, by_category(without_dims, of_scalars)).value();
 }
 
-void undecided_unless_fits(const Scalar& scalar, DType dtype) {
-  undecided_unless(fits(real_of(scalar), dtype), "a scalar does not fit the dtype");
+void leave_open_unless_fits(const Scalar& scalar, DType dtype, Plan& plan) {
+  // An engine may promote an integer tensor for the sake of a fraction.
+  const Settled still = category_of(scalar) > category_of(dtype) ? Settled::shape : Settled::dtype;
+  plan.leave_open_unless(fits(real_of(scalar), dtype), still, "a scalar does not fit the dtype");
 }
 
-void undecided_unless_factor_fits(const Scalar& scalar, DType dtype) {
-  undecided_unless_fits(scalar, dtype);
-  undecided_unless(
+void leave_open_unless_factor_fits(const Scalar& scalar, DType dtype, Plan& plan) {
+  leave_open_unless_fits(scalar, dtype, plan);
+  plan.leave_open_unless(
       category_of(scalar) == Category::integer || category_of(scalar) == category_of(dtype),
-      "a factor is not of the dtype's kind");
+      Settled::shape, "a factor is not of the dtype's kind");
 }
 
-void undecided_unless_one_dtype(const Line& line) {
-  for (const Tensor* operand : line.operands) {
-    undecided_unless(operand->dtype == line[0].dtype, "the dtypes differ");
-  }
+void leave_open_unless_one_dtype(const Line& line, Plan& plan) {
+  for (const Tensor* operand : line.operands)
+    plan.leave_open_unless(operand->dtype == line[0].dtype, Settled::shape, "the dtypes differ");
+}
+
+void take_unconverted(const Line& line, std::size_t k, DType usual, Plan& plan) {
+  const bool is_mask = usual == DType::boolean;
+  const bool is_plain = line[k].dtype == (is_mask ? DType::u8 : DType::i32);
+  plan.leave_open_unless(line[k].dtype == usual, is_plain ? Settled::elements : Settled::shape,
+                         is_mask ? "the mask is not bool" : "the index is not i64");
+  plan.unconverted |= std::uint64_t{1} << k;
 }
 
 void allow_refusal_if_huge(std::int64_t attribute, Plan& plan) {

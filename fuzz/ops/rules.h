@@ -30,10 +30,13 @@ DType common_dtype(std::span<const Tensor* const> tensors, std::span<const Scala
 inline DType floating_dtype(DType dtype) { return is_floating(dtype) ? dtype : DType::f32; }
 
 /// Engines differ on a scalar that `dtype` cannot hold.
-void undecided_unless_fits(const Scalar& scalar, DType dtype);
+void leave_open_unless_fits(const Scalar& scalar, DType dtype, Plan& plan);
 /// And on a factor such as `alpha` that is not of the dtype's own kind.
-void undecided_unless_factor_fits(const Scalar& scalar, DType dtype);
-void undecided_unless_one_dtype(const Line& line);
+void leave_open_unless_factor_fits(const Scalar& scalar, DType dtype, Plan& plan);
+void leave_open_unless_one_dtype(const Line& line, Plan& plan);
+/// Operand `k` is an index or a mask, and should be of the dtype `usual`. An engine that takes an
+/// i32 index or a u8 mask must give what it means.
+void take_unconverted(const Line& line, std::size_t k, DType usual, Plan& plan);
 /// For a step, a count or a shift, which an engine multiplies or negates. PyTorch's symbolic
 /// integers end at 2^62 (c10/core/SymInt.h), so it may refuse one of that size. It may not get it
 /// wrong.

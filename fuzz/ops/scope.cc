@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "fuzz/ops/table.h"
 #include "fuzz/program/limits.h"
@@ -85,6 +86,9 @@ bool destination_overlaps_operand(const Line& line) {
 }
 
 void adopt(const Illegal& illegal, const Line& line, Plan& plan) {
+  // What the rule goes on to find in a line that it has left open is no firmer than that.
+  const bool was_open = std::exchange(plan.settled, Settled::nothing) != Settled::nothing;
+  if (was_open && illegal.legality != Legality::off_limits) return;
   const bool lenient = illegal.legality == Legality::must_refuse && !illegal.even_when_empty &&
                        std::any_of(line.operands.begin(), line.operands.end(),
                                    [](const Tensor* operand) { return operand->count() == 0; });
@@ -124,8 +128,13 @@ const Tensor* Scope::find(std::string_view name) const {
 
 std::optional<Line> Scope::resolve(const Instruction& instruction) const {
   const Op& op = *find_op(instruction.op);
-  Line line{instruction, op,      form_of(instruction),
-            {},          nullptr, {instruction.attributes, op.defaults}};
+  Line line{instruction,
+            op,
+            form_of(instruction),
+            {},
+            nullptr,
+            {instruction.attributes, op.defaults},
+            engine_->contract_of(op.name)};
   line.operands.reserve(instruction.operands.size());
   for (const std::string& name : instruction.operands) {
     if (line.operands.emplace_back(find(name)) == nullptr) return std::nullopt;
@@ -138,18 +147,27 @@ std::optional<Line> Scope::resolve(const Instruction& instruction) const {
 }
 
 Plan Scope::judge(const Line& line) const {
-  const Contract& contract = engine_->contract_of(line.op.name);
+  const Contract& contract = line.contract;
   Plan plan;
   try {
     line.op.rule(line, plan);
     if (line.op.role == Role::compute) {
       if (line.destination != nullptr) judge_destination(line, contract, plan);
-      undecided_unless(line.op.dtypes.has(plan.compute), "the op is not defined for this dtype");
+      plan.leave_open_unless(line.op.dtypes.has(plan.compute), Settled::shape,
+                             "the op is not defined for this dtype");
     }
     if (contract.differentiates_partial_scatter) plan.backward_is_partial = false;
     judge_autograd(line, contract, plan);
   } catch (const Illegal& illegal) {
     adopt(illegal, line, plan);
+  } catch (const OverLimit&) {
+    if (plan.settled == Settled::nothing) throw;
+    adopt({Legality::off_limits, "its result would be over the limits"}, line, plan);
+  }
+  // Each engine promotes in its own way where the adapter is not told how.
+  for (std::size_t k = 0; k < line.operands.size() && plan.settled > Settled::shape; ++k) {
+    if ((plan.unconverted >> k & 1U) == 0 && line[k].dtype != plan.compute)
+      plan.settled = Settled::shape;
   }
   // An engine that takes the line in some sense of its own may resize the destination for it.
   if (line.form == Form::out && !contract.refuses_misshapen_out && !plan.has_result() &&
@@ -246,7 +264,7 @@ void Scope::commit(const Line& line, const Plan& plan, std::vector<Tensor> resul
 
 bool Scope::gives_values(const Line& line) const {
   // The model's view of a value lies in other memory than the engine's does.
-  return !engine_->contract_of(line.op.name).has_views || line[0].storage->frozen;
+  return !line.contract.has_views || line[0].storage->frozen;
 }
 
 void Scope::forget_results(const Instruction& instruction) {

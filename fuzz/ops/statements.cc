@@ -74,7 +74,7 @@ void backward_rule(const Line& line, Plan& /*plan*/) {
     return always_refuse_unless(line[0].count() == 1,
                                 "a root of several elements needs a cotangent");
   }
-  undecided_unless_one_dtype(line);
+  undecided_unless(line[0].dtype == line[1].dtype, "the dtypes differ");
   undecided_unless(line[0].shape == line[1].shape, "the cotangent's shape is not the root's");
   undecided_unless(!line[1].requires_grad(), "the cotangent requires grad");
 }
@@ -110,7 +110,7 @@ void store_declared_data(const Arguments& args, const Tensor& tensor, std::byte*
     store_each([&, high = args.integer("high")](std::int64_t) { return random.below(high); });
   } else if (args.has("fill")) {
     store_each([&, fill = fill_named(args.word("fill"))](std::int64_t index) {
-      return fill(random, tensor.dtype, index);
+      return fill(random, tensor.dtype, {tensor.shape, index});
     });
   }
 }

@@ -54,15 +54,18 @@ Number mean_of(const Math& m, const Numbers& items) {
 }
 
 Number center(const Math& m, Numbers& items) {
-  // Welford's method updates the mean once for each item, and may round each time. So may an engine
-  // that scales the items and the mean before it subtracts them.
-  const Real drift = static_cast<Real>(items.size() + 2) * m.wide().roundoff() + 2 * m.roundoff();
+  // Welford's method rounds the mean of the first k items for each k, and k/n of that error is left
+  // at the end. Together that is one rounding of the sum of the items' sizes.
   const Real largest = largest_finite_size(items);
-  const Number mean = widened(mean_of(m, items), drift * largest);
+  Real sizes = 2 * largest;
+  for (const Number& item : items) sizes += item.is_finite() ? item.size() : 0;
+  const Number mean = widened(mean_of(m, items), m.wide().roundoff() * sizes);
   Numbers squares;
   squares.reserve(items.size());
   for (Number& item : items) {
-    item = m.sub(item, mean);
+    // An engine may scale the item and the mean before it subtracts them.
+    const Real scaled = std::min(largest, item.size() + mean.size());
+    item = m.sub(item, widened(mean, 2 * m.roundoff() * scaled));
     squares.push_back(m.wide().mul(item, item));
   }
   Number total = m.wide().sum(squares);

@@ -27,6 +27,8 @@ std::vector<Op> make_table() {
     for (Op& op : rows()) {
       op.family = family;
       op.indexes = op.indexes || family == Family::indexing;
+      op.is_linear = op.is_linear || op.sums || family == Family::views ||
+                     family == Family::copies || family == Family::linear;
       op.index = static_cast<int>(table.size());
       for (const Parameter& parameter : op.parameters) {
         if (parameter.fallback)

@@ -7,6 +7,12 @@
 
 namespace strain::fuzz {
 
+/// See Op::is_linear.
+inline Op linear(Op op) {
+  op.is_linear = true;
+  return op;
+}
+
 const std::vector<Op>& op_table();
 
 /// The row for `name`, which may end in the underscore of an in-place form; or null.

@@ -62,6 +62,8 @@ constinit const Function kErf = {[](auto x) { return std::erf(x); }, Spread::mon
 Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
   // The formula gives NaN there, and the limit is 0.
   if (x.value == -HUGE_VALL) return Number::unknown();
+  // Backward has the square of x, or its cube, beside a factor that has vanished by then.
+  if (x.size() > 1) m.note_power(x, by_tanh ? 3 : 2);
   Number odd;
   if (by_tanh) {
     const Number cubic = m.add(x, m.mul(m.constant(0.044715L), m.mul(x, m.mul(x, x))));
@@ -105,7 +107,7 @@ constexpr RealFunction kSign = [](auto x) { return x > 0 ? 1 : x < 0 ? -1 : 0; }
 
 std::vector<Op> unary_ops() {
   return {
-      unary("neg", kNumbers, true, [](const Math& m, const Number& x) { return m.neg(x); }),
+      linear(unary("neg", kNumbers, true, [](const Math& m, const Number& x) { return m.neg(x); })),
       unary("abs", kNumbers, true, [](const Math& m, const Number& x) { return m.abs(x); }),
       unary("sign", kAnyDType, false,
             [](const Math& m, const Number& x) { return m.stairs(kSign, x); }),
@@ -119,7 +121,9 @@ std::vector<Op> unary_ops() {
       floating("rsqrt",
                [](const Math& m, const Number& x) {
                  // The root of zero is exact, though a function's bound does not say so.
-                 return m.div({1}, x.is_zero() ? x : m.apply(kSqrt, x));
+                 const Number y = m.div({1}, x.is_zero() ? x : m.apply(kSqrt, x));
+                 m.note_power(y, 3);
+                 return y;
                }),
       floating("reciprocal", reciprocal_of),
       function("sin", kSin),

@@ -31,6 +31,12 @@ struct Window {
   std::int64_t taps() const { return axes[0].kernel * axes[1].kernel; }
   std::int64_t plane() const { return axes[0].size * axes[1].size; }
   std::int64_t steps() const { return axes[0].steps * axes[1].steps; }
+  /// Some attribute is larger than any tensor can be.
+  bool is_huge() const {
+    return std::ranges::any_of(axes, [](const Axis& axis) {
+      return std::max({axis.kernel, axis.stride, axis.dilation}) > kMaxElements;
+    });
+  }
 
   /// Calls `visit(tap, element of the plane)` for each tap that falls inside the plane.
   template <typename Visit>
@@ -57,17 +63,20 @@ Window window_of(const Line& line, const Ints& kernel, const Ints& default_strid
     undecided_unless(pair->size() == 2, "a window's attribute has neither one value nor two");
     for (const std::int64_t value : *pair) {
       refuse_unless(value >= (pair == &padding ? 0 : 1), "a window's attribute is too small");
-      if (value > kMaxElements) throw Illegal{Legality::off_limits, "a window's attribute is huge"};
     }
   }
+  // An engine may well make the padded input.
+  if (std::ranges::max(padding) > kMaxElements)
+    throw Illegal{Legality::off_limits, "the padding is huge"};
   Window window{};
   for (std::size_t k = 0; k < 2; ++k) {
     Axis& axis =
         window.axes[k] = {x.shape[x.rank() - 2 + k], kernel[k], stride[k], padding[k], dilation[k]};
-    const std::int64_t room = axis.size + 2 * axis.padding - axis.dilation * (axis.kernel - 1) - 1;
+    const Wide room = axis.size + 2 * axis.padding - Wide{axis.dilation} * (axis.kernel - 1) - 1;
     undecided_unless(room >= 0 || !ceil_mode, "ceil_mode has to make room for the window");
     refuse_unless(room >= 0, "the window is larger than the padded input");
-    axis.steps = (room + (ceil_mode ? axis.stride - 1 : 0)) / axis.stride + 1;
+    axis.steps =
+        static_cast<std::int64_t>((room + (ceil_mode ? axis.stride - 1 : 0)) / axis.stride + 1);
     // A window that ceil_mode adds must start inside the input or its left padding.
     if (ceil_mode && axis.at(axis.steps - 1, 0) >= axis.size) --axis.steps;
   }
@@ -80,6 +89,11 @@ void add_windowed(const Line& line, Plan& plan, const Window& window, std::int64
   Shape shape(line[0].shape.begin(), line[0].shape.end() - 3);
   shape.insert(shape.end(), {channels, window.axes[0].steps, window.axes[1].steps});
   plan.add(line[0].dtype, shape);
+  if (window.is_huge()) {
+    // Engines keep a window's attributes in 32 bits, and multiply them.
+    plan.allow_refusal("a window's attribute is huge");
+    plan.backward_is_partial = true;
+  }
   plan.work = count(shape) * window.taps() * channels_read;
 }
 
@@ -89,7 +103,7 @@ Window conv_window(const Line& line) {
 }
 
 void conv_rule(const Line& line, Plan& plan) {
-  undecided_unless_one_dtype(line);
+  leave_open_unless_one_dtype(line, plan);
   undecided_unless(line[1].count() > 0, "the weight is empty");
   const Window window = conv_window(line);
   const Shape& weight = line[1].shape;
@@ -143,7 +157,8 @@ Window pool_window(const Line& line) {
 void pool_rule(const Line& line, Plan& plan) {
   const Window window = pool_window(line);
   for (const Axis& axis : window.axes) {
-    undecided_unless(axis.padding <= axis.kernel / 2, "the padding is over half the kernel");
+    plan.leave_open_unless(axis.padding <= axis.kernel / 2, Settled::dtype,
+                           "the padding is over half the kernel");
   }
   add_windowed(line, plan, window, line[0].shape[line[0].rank() - 3], 1);
 }
@@ -194,7 +209,8 @@ Ints propose_window(Draft& d, const Tensor& x, bool dilates, bool pools) {
     padding.push_back(overhang > 0    ? overhang
                       : d.percent(50) ? 0
                                       : d.between(0, pools ? kernel.back() / 2 : 2));
-    stride.push_back(d.percent(50) ? 1 : d.between(1, 3));
+    stride.push_back(d.or_extreme(d.percent(50) ? 1 : d.between(1, 3)));
+    if (dilates && kernel.back() == 1) dilation.back() = d.or_extreme(dilation.back());
   }
   const auto set_pair = [&](std::string_view key, const Ints& pair) {
     d.set(key, pair[0] == pair[1] && d.percent(50) ? Value(pair[0]) : Value(list_of(pair)));
@@ -261,7 +277,8 @@ std::vector<Op> window_ops() {
            [](Draft& d) {
              propose_window(d, d.any(3, 4), false, true);
              d.toss("count_include_pad");
-           }},
+           },
+       .is_linear = true},
   };
 }
 

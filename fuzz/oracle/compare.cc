@@ -30,12 +30,14 @@ bool is_plainly_right(PackedReal got, const Number& x, bool signed_zero) {
 }
 
 // This decides a title and never a verdict. Under one title, a small error that is common would
-// hide a gross one.
-bool is_near(Real got, const Number& x, DType dtype) {
+// hide a gross one. In an op that only moves elements, a radius is a choice among them and no
+// error.
+bool is_near(Real got, const Number& x, DType dtype, bool only_moves) {
   constexpr Real kNear = 8;
   if (!is_floating(dtype) || !std::isfinite(x.value)) return false;
   return std::fabs(got - x.value) <=
-         kNear * std::max<Real>(x.radius, 2 * format_of(dtype).roundoff * x.size());
+         kNear *
+             std::max<Real>(only_moves ? 0 : x.radius, 2 * format_of(dtype).roundoff * x.size());
 }
 
 std::string print_interval(const Interval& right, DType dtype) {
@@ -97,7 +99,8 @@ Comparison compare(const Numbers& expected, DType result, const Tensor& tensor,
     }
     std::string_view nature = fault_in(got, *right, signed_zero && x.size() == 0);
     if (nature.empty()) continue;
-    if (nature == kWrongValue && is_near(got, x, tensor.dtype)) nature = kInaccurateValue;
+    if (nature == kWrongValue && is_near(got, x, tensor.dtype, signed_zero))
+      nature = kInaccurateValue;
     if (!comparison.mismatch) {
       comparison.mismatch = {at, 0, nature, print_interval(*right, tensor.dtype),
                              print_real(got, tensor.dtype)};

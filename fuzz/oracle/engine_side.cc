@@ -31,6 +31,10 @@ bool EngineSide::supports(const Line& line, const Plan& plan) const {
          (plan.results.empty() || computes_in(adapter_, line.op, plan.compute));
 }
 
+bool EngineSide::supports(const Op& op, Form form, DType compute) const {
+  return adapter_.supports(op.name, form) && computes_in(adapter_, op, compute);
+}
+
 Call EngineSide::call_for(const Line& line, const Plan& plan) const {
   const Instruction& instruction = line.instruction;
   Call call{line.op.name, line.form, {}, nullptr, line.args, {}, filed_dtype(line, plan)};

@@ -24,6 +24,9 @@ class EngineSide {
   const Handle& operator[](std::string_view name) const { return handles_.find(name)->second; }
   bool holds(std::string_view name) const { return handles_.contains(name); }
   bool supports(const Line& line, const Plan& plan) const;
+  bool supports(const Op& op, Form form, DType compute) const;
+  /// It borrows the line's tensors, up to `bind`.
+  Call call_for(const Line& line, const Plan& plan) const;
 
   /// Runs `action`, and gives the meaning of what it throws.
   std::optional<Failure> attempt(const std::function<void(Adapter&)>& action);
@@ -58,8 +61,6 @@ class EngineSide {
   };
 
  private:
-  Call call_for(const Line& line, const Plan& plan) const;
-
   Adapter& adapter_;
   Observer& observer_;
   std::map<std::string, Handle, NameOrder> handles_;

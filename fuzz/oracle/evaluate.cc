@@ -44,19 +44,22 @@ bool can_follow(const Evaluation& e) {
   return true;
 }
 
-}  // namespace
-
-std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& promised,
-                              Gradients& gradients, std::vector<Numbers>& inputs, Numbers picked) {
+std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& promised,
+                                 Gradients* gradients, std::vector<Numbers>& inputs, Numbers picked,
+                                 Precision precision) {
   Contract contract = promised;
   if (plan.compute == DType::bf16 && promised.flushes_in_bf16) contract.flushes_subnormals = true;
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     if (is_floating(line[k].dtype)) widen_to_contract(inputs[k], line[k].dtype, contract);
   }
-  Tape* tape = is_differentiable(line, plan) ? &gradients.begin_line(line, plan, inputs) : nullptr;
+  Tape* tape = gradients != nullptr ? &gradients->begin_line(line, plan, inputs) : nullptr;
   if (tape != nullptr && may_flush(plan.compute, contract)) tape->note_flushing();
-  Evaluation e{
-      line, plan, Math(plan.compute, contract, tape), std::move(inputs), {}, std::move(picked)};
+  Evaluation e{line,
+               plan,
+               Math(plan.compute, contract, tape, precision),
+               std::move(inputs),
+               {},
+               std::move(picked)};
   const bool follows = takes_attributes(line, contract) && can_follow(e);
   const bool is_nearest = plan.only_converts && contract.converts_to_nearest;
   for (std::size_t k = 0; k < e.in.size(); ++k) {
@@ -76,6 +79,22 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& prom
   apply_contract(contract, line, plan);
   inputs = std::move(e.in);
   return std::move(e.out);
+}
+
+}  // namespace
+
+std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& promised,
+                              Gradients& gradients, std::vector<Numbers>& inputs, Numbers picked) {
+  return run_formula(line, plan, promised, is_differentiable(line, plan) ? &gradients : nullptr,
+                     inputs, std::move(picked), Precision::enough);
+}
+
+std::vector<Numbers> evaluate_apart(const Line& line, Plan plan, const Contract& promised,
+                                    std::vector<Numbers> inputs, Precision precision) {
+  plan.legality = Legality::valid;
+  plan.settled = Settled::nothing;
+  std::vector<Numbers> results = run_formula(line, plan, promised, nullptr, inputs, {}, precision);
+  return plan.has_result() ? std::move(results) : std::vector<Numbers>();
 }
 
 }  // namespace strain::fuzz

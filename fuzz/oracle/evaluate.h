@@ -12,4 +12,8 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& prom
                               Gradients& gradients, std::vector<Numbers>& inputs,
                               Numbers picked = {});
 
+/// The same with no tape, and in any precision. Empty if the data is illegal.
+std::vector<Numbers> evaluate_apart(const Line& line, Plan plan, const Contract& promised,
+                                    std::vector<Numbers> inputs, Precision precision);
+
 }  // namespace strain::fuzz

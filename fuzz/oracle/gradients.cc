@@ -23,12 +23,12 @@ Tape& Gradients::begin_line(const Line& line, const Plan& plan,
   }
   if (line.form == Form::out) sources.push_back(line.destination->lineage->last_line);
   tape_.begin_line(dtypes, std::move(sources));
-  if (plan.backward_is_partial) tape_.mark_singular();
+  if (line.op.is_linear) tape_.note_linear();
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     if (line[k].requires_grad() && line[k].lineage->irregular) tape_.mark_singular();
     for (const Number& x : inputs[k]) {
       if (x.is_tracked()) tape_.read(x.node);
-      if (!x.is_finite()) tape_.mark_singular();
+      if (!x.is_finite()) tape_.note_value_out_of_range();
     }
   }
   return tape_;
@@ -42,7 +42,7 @@ void Gradients::assign(const Tensor& tensor, const Numbers& results) {
   for (std::size_t at = 0; at < results.size(); ++at) {
     const std::int32_t node = nodes[tensor.positions[at]] = tape_.new_node();
     if (results[at].is_tracked()) tape_.connect(results[at].node, node, {1});
-    if (!results[at].is_known()) tape_.mark_singular();
+    if (!results[at].is_known()) tape_.note_value_out_of_range();
   }
 }
 

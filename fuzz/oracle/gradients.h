@@ -13,6 +13,9 @@ class Gradients {
  public:
   explicit Gradients(const Contract& contract = {}) : tape_(contract.keeps_gradients_in_f32) {}
 
+  /// For a whole run.
+  void expect_all_results_at_once() { tape_.sweep_every_singular_line(); }
+
   void add_leaf(const Tensor& leaf);
 
   /// Starts the record of a differentiable line, and gives the tape for its formula.

@@ -8,6 +8,7 @@
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/results.h"
+#include "fuzz/oracle/self_check.h"
 #include "fuzz/oracle/stray_writes.h"
 
 namespace strain::fuzz {
@@ -89,6 +90,7 @@ class Lockstep {
     if (const auto failure = engine_.run(*line, plan)) return refused(*line, plan, *failure);
     if (role == Role::backward) return backward(*line, plan);
     if (role == Role::grad) return grad(*line, plan);
+    if (role == Role::threads) threads_ = static_cast<int>(line->args.integer("n"));
     commit(*line, plan, {});
     return {Outcome::passed};
   }
@@ -155,6 +157,9 @@ class Lockstep {
       const auto tensor = [&](std::size_t k) -> const Tensor& {
         return line.destination != nullptr ? *line.destination : results[k];
       };
+      std::optional<SelfCheck> self_check;
+      if (!awaits_engine && !std::ranges::all_of(expected[0], &Number::is_known))
+        self_check.emplace(engine_, line, plan, contract(line, plan), threads_);
       if (line.destination != nullptr) take_destination(line);
       if (awaits_engine) {
         expected = evaluate(line, plan, contract(line, plan), gradients_, inputs_,
@@ -163,6 +168,7 @@ class Lockstep {
       for (std::size_t k = 0; k < plan.results.size(); ++k) {
         abstained = check_elements(line, plan, k, expected[k], tensor(k)) || abstained;
       }
+      if (self_check) self_check->check_undecided(expected[0], tensor(0));
       if (is_differentiable(line, plan)) gradients_.assign(tensor(0), expected[0]);
     }
     check_memory(line, plan, "writes outside its destination");
@@ -273,6 +279,8 @@ class Lockstep {
     }
     adopt_unknown_effects(line, false);
     if (!lost_) check_memory(line, plan, "writes outside its destination");
+    if (plan.settled != Settled::nothing)
+      SelfCheck(engine_, line, plan, contract(line, plan), threads_).check_unspecified();
     if (observer_.wants_unjudged()) show_unjudged(line);
     return {Outcome::undecided, std::string(plan.reason)};
   }
@@ -343,6 +351,7 @@ class Lockstep {
   Gradients gradients_;
   /// The elements of the latest computing line's operands.
   std::vector<Numbers> inputs_;
+  int threads_ = info_.threads;
   /// The current line's results are in the scope.
   bool committed_ = false;
   /// The engine may now hold something that the model does not know, so nothing more is judged.

@@ -114,6 +114,10 @@ Tensor copy_of(const Description& given, const Result& meant, const Wording& wor
   return copy;
 }
 
+void check_form(const Line& line, const Plan& plan, const Layout& given, const Result& meant) {
+  Checker{given, meant, wording_at(line, plan)}.check_form(true);
+}
+
 std::optional<Tensor> copy_unjudged(const Description& given) {
   const Layout& layout = given.layout;
   const auto is_size = [](std::int64_t size) { return size >= 0 && size <= kMaxElements; };

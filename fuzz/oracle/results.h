@@ -22,6 +22,9 @@ Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line
 /// is of the dtype and shape that are `meant`.
 Tensor copy_of(const Description& given, const Result& meant, const Wording& word);
 
+/// The dtype and the shape alone.
+void check_form(const Line& line, const Plan& plan, const Layout& given, const Result& meant);
+
 /// The same as `adopt_result`, on an engine without views. The elements of what the plan calls a
 /// view are checked here.
 Tensor adopt_value(const StorageIndex& storages, const Line& line, const Plan& plan,

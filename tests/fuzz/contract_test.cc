@@ -11,29 +11,6 @@
 namespace strain::fuzz {
 namespace {
 
-using Edit = std::function<void(Contract&)>;
-
-std::string outcomes_on(Tampered& adapter, const Program& program) {
-  Outcomes outcomes;
-  Observer prober;
-  const std::optional<Finding> finding = Oracle(adapter).judge(program, outcomes, prober);
-  return finding ? finding->title() : outcomes.letters;
-}
-
-std::string under(const Edit& edit, const std::string& lines, const Tampered::Apply& fault = {}) {
-  Tampered adapter(fault);
-  edit(adapter.declared.contract);
-  return outcomes_on(adapter, program_of(lines));
-}
-
-Edit without(bool Contract::* promise) {
-  return [=](Contract& contract) { contract.*promise = false; };
-}
-
-Edit with(bool Contract::* trait) {
-  return [=](Contract& contract) { contract.*trait = true; };
-}
-
 /// The outcomes on a lazy engine that has `fault` in its whole runs alone.
 std::string whole(const Program& program, const Tampered::Apply& fault) {
   std::optional<Tampered> adapter;
@@ -214,6 +191,62 @@ TEST(Contract, KeepsTheGradientOfAHalfInF32UntilALeaf) {
   EXPECT_EQ(outcomes_of(lines), "pppppp");
   EXPECT_TRUE(outcomes_of(lines, rounding).starts_with("gradient of "));
   EXPECT_EQ(under(without(&Contract::keeps_gradients_in_f32), lines, rounding), "pppppp");
+}
+
+TEST(Contract, HoldsFloorDivisionToOneDefinition) {
+  // The quotient rounds to 10, and is really a little less.
+  const std::string lines =
+      "a = tensor shape=[1] value=1\nb = tensor shape=[1] value=0.1\ny = floor_divide a b";
+  EXPECT_EQ(outcomes_of(lines), "ppp");
+  EXPECT_EQ(outcomes_of(lines, giving("floor_divide", 10)),
+            "floor_divide: wrong value (f32 or f64)");
+  EXPECT_EQ(under(without(&Contract::floors_as_python), lines, giving("floor_divide", 10)), "ppp");
+
+  const std::string by_infinity = "a = tensor shape=[1] value=-1\ny = floor_divide a other=inf";
+  const Edit of_rounded = [](Contract& contract) {
+    contract.floors_as_python = false;
+    contract.floors_rounded_quotient = true;
+  };
+  EXPECT_EQ(outcomes_of(by_infinity), "pp");
+  EXPECT_EQ(under(without(&Contract::floors_as_python), by_infinity), "pU");
+  EXPECT_EQ(under(of_rounded, by_infinity, giving("floor_divide", 0)), "pp");
+  EXPECT_EQ(under(of_rounded, by_infinity), "floor_divide: wrong value (f32 or f64)");
+}
+
+TEST(Contract, SaysWhichOfSeveralExtremesIsPicked) {
+  const std::string lines = "x = tensor shape=[3] values=[1,5,5]\ny = argmax x";
+  EXPECT_EQ(outcomes_of(lines, giving("argmax", 2)), "argmax: wrong value (f32 or f64)");
+  EXPECT_EQ(under(without(&Contract::picks_first_of_ties), lines, giving("argmax", 2)), "pp");
+}
+
+TEST(Contract, SaysWhetherANumberIsRoundedToAHalf) {
+  const std::string lines = "x = tensor dtype=f16 shape=[1] value=0.125\ny = mul x other=100000";
+  const Edit in_f32 = with(&Contract::takes_numbers_in_f32);
+  EXPECT_EQ(under(in_f32, lines), "pp");
+  EXPECT_EQ(under(in_f32, lines, giving("mul", HUGE_VAL)),
+            "mul: infinity in place of a number (f16 or bf16)");
+  EXPECT_EQ(outcomes_of(lines, giving("mul", HUGE_VAL)), "pU");
+}
+
+TEST(Contract, MayDivideByANumberThroughItsReciprocal) {
+  const std::string x = "x = tensor shape=[1] value=41\n";
+  const Edit by_reciprocal = with(&Contract::divides_by_reciprocal);
+  const Tampered::Apply one_below = giving("div", 1 - 0x1p-24);
+  EXPECT_EQ(outcomes_of(x + "y = div x other=41", one_below), "div: inaccurate value (f32 or f64)");
+  EXPECT_EQ(under(by_reciprocal, x + "y = div x other=41", one_below), "pp");
+  EXPECT_EQ(under(by_reciprocal, x + "y = div x x", one_below),
+            "div: inaccurate value (f32 or f64)");
+}
+
+TEST(Contract, ThatLacksAGradientMustStillNotGiveAWrongOne) {
+  const std::string lines =
+      "d = tensor shape=[2] value=0\ni = tensor dtype=i64 shape=[1] value=0\n"
+      "s = tensor shape=[2] value=0 requires_grad=true\ny = scatter_add d i s dim=0\n"
+      "backward y d\nc = tensor shape=[2] value=1\nz = scatter_add d i s dim=0\n"
+      "backward z c\ng = grad s";
+  const Edit lacking = without(&Contract::differentiates_partial_scatter);
+  EXPECT_EQ(under(lacking, lines), "ppppppppp");
+  EXPECT_THAT(under(lacking, lines, scaling("scatter_add", 2)), testing::HasSubstr("wrong value"));
 }
 
 TEST(Contract, OfOneOpHoldsForNoOther) {

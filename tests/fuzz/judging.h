@@ -2,7 +2,7 @@
 
 // Runs programs through the oracle on the native engine, with and without a fault in its adapter.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "fuzz/ops/check.h"
 #include "fuzz/oracle/oracle.h"
@@ -70,6 +70,30 @@ inline Tampered::Apply after(std::string_view op,
 
 inline Tampered::Apply giving(std::string_view op, double value) {
   return after(op, [=](const Native&, const Native& y) { return fill_(y, value); });
+}
+
+using Edit = std::function<void(Contract&)>;
+
+inline std::string outcomes_on(Tampered& adapter, const Program& program) {
+  Outcomes outcomes;
+  Observer prober;
+  const std::optional<Finding> finding = Oracle(adapter).judge(program, outcomes, prober);
+  return finding ? finding->title() : outcomes.letters;
+}
+
+inline std::string under(const Edit& edit, const std::string& lines,
+                         const Tampered::Apply& fault = {}) {
+  Tampered adapter(fault);
+  edit(adapter.declared.contract);
+  return outcomes_on(adapter, program_of(lines));
+}
+
+inline Edit without(bool Contract::* promise) {
+  return [=](Contract& contract) { contract.*promise = false; };
+}
+
+inline Edit with(bool Contract::* trait) {
+  return [=](Contract& contract) { contract.*trait = true; };
 }
 
 }  // namespace strain::fuzz

@@ -48,6 +48,69 @@ TEST(Oracle, SeesOneDroppedTermInALongSumOfIntegers) {
             "wrong-value | matmul: wrong value (f32 or f64)");
 }
 
+TEST(Oracle, SeesOneTermDroppedFromALongSoftmaxOrNormOfSpikes) {
+  // The kernel takes its statistics over all but the last element.
+  const auto short_of_one = [](Adapter&, const Call& call) {
+    const Native x = to(call.operand<Native>(0), ::strain::DType::kF64);
+    const Native part = narrow(x, 0, 0, x.size(0) - 1);
+    const Native centre = mean(part);
+    const Native y = call.op == "softmax"
+                         ? exp(x) / sum(exp(part))
+                         : (x - centre) / sqrt(mean((part - centre) * (part - centre)) + 1e-5);
+    return Handles{to(y, call.operand<Native>(0).dtype())};
+  };
+  for (const std::string dtype : {"f32", "bf16"}) {
+    for (const std::string op : {"softmax x dim=0", "layer_norm x normalized_shape=20000"}) {
+      const auto lines = [&](const std::string& fill) {
+        return "x = tensor dtype=" + dtype + " shape=[20000] fill=" + fill + "\ny = " + op;
+      };
+      EXPECT_EQ(outcomes_of(lines("uniform"), short_of_one), "pp") << dtype << " " << op;
+      EXPECT_THAT(caught(lines("spikes"), short_of_one), testing::HasSubstr(": wrong value"))
+          << dtype << " " << op;
+    }
+  }
+}
+
+TEST(Oracle, JudgesAWindowWithAHugeAttribute) {
+  const std::string x =
+      "x = tensor shape=[1,4,4] fill=arange\nw = tensor shape=[1,1,3,3] value=1\n";
+  const auto echo = [](Adapter&, const Call& call) {
+    return Handles{clone(call.operand<Native>(0))};
+  };
+  EXPECT_EQ(caught(x + "y = conv2d x w dilation=[2147483647,1]", echo),
+            "accepted-invalid | conv2d: accepts a call in which the window is larger than the "
+            "padded input");
+  EXPECT_EQ(caught(x + "y = conv2d x w stride=4294967297", echo),
+            "wrong-shape | conv2d: wrong shape");
+}
+
+TEST(Oracle, WantsOneOfTheValuesSentToAnElement) {
+  const std::string lines =
+      "d = tensor shape=[1] value=0\ni = tensor dtype=i64 shape=[2] value=0\n"
+      "s = tensor shape=[2] values=[1,2]\ny = scatter d i s dim=0";
+  EXPECT_EQ(outcomes_of(lines, giving("scatter", 1)), "pppp");
+  EXPECT_EQ(outcomes_of(lines, giving("scatter", 2)), "pppp");
+  EXPECT_EQ(outcomes_of(lines, giving("scatter", 0)), "scatter: wrong value (f32 or f64)");
+}
+
+TEST(Oracle, JudgesAGradientPastANaNThatNoSlopeDependsOn) {
+  const std::string x = "x = tensor shape=[2] values=[nan,1] requires_grad=true\n";
+  EXPECT_EQ(outcomes_of(x + "y = mul x other=3\ns = sum y\nbackward s\ng = grad x"), "ppppp");
+  EXPECT_EQ(outcomes_of(x + "y = mul x x\ns = sum y\nbackward s\ng = grad x"), "ppppU");
+  // A line that the root does not depend on spoils nothing.
+  EXPECT_EQ(outcomes_of(x + "y = exp x\ns = sum x\nbackward s\ng = grad x"), "ppppp");
+}
+
+TEST(Oracle, JudgesTheGradientOfAQuotientUntilAPartOfItMayOverflow) {
+  const auto by = [](const std::string& divisor) {
+    return outcomes_of(
+        "a = tensor dtype=f16 shape=[] value=100\nb = tensor dtype=f16 shape=[] value=" + divisor +
+        " requires_grad=true\ny = div a b\nbackward y\ng = grad b");
+  };
+  EXPECT_EQ(by("200"), "ppppp");
+  EXPECT_EQ(by("300"), "ppppU");
+}
+
 TEST(Oracle, AllowsTheContractsUlpsAndNoMore) {
   const auto off_by = [](int ulps) {
     return after("exp", [=](const Native&, const Native& y) {
@@ -112,7 +175,7 @@ TEST(Oracle, SeesTheSignOfZero) {
 
 TEST(Oracle, JudgesATieByTheValuePicked) {
   const std::string lines = "x = tensor shape=[3] values=[5,1,5]\ni = argmax x";
-  EXPECT_EQ(outcomes_of(lines, giving("argmax", 2)), "pp");
+  EXPECT_EQ(under(without(&Contract::picks_first_of_ties), lines, giving("argmax", 2)), "pp");
   EXPECT_EQ(caught(lines, giving("argmax", 1)), "wrong-value | argmax: wrong value (f32 or f64)");
 }
 

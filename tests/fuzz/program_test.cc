@@ -240,7 +240,7 @@ TEST(Fill, GivesTheSameDataInEveryRelease) {
     for (const DType dtype : kDTypes) {
       Random random(7);
       for (int index = 0; index < 500; ++index) {
-        const auto value = fill_named(name)(random, dtype, index);
+        const auto value = fill_named(name)(random, dtype, {{500}, index});
         values += print_real(value, dtype) + " ";
       }
     }
@@ -249,7 +249,7 @@ TEST(Fill, GivesTheSameDataInEveryRelease) {
   EXPECT_EQ(digests,
             "ints=3873309767 arange=1853750747 uniform=4188490327 normal=2478013068 "
             "positive=935328909 nonzero=2944784005 wide=13106187 special=3299855761 "
-            "clustered=466262367 edges=2486079227 ");
+            "clustered=466262367 edges=2486079227 spikes=2235976584 ");
 }
 
 }  // namespace

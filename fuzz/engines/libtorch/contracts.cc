@@ -10,7 +10,17 @@ void promise(EngineInfo& info, Contract contract) {
   // PyTorch refuses a destination that overlaps an operand where it can tell. On tensors that are
   // not dense, MemoryOverlap.cpp gives up.
   contract.handles_sparse_overlap = false;
+  // Its pages on `div` and `argmax` say so.
+  contract.floors_as_python = true;
+  contract.picks_first_of_ties = true;
   info.contract = contract;
+  // The page on `amax` has tied extremes share the gradient evenly. So does the rule in "Autograd
+  // mechanics", to take the subgradient of least norm, which also gives 0 for relu and abs at 0.
+  for (const char* op : {"amax", "amin", "maximum", "minimum", "scatter_reduce", "relu", "abs"})
+    info.promises.push_back({"has_usual_kinks", 1, op});
+  // These kernels take a number in its `opmath` type. pytorch #98691 is the bug of not doing so.
+  for (const char* op : {"mul", "div", "floor_divide"})
+    info.promises.push_back({"takes_numbers_in_f32", 1, op});
   // Its note on numerical accuracy promises no wider accumulator for a product of elements, and its
   // maintainers hold a half one to be expected there.
   contract.accumulates_in_f32 = false;
@@ -43,7 +53,15 @@ void promise_for_cuda(EngineInfo& info) {
   contract.checks_indices = false;
   // Only the CPU's kernels test for an integer division by zero.
   contract.checks_divisors = false;
+  // BinaryDivTrueKernel.cu and its neighbours say that this may lose one bit.
+  contract.divides_by_reciprocal = true;
   promise(info, contract);
+  for (const char* op : {"add", "sub"}) info.promises.push_back({"takes_numbers_in_f32", 1, op});
+  // Its scan keeps the running sum in the tensor's dtype.
+  info.promises.push_back({"accumulates_in_f32", 0, "cumsum"});
+  // The page on `use_deterministic_algorithms` lists these as not deterministic on CUDA.
+  for (const char* op : {"cumsum", "index_add", "scatter", "scatter_add", "scatter_reduce"})
+    info.promises.push_back({"repeats_results", 0, op});
 }
 
 }  // namespace strain::fuzz::libtorch

@@ -30,9 +30,16 @@ class NativeAdapter final : public Adapter {
                          .differentiates_partial_scatter = true,
                          .has_usual_kinks = true,
                          .converts_to_nearest = true,
-                         .keeps_gradients_in_f32 = true},
+                         .keeps_gradients_in_f32 = true,
+                         .floors_as_python = true,
+                         .picks_first_of_ties = true},
             .gradients = true,
-            .threads = threads_};
+            .threads = threads_,
+            .promises = {{"takes_numbers_in_f32", 1, "add"},
+                         {"takes_numbers_in_f32", 1, "sub"},
+                         {"takes_numbers_in_f32", 1, "mul"},
+                         {"takes_numbers_in_f32", 1, "div"},
+                         {"takes_numbers_in_f32", 1, "floor_divide"}}};
   }
 
   void configure(std::string_view key, std::string_view value) override {

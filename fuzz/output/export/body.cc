@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fuzz/oracle/heap_filler.h"
 #include "fuzz/output/export/check.h"
 
 namespace strain::fuzz::exporting {
@@ -77,12 +78,17 @@ class Body {
       code_.define(is_python ? kWatchMemoryInPython : kWatchMemory);
       code_.statement(fmt::format("watch_memory({})", finding_.limit));
     }
-    if (script_.needs_dirty_heap) {
-      code_.include(is_python ? "ctypes" : "<malloc.h>");
-      code_.line(is_python ? "ctypes.CDLL(None).mallopt(-6, 0x100)  # M_PERTURB: new heap memory "
-                             "is all ones."
-                           : "mallopt(M_PERTURB, 0x100);  // New heap memory is all ones.");
-    }
+    if (script_.needs_dirty_heap) fill_heap(kHeapFiller);
+  }
+
+  void fill_heap(std::byte filler) {
+    code_.include(code_.is_python() ? "ctypes" : "<malloc.h>");
+    code_.line(fmt::format(
+        fmt::runtime(
+            code_.is_python()
+                ? "ctypes.CDLL(None).mallopt(-6, {:#x})  # M_PERTURB: new heap bytes are {:#x}."
+                : "mallopt(M_PERTURB, {:#x});  // New heap bytes are {:#x}."),
+        perturbation_for(filler), std::to_integer<int>(filler)));
   }
 
   void write_line_by_line() {
@@ -94,6 +100,7 @@ class Body {
     }
     const Step& last = script_.steps.back();
     check_.remember();
+    if (script_.repeated) fill_heap(kOtherHeapFiller);
     const bool catches = last.answer != Answer::result || is_about_an_error();
     if (catches) code_.open("try");
     write(last);

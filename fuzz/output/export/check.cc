@@ -56,6 +56,10 @@ void Check::remember() {
 
 void Check::results() {
   if (finding_.kind == Kind::stray_write) return;
+  if (script_.repeated && script_.witness) {
+    return expect_.equal(script_.witness->id + ", computed again",
+                         writer_.elements(*script_.repeated), writer_.elements(*script_.witness));
+  }
   if (finding_.witness && script_.witness) return values(*script_.witness, *finding_.witness);
   if (finding_.kind == Kind::wrong_shape) return shapes();
   if (finding_.kind == Kind::wrong_dtype) return dtypes();
@@ -121,7 +125,11 @@ bool Check::values_with_ties(const Variable& tensor, const Witness& witness) {
   const auto is_it = [&](const Variable& each) { return each.id == tensor.id; };
   const bool is_its_result =
       step.destination ? is_it(*step.destination) : std::ranges::any_of(step.results, is_it);
-  if (!step.op->picks || !is_its_result || has_flag(step, "stable", true)) return false;
+  const bool is_fixed =
+      step.op->max_results > 1
+          ? has_flag(step, "stable", true)
+          : script_.engine.contract_of(step.op->name, step.compute).picks_first_of_ties;
+  if (!step.op->picks || !is_its_result || is_fixed) return false;
   const bool is_indices = step.destination || is_it(step.results.back());
   const bool in_any_order = has_flag(step, "sorted", false);
   const auto is_released = [&](const Variable& each) { return each.id == step[0].id; };

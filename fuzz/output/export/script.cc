@@ -82,6 +82,7 @@ class Walk {
       throw std::runtime_error("no line of the program reached the engine");
     if (!script_.witness) find_witness();
     if (is_whole_) choose_outputs();
+    if (finding_.what == kUnwrittenElement || finding_.what == kUnrepeatedValue) repeat();
   }
 
  private:
@@ -113,7 +114,8 @@ class Walk {
       step.answer = Answer::refusal;
     }
     script_.plan = plan;
-    const bool gives = step.answer != Answer::refusal && (plan.has_result() || note != nullptr);
+    const bool gives = step.answer != Answer::refusal &&
+                       (plan.has_result() || note != nullptr || plan.settled != Settled::nothing);
     if (gives) commit(*line, plan, note, step);
     if (is_blamed && finding_.witness && !script_.witness) {
       const auto result = static_cast<std::size_t>(finding_.witness->result);
@@ -140,7 +142,7 @@ class Walk {
     const std::vector<std::string>& names = line.instruction.results;
     std::vector<Tensor> results;
     for (std::size_t k = 0; k < plan.results.size(); ++k) {
-      step.meant.push_back({plan.results[k].dtype, plan.results[k].shape});
+      if (plan.has_result()) step.meant.push_back({plan.results[k].dtype, plan.results[k].shape});
       if (line.destination != nullptr) break;
       const bool is_noted = note != nullptr && k < note->results.size();
       results.push_back(
@@ -165,6 +167,21 @@ class Walk {
       step.storage.push_back(load(tensor.storage->shadow.data(), position, tensor.dtype));
     arena_.reset();
     return tensor;
+  }
+
+  void repeat() {
+    Step again = script_.steps.back();
+    for (Variable& result : again.results) result.id = identifiers_.fresh("again");
+    if (again.destination) {
+      Step other = *std::ranges::find_if(script_.steps, [&](const Step& step) {
+        return step.op->role == Role::create && step.results[0].id == again.destination->id;
+      });
+      for (Real& element : other.storage) element = element == 1 ? 0 : 1;
+      again.destination->id = other.results[0].id = identifiers_.fresh("again");
+      script_.steps.push_back(std::move(other));
+    }
+    script_.repeated = again.destination ? *again.destination : again.results.at(0);
+    script_.steps.push_back(std::move(again));
   }
 
   void end_deferral() {
@@ -215,6 +232,7 @@ void mark_uses(Script& script) {
   std::set<std::string> used;
   for (const Variable& output : script.outputs) used.insert(output.id);
   if (script.witness) used.insert(script.witness->id);
+  if (script.repeated) used.insert(script.repeated->id);
   for (const Variable& result : script.steps.back().results) used.insert(result.id);
   std::set<std::string> dropped;
   std::vector<Step> kept;
@@ -254,6 +272,7 @@ void choose_memory(Script& script) {
   if (std::ranges::any_of(script.steps.back().operands, is_empty) &&
       (finding.witness || finding.kind == Kind::crash))
     script.needs_dirty_heap = true;
+  if (script.repeated) script.needs_dirty_heap = true;
   if (!finding.witness) return;
   for (const Witness::Element& element : finding.witness->elements) {
     if (!element.is_wrong) continue;

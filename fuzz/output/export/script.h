@@ -79,6 +79,9 @@ struct Script {
   std::vector<Variable> released = {};
   /// The tensor that the finding's witness is of.
   std::optional<Variable> witness = {};
+  /// Where the finding is that a call gives two values: the last step is the failing line once
+  /// more, and this is what it gives.
+  std::optional<Variable> repeated = {};
   /// The model's plan for the last step.
   Plan plan = {};
   /// Buffers must end at a guard page and follow a margin, as they do in Strain.

@@ -1,13 +1,12 @@
 // The `programs` target: generated tensor programs, on whichever adapter is linked in.
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "fuzz/generator/mutator.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/oracle/heap_filler.h"
 #include "fuzz/oracle/oracle.h"
 #include "fuzz/output/export/export.h"
 #include "fuzz/program/parser.h"
@@ -46,9 +45,7 @@ class Programs final : public Target {
     const double slow_call_ms = std::clamp(oracle_.info().slow_call_seconds * 1e3, 0.0, 1e9);
     host.status.slow_call_ms.set(static_cast<std::uint64_t>(slow_call_ms));
     host.status.outside_engine.set(1);
-    // New heap memory is then all ones, which is NaN. An engine that reads what it never wrote goes
-    // wrong every time, and not by chance. ASan's options do the same for its allocator.
-    mallopt(M_PERTURB, 0x100);
+    fill_new_heap_with(kHeapFiller);
   }
 
   TargetInfo info() const override {
