@@ -30,14 +30,15 @@ bool is_plainly_right(PackedReal got, const Number& x, bool signed_zero) {
 }
 
 // This decides a title and never a verdict. Under one title, a small error that is common would
-// hide a gross one. In an op that only moves elements, a radius is a choice among them and no
-// error.
-bool is_near(Real got, const Number& x, DType dtype, bool only_moves) {
+// hide a gross one.
+bool is_near(Real got, const Number& x, DType dtype) {
   constexpr Real kNear = 8;
   if (!is_floating(dtype) || !std::isfinite(x.value)) return false;
-  return std::fabs(got - x.value) <=
-         kNear *
-             std::max<Real>(only_moves ? 0 : x.radius, 2 * format_of(dtype).roundoff * x.size());
+  const Real size = std::fabs(x.value);
+  const Real error = std::fabs(got - x.value);
+  // In a half, 8 radii can be a good part of the value. Only where terms cancel is that slight.
+  const Real radii = error <= size / 16 || x.radius >= size ? kNear : 2;
+  return error <= std::max(radii * x.radius, kNear * 2 * format_of(dtype).roundoff * x.size());
 }
 
 std::string print_interval(const Interval& right, DType dtype) {
@@ -99,8 +100,7 @@ Comparison compare(const Numbers& expected, DType result, const Tensor& tensor,
     }
     std::string_view nature = fault_in(got, *right, signed_zero && x.size() == 0);
     if (nature.empty()) continue;
-    if (nature == kWrongValue && is_near(got, x, tensor.dtype, signed_zero))
-      nature = kInaccurateValue;
+    if (nature == kWrongValue && is_near(got, x, tensor.dtype)) nature = kInaccurateValue;
     if (!comparison.mismatch) {
       comparison.mismatch = {at, 0, nature, print_interval(*right, tensor.dtype),
                              print_real(got, tensor.dtype)};
