@@ -60,11 +60,13 @@ std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call ca
     std::fputs("\033[31mkernel 12 gave up\n", stderr);
     std::abort();
   }
+  if (fault == "idle" && call.form == Form::out) return {};
   // At 0, cos has the value of exp and another slope, which would be a finding of its own.
   if (fault == "wrong") call.op = call.op == "exp" ? "sin" : "cos";
   std::vector<Handle> results = native.apply(call);
   auto& y = std::any_cast<::strain::Tensor&>(results[0]);
   if (fault == "steep") y = y + (y - detach(y));
+  if (fault == "restless") fill_(y, ++calls);
   // These two are no bugs: one ulp less in an f32, and other strides.
   if (fault == "nudged") y = y * (1 - 0x1p-24);
   if (fault == "by-columns") y = transpose(contiguous(transpose(y, 0, 1)), 0, 1);
