@@ -109,6 +109,8 @@ void read_log(const std::string& path, const LineSink& sink) {
     check_errno(std::ferror(file) == 0, name);
     if (is_first) refuse_archive(name, block);
     pending += decoder.decode(block, std::feof(file) != 0);
+    // The tail of a UTF-16 log has no mark, and without these its CRLF would be two line ends.
+    std::erase(pending, '\0');
 
     std::size_t start = 0;
     for (std::size_t at = 0; at + 1 < pending.size(); ++at) {
