@@ -49,6 +49,10 @@ const Op& draw_op(Builder& builder) {
     const auto sums_a_lane = [](const Op& op) { return op.sums && !op.elementwise; };
     if (const Op* op = builder.vocabulary().draw(random, sums_a_lane)) return *op;
   }
+  if (theme.scale == Scale::large && random.percent(12)) {
+    const auto normalizes = [](const Op& op) { return op.normalizes; };
+    if (const Op* op = builder.vocabulary().draw(random, normalizes)) return *op;
+  }
   const std::vector<const Op*>& ops = builder.vocabulary().ops();
   const Op* op = &draw_free_op(builder, random.percent(50) ? 2 : 1);
   if (theme.family && random.percent(75)) {

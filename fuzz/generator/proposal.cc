@@ -223,6 +223,8 @@ const Tensor& Proposal::any(int min_rank, int max_rank) {
     if (target.rank() < min_rank || target.rank() > max_rank) throw Abandoned();
     return target;
   }
+  if (op_.normalizes && builder_.theme().scale == Scale::large && percent(70))
+    return use(fresh(long_lanes(random(), min_rank), dtype(), "spikes"));
   const bool follows_graph = builder_.theme().gradients && percent(85);
   // An empty tensor, an index or a mask would otherwise be what the rest of the program is about.
   const bool takes_any = percent(20);

@@ -120,9 +120,8 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
                       value_of(wild ? draw_scalar(random, of)
                                     : scalar_of(static_cast<Real>(random.between(1, 3)), of)));
   }
-  if (!wild && is_big() && is_floating(of) && random.percent(scale == Scale::large ? 30 : 10))
-    fill = "spikes";
-  if (fill.empty() && !wild && scale == Scale::large && is_floating(of) && random.percent(60)) {
+  if (!wild && is_big() && random.percent(10)) fill = "spikes";
+  if (fill.empty() && !wild && scale == Scale::large && is_floating(of) && random.percent(55)) {
     // A long sum is judged exactly if its terms are whole. With no signs, its parts also outgrow a
     // short dtype.
     tensor.set("fill", "ints");
@@ -139,6 +138,13 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
   }
   tensor.set("fill", std::string(fill));
   if (fill != "arange") tensor.set("seed", random.below(1000));
+}
+
+Shape long_lanes(Random& random, int min_rank) {
+  Shape shape = {near_power(random, 12, 15)};
+  if (min_rank > 1 || random.percent(40))
+    shape.insert(random.percent(75) ? shape.begin() : shape.end(), random.between(1, 2));
+  return shape;
 }
 
 Scalar draw_scalar(Random& random, DType dtype) {

@@ -45,6 +45,9 @@ struct Theme {
                  std::string_view fill = {}) const;
 };
 
+/// One or two lanes of thousands of elements, mostly along the last dim.
+Shape long_lanes(Random& random, int min_rank);
+
 /// A value that `dtype` holds, often an awkward one.
 Scalar draw_scalar(Random& random, DType dtype);
 

@@ -121,7 +121,8 @@ std::vector<Op> nn_ops() {
        .note = "The input, the weight, the bias",
        .rule = layer_norm_rule,
        .formula = layer_norm_formula,
-       .propose = propose_layer_norm},
+       .propose = propose_layer_norm,
+       .normalizes = true},
       {.name = "cross_entropy",
        .min_operands = 2,
        .parameters = {{"reduction", Type::word, false, "mean", {"none", "mean", "sum"}},
@@ -131,7 +132,8 @@ std::vector<Op> nn_ops() {
        .rule = cross_entropy_rule,
        .formula = cross_entropy_formula,
        .propose = propose_cross_entropy,
-       .indexes = true},
+       .indexes = true,
+       .normalizes = true},
   };
 }
 

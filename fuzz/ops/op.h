@@ -146,6 +146,9 @@ struct Op {
   /// Each result element is a plain sum of the operands' elements, perhaps scaled. That is cheap to
   /// model at length, and is judged exactly on whole numbers.
   bool sums = false;
+  /// It takes a statistic of each lane that no data makes exact, as a softmax or a norm does. In a
+  /// long lane, only a spike makes one dropped term show.
+  bool normalizes = false;
   /// For a view that can show any layout of its operand's storage, or any range of one dim: the
   /// attributes that ask for that. The generator builds overlapping operands with these.
   Attributes (*to_show_layout)(const Layout& layout) = nullptr;

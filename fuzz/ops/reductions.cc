@@ -78,8 +78,9 @@ Op summation(std::string_view name, Set<DType> dtypes, DTypeRule dtype_rule, con
   return op;
 }
 
-/// See Plan::formula_steps.
-Op with_steps(std::int64_t steps, Op op) {
+/// See Op::normalizes, and Plan::formula_steps.
+Op normalizing(std::int64_t steps, Op op) {
+  op.normalizes = true;
   op.rule = [steps, rule = op.rule](const Line& line, Plan& plan) {
     rule(line, plan);
     plan.formula_steps = steps;
@@ -176,12 +177,12 @@ std::vector<Op> reduction_ops() {
       with_dtype(prod()),
       extremum("amax", true),
       extremum("amin", false),
-      with_steps(5, var()),
-      with_steps(3, logsumexp()),
+      normalizing(5, var()),
+      normalizing(3, logsumexp()),
       linear(scan("cumsum", kNumbers, kEveryForm, summed,
                   [](const Math& m, Numbers& items) { items = m.wide().running_sums(items); })),
-      with_steps(4, scan("softmax", kFloats, kWithOut, same, softmax_in_place)),
-      with_steps(4, scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place)),
+      normalizing(4, scan("softmax", kFloats, kWithOut, same, softmax_in_place)),
+      normalizing(4, scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place)),
   };
 }
 

@@ -54,12 +54,14 @@ std::vector<Program> breed(const Vocabulary& vocabulary, std::uint64_t seed, std
 struct Tally final : Observer {
   void leave(const Instruction& instruction, Outcome outcome, std::string_view /*why*/) override {
     if (outcome == Outcome::passed) passed.insert(find_op(instruction.op));
+    if (role_of(instruction) == Role::grad) ++gradients[outcome];
     if (!is_meant_valid(instruction)) return;
     ++meant_valid;
     if (outcome == Outcome::passed || outcome == Outcome::undecided) ++accepted;
   }
 
   std::set<const Op*> passed;
+  std::map<Outcome, int> gradients;
   int meant_valid = 0;
   int accepted = 0;
 };
@@ -82,6 +84,7 @@ TEST(Generator, MakesValidProgramsOfEveryOpThatTheNativeEnginePasses) {
     broken += static_cast<int>(breaks);
   }
   EXPECT_GE(100 * tally.accepted, 99 * tally.meant_valid);
+  EXPECT_LT(7 * tally.gradients[Outcome::undecided], tally.gradients[Outcome::passed]);
   EXPECT_NEAR(broken / static_cast<double>(programs.size()), 0.1, 0.05);
   for (const Op& op : op_table()) {
     const bool is_offered =
