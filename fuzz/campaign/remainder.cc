@@ -46,15 +46,14 @@ std::vector<const Instruction*> lines_that_ran(const Program& program, const Rep
 /// Declarations of the results of the last of `lines`. None if that is not valid, or is one itself.
 Program stand_ins(const std::vector<const Instruction*>& lines) {
   if (is_declaration(*lines.back())) return {};
-  const EngineInfo any_engine{};
-  Scope shapes(any_engine);
+  Scope shapes(any_engine());
   for (const Instruction* instruction : lines) {
     const std::optional<Line> line = shapes.resolve(*instruction);
     line ? shapes.simulate(*line, shapes.judge(*line)) : shapes.forget_results(*instruction);
   }
   Arena arena;
   const std::optional<Scope> values =
-      shapes.work() <= kMostWorkForValues ? forecast(lines, any_engine, arena) : std::nullopt;
+      shapes.work() <= kMostWorkForValues ? forecast(lines, any_engine(), arena) : std::nullopt;
   Program made;
   for (const std::string& name : lines.back()->results) {
     const Tensor* tensor = shapes.find(name);

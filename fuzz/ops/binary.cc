@@ -159,12 +159,12 @@ Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_n
   return floor_of(m, ratio);
 }
 
-/// Its slope is zero, whatever that of the quotient would be.
+/// An engine may take its slope as zero times that of the quotient, so that stays on the tape.
 Step rounded_division(const Evaluation& e, bool floors) {
   return [floors, by_number = e.in.size() == 1](const Math& m, const Number& a, const Number& b) {
     if (!m.is_floating()) return whole_quotient(m, a, b, floors);
-    return floors ? floor_quotient(m, a.untracked(), b.untracked(), by_number)
-                  : m.round(m.trunc(quotient(m, a.untracked(), b.untracked(), by_number)));
+    return floors ? floor_quotient(m, a, b, by_number)
+                  : m.round(m.trunc(quotient(m, a, b, by_number)));
   };
 }
 

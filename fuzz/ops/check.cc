@@ -257,8 +257,7 @@ void check_signature(const Instruction& instruction) {
 Program load_program(std::string_view text, MemoryNeed* need) {
   Program program = parse_program(text);
   Names names;
-  const EngineInfo any_engine{};
-  Scope scope(any_engine);
+  Scope scope(any_engine());
   BackwardWork backward_work;
   for (const Instruction& instruction : program) {
     check_signature(instruction);

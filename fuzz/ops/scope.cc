@@ -59,6 +59,12 @@ bool shares_sparsely(const Line& line) {
 
 }  // namespace
 
+const EngineInfo& any_engine() {
+  static const EngineInfo engine{
+      .name = {}, .version = {}, .contract = {.takes_numbers_in_f32 = true}};
+  return engine;
+}
+
 bool is_differentiable(const Line& line, const Plan& plan) {
   return line.op.role == Role::compute && !plan.detaches && is_floating(plan.results[0].dtype) &&
          line.any_requires_grad();

@@ -56,6 +56,9 @@ class Scope {
   std::string_view graph_doubt_;
 };
 
+/// For following a program with no engine at hand. A line has a result on it if it has on any.
+const EngineInfo& any_engine();
+
 /// Whether a gradient flows from the line's operands to its first result.
 bool is_differentiable(const Line& line, const Plan& plan);
 /// What the line costs, in the units of kMaxWork.

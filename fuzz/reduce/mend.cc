@@ -65,8 +65,7 @@ bool bring_into_range(Instruction& line, std::int64_t bound) {
 
 /// Gives whether it changed a line. The model must then start over.
 bool refit_one(Program& program, bool indices, bool shapes) {
-  const EngineInfo any_engine{};
-  Scope scope(any_engine);
+  Scope scope(any_engine());
   Declarations declarations;
   for (std::size_t at = 0; at < program.size(); ++at) {
     const Instruction& written = program[at];

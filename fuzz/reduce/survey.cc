@@ -46,8 +46,7 @@ void check_data(const Program& program, const Declarations& declarations, std::s
 
 Survey walk(const Program& program, const Symptom& symptom) {
   Survey survey{.culprit = culprit_in(program, symptom)};
-  const EngineInfo any_engine{};
-  Scope scope(any_engine);
+  Scope scope(any_engine());
   unsigned classes = 0;
   bool has_backward = false;
   Declarations declarations;

@@ -137,8 +137,7 @@ Placement place(const Witness& witness) {
 }  // namespace
 
 std::vector<Placement> operands_of(const Finding& finding) {
-  const EngineInfo any_engine{};
-  Scope scope(any_engine);
+  Scope scope(any_engine());
   for (const Instruction& instruction : load_program(finding.input)) {
     const std::optional<Line> line = scope.resolve(instruction);
     if (!line) {
