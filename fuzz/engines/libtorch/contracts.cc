@@ -57,11 +57,12 @@ void promise_for_cuda(EngineInfo& info) {
   contract.divides_by_reciprocal = true;
   promise(info, contract);
   for (const char* op : {"add", "sub"}) info.promises.push_back({"takes_numbers_in_f32", 1, op});
-  // Its scan keeps the running sum in the tensor's dtype.
-  info.promises.push_back({"accumulates_in_f32", 0, "cumsum"});
-  // The page on `use_deterministic_algorithms` lists these as not deterministic on CUDA.
-  for (const char* op : {"cumsum", "index_add", "scatter", "scatter_add", "scatter_reduce"})
+  // Its scan keeps the running sum in the tensor's dtype, and so do the atomic additions of the
+  // others. The page on `use_deterministic_algorithms` lists them all as not deterministic.
+  for (const char* op : {"cumsum", "index_add", "scatter", "scatter_add", "scatter_reduce"}) {
+    info.promises.push_back({"accumulates_in_f32", 0, op});
     info.promises.push_back({"repeats_results", 0, op});
+  }
 }
 
 }  // namespace strain::fuzz::libtorch
