@@ -161,16 +161,23 @@ void SelfCheck::compare_with_ideal(const Numbers& bounds, const Tensor& result) 
   }
 }
 
-// With no formula, nothing says how much of a result may cancel. So this takes only operands of
-// moderate size, and a difference that is gross beside the largest of them too.
+// With no formula, nothing says how much of a result may cancel. So this takes only operands and
+// factors of moderate size, and a difference that is gross beside the largest of them too.
 void SelfCheck::compare_with_variants(const Tensor& result) {
   Real largest = 0;
+  bool is_moderate = true;
+  const auto include = [&](Real value, DType dtype) {
+    is_moderate = is_moderate && (class_of(value, dtype) & ~(kHasZero | kHasNegativeZero)) == 0;
+    largest = std::max(largest, std::fabs(value));
+  };
   for (std::size_t k = 0; k < operands_.size(); ++k) {
-    for (const Number& x : operands_[k]) {
-      if ((class_of(x.value, line_[k].dtype) & ~(kHasZero | kHasNegativeZero)) != 0) return;
-      largest = std::max(largest, x.size());
-    }
+    for (const Number& x : operands_[k]) include(x.value, line_[k].dtype);
   }
+  for (const Parameter& parameter : line_.op.parameters) {
+    if (parameter.type == Parameter::Type::number && line_.args.has(parameter.key))
+      include(std::max<Real>(std::fabs(line_.args.real(parameter.key)), 1), DType::f64);
+  }
+  if (!is_moderate) return;
   if (is_half(result.dtype) && !contract_.accumulates_in_f32) return;
   for (const Variant variant : {Variant::contiguous, Variant::one_thread}) {
     const std::optional<Tensor> other = run(variant);

@@ -34,7 +34,8 @@ TEST(SelfCheck, WantsTheSameValueTwiceUnlessTheEngineSaysOtherwise) {
 }
 
 TEST(SelfCheck, SeesAnUndecidedElementLeftUnwritten) {
-  const std::string lines = std::string(kOverflowing) + "y = tensor shape=[] value=nan\nsum x out=y";
+  const std::string lines =
+      std::string(kOverflowing) + "y = tensor shape=[] value=nan\nsum x out=y";
   const auto idle = [](Adapter&, const Call&) { return Handles{}; };
   EXPECT_EQ(outcomes_of(lines), "ppU");
   EXPECT_EQ(under(without(&Contract::repeats_results), lines, idle),
@@ -42,8 +43,9 @@ TEST(SelfCheck, SeesAnUndecidedElementLeftUnwritten) {
 }
 
 TEST(SelfCheck, ComparesWithAWiderDType) {
-  const std::string lines = std::string(kLongScatter) +
-                            "s = tensor dtype=bf16 shape=[700] value=1\ny = scatter_add d i s dim=0";
+  const std::string lines =
+      std::string(kLongScatter) +
+      "s = tensor dtype=bf16 shape=[700] value=1\ny = scatter_add d i s dim=0";
   const auto is_half_line = [](const Call& call) { return call.compute == DType::bf16; };
   EXPECT_EQ(outcomes_of(lines, giving_where(is_half_line, 640)), "pppU");
   const Finding finding = finding_in(program_of(lines), giving_where(is_half_line, 256));
@@ -76,13 +78,13 @@ TEST(SelfCheck, ComparesWithOneThread) {
 
 TEST(SelfCheck, CallsNoDifferenceGrossThatCancellingOrOverflowExplains) {
   const auto is_half_line = [](const Call& call) { return is_half(call.compute); };
-  EXPECT_EQ(outcomes_of(std::string(kLongScatter) +
-                            "s = tensor dtype=bf16 shape=[700] fill=normal seed=1\n"
-                            "a = flip s dims=0\nb = sub s a\ny = scatter_add d i b dim=0",
-                        giving_where([&](const Call& call) {
-                          return is_half_line(call) && call.op == "scatter_add";
-                        }, 2)),
-            "pppppU");
+  EXPECT_EQ(
+      outcomes_of(
+          std::string(kLongScatter) + "s = tensor dtype=bf16 shape=[700] fill=normal seed=1\n"
+                                      "a = flip s dims=0\nb = sub s a\ny = scatter_add d i b dim=0",
+          giving_where(
+              [&](const Call& call) { return is_half_line(call) && call.op == "scatter_add"; }, 2)),
+      "pppppU");
   EXPECT_EQ(outcomes_of(std::string(kOverflowing) + "y = sum x",
                         giving_where([](const Call& call) { return call.compute == DType::f32; },
                                      HUGE_VAL)),
@@ -102,16 +104,19 @@ TEST(SelfCheck, KnowsTheShapeAndTheDTypeOfALineOnWhichEnginesDiffer) {
 }
 
 TEST(SelfCheck, ComparesALineOnWhichEnginesDifferWithItsContiguousCopy) {
-  const std::string lines =
-      "a = tensor dtype=f64 shape=[2,2] strides=[1,2] value=1\nb = tensor shape=[2] value=1\n"
-      "y = matmul a b";
+  const std::string tensors =
+      "a = tensor dtype=f64 shape=[2,2] strides=[1,2] value=1\nb = tensor shape=[2] value=1\n";
+  const std::string lines = tensors + "y = matmul a b";
   const auto by_layout = [](double strided) {
     return [=](Adapter&, const Call& call) {
-      return Handles{ones(2) * (call.operand<Native>(0).is_contiguous() ? 2 : strided)};
+      return Handles{
+          ones(2) * (call.operand<Native>(call.operands.size() - 2).is_contiguous() ? 2 : strided)};
     };
   };
   EXPECT_EQ(outcomes_of(lines, by_layout(2.01)), "ppU");
   EXPECT_EQ(outcomes_of(lines, by_layout(1)), "matmul: wrong value (f32 or f64)");
+  // Beside terms that are scaled so far up, the input may get lost in one order and not in another.
+  EXPECT_EQ(outcomes_of(tensors + "y = addmv b a b alpha=1e18", by_layout(0)), "ppU");
 }
 
 TEST(SelfCheck, WantsAnIndexOfI32RefusedOrFollowed) {
