@@ -19,6 +19,7 @@ foreach(stale IN LISTS built)
 endforeach()
 
 # What `strain explain` reads: each case's symptoms, and the findings, some of which have messages.
+# The findings are also the catalogue in which a campaign looks up its bugs.
 set(symptoms ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBEXECDIR}/strain/symptoms)
 file(GLOB data CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      */symptoms.txt findings/*/*.strain)
@@ -29,6 +30,17 @@ foreach(stale IN LISTS copies)
 endforeach()
 foreach(file IN LISTS data)
   configure_file(${file} ${symptoms}/${file} COPYONLY)
+endforeach()
+
+# An engine that comes in another's packages runs that one's kernels, and so has its bugs too.
+file(GLOB all_pins CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fuzz/engines/*/pins)
+foreach(pins IN LISTS all_pins)
+  file(READ ${pins} text)
+  if(text MATCHES "all from ([a-z0-9_]+)")
+    cmake_path(GET pins PARENT_PATH folder)
+    cmake_path(GET folder FILENAME engine)
+    file(WRITE ${symptoms}/findings/${engine}/built-on "${CMAKE_MATCH_1}\n")
+  endif()
 endforeach()
 
 if(STRAIN_INSTALL)

@@ -75,13 +75,15 @@ class Campaign {
         audience_(audience),
         info_(info),
         known_(options.known, fuzzer),
+        catalog_(options.catalog, info),
         folder_(options.out.empty() ? Folder::fresh_path(info) : options.out, fuzzer),
         ledger_({.fuzzer = fuzzer,
                  .info = info,
                  .folder = folder_.path(),
                  .seed = options.seed,
                  .jobs = options.jobs,
-                 .runs = {new_run_name()}},
+                 .runs = {new_run_name()},
+                 .fail_on = options.fail_on},
                 folder_, audience, known_),
         backlog_(ledger_, folder_),
         statuses_(options.jobs),
@@ -154,7 +156,7 @@ class Campaign {
     };
   }
 
-  Triage make_triage() { return {fuzzer_, options_.limits, must_stop()}; }
+  Triage make_triage() { return {fuzzer_, options_.limits, must_stop(), &catalog_}; }
 
   Triage::Effort effort() const {
     return {.is_wanted = [this](const Bug& bug) { return ledger_.wants(bug); }};
@@ -207,7 +209,7 @@ class Campaign {
       add_as_seen(triage, *failed.finding, failed.log);
       return unexamined(*failed.finding);
     };
-    Judge judge(fuzzer_, info_, options_.limits, known_, diagnose, must_stop());
+    Judge judge(fuzzer_, info_, options_.limits, known_, options_.fail_on, diagnose, must_stop());
     std::size_t judged = 0;
     std::vector<std::string> unchecked;
     for (const std::string& file : seeds_.files) {
@@ -268,7 +270,8 @@ class Campaign {
 
   void run_job(int job) {
     const SharedStatus& status = statuses_[job];
-    status->wants_all_traits.set(options_.known.empty() ? 0 : 1);
+    status->wants_all_traits.set(
+        options_.known.empty() && options_.fail_on == Severity::marginal ? 0 : 1);
     Triage triage = make_triage();
     Random seeds(Random::mix(options_.seed) + job);
     const auto on_message = [&](Message message) {
@@ -310,7 +313,8 @@ class Campaign {
                        .dtype = std::string(is_running ? status.dtype.get() : ""),
                        .input = std::string(status.input_as_run())});
     const Finding& finding = death.finding;
-    if (steering_.count_death(finding.title()) > kDeathsExamined && ledger_.may_explain(finding))
+    if (steering_.count_death(finding.group_title()) > kDeathsExamined &&
+        ledger_.may_explain(finding))
       return steering_.avoid(finding, status.keys);
     const std::string path = folder_.hold(finding.input);
     if (examine(triage, finding, path)) {
@@ -349,6 +353,7 @@ class Campaign {
   const Audience& audience_;
   TargetInfo info_;
   Known known_;
+  BugCatalog catalog_;
   Folder folder_;
   Ledger ledger_;
   Backlog backlog_;

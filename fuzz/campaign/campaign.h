@@ -18,6 +18,10 @@ struct CampaignOptions {
   Limits limits = {};
   /// A list of accepted findings, if any.
   std::filesystem::path known = {};
+  /// Empty for the catalogue that comes with Strain.
+  std::filesystem::path catalog = {};
+  /// The mildest finding that fails the run.
+  Severity fail_on = Severity::marginal;
 };
 
 /// How a campaign talks to whoever started it. Calls to the first two never overlap.

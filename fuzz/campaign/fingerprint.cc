@@ -97,7 +97,7 @@ Fingerprint::Fingerprint(const Identity& identity, std::string_view program) {
   with_input.input = program;
   const std::optional<Survey> seen = identity.op.empty() ? std::nullopt : survey(with_input);
   if (!seen) {
-    facts = {{"title", identity.title}, {"set of verbs", listed(verbs_in(program))}};
+    facts = {{"title", group_title_of(identity)}, {"set of verbs", listed(verbs_in(program))}};
     return;
   }
   const Program lines = parse_program(program);

@@ -151,7 +151,7 @@ void Folder::save(std::string_view group, SavedFinding& saved, const Summary& su
   }
   if (!saved.bug.log.empty()) write_own(folder / "log.txt", saved.bug.log);
   saved.replay = replay_command(summary.fuzzer, path_ / saved.path);
-  write_own(folder / "finding.txt", render(saved, summary));
+  write_own(folder / "finding.txt", render_with_program(saved, summary));
   if (group == "findings")
     write_own(folder / "report.md",
               saved.bug.report.empty() ? markdown_of(saved, summary, exporter_) : saved.bug.report);

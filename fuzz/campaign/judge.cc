@@ -28,13 +28,18 @@ ReplayEntry Judge::judge(const std::string& file, const std::string& input, bool
   ReplayEntry entry{file, fuzzer_, info_, run(input, tries_the_bench)};
   Remainder rest(input, fuzzer_.target == "programs");
   Replay latest = entry.replay;
+  std::vector<int> passed_over;
   while (latest.finding) {
     Bug bug = diagnose_(latest);
-    entry.is_known = weigh(*latest.finding, bug);
+    const bool is_known = weigh(*latest.finding, bug);
     bug.finding.line = rest.original_line(bug.finding.line);
-    if (!entry.is_known || !entry.bug) entry.bug = bug;
-    if (!entry.is_known) break;
-    entry.known_lines.push_back(std::move(bug));
+    if (!entry.bug || (!is_known && (entry.is_known || bug.severity() < entry.bug->severity()))) {
+      entry.bug = bug;
+      entry.is_known = is_known;
+    }
+    if (!is_known && bug.severity() <= fail_on_) break;
+    passed_over.push_back(bug.finding.line);
+    (is_known ? entry.known_lines : entry.tolerated_lines).push_back(std::move(bug));
     if (!rest.take_out(latest)) break;
     latest = run(rest.text(), true);
     if (latest.failure || latest.rejection || latest.was_stopped) {
@@ -46,12 +51,10 @@ ReplayEntry Judge::judge(const std::string& file, const std::string& input, bool
         entry.replay.rejection->line = rest.original_line(latest.rejection->line);
     }
   }
-  if (entry.known_lines.empty()) return entry;
-  const int first = entry.known_lines[0].finding.line;
+  if (passed_over.empty()) return entry;
   for (LineNote& note : latest.notes) {
     note.line = rest.original_line(note.line);
-    const auto is_its_line = [&](const Bug& bug) { return bug.finding.line == note.line; };
-    if (note.line > first && std::ranges::none_of(entry.known_lines, is_its_line))
+    if (note.line > passed_over[0] && std::ranges::count(passed_over, note.line) == 0)
       entry.later_notes.push_back(std::move(note));
   }
   return entry;

@@ -4,19 +4,20 @@
 
 namespace strain::fuzz {
 
-/// Judges users' files on one engine, each to its end or to its first finding that is not known.
+/// Judges users' files on one engine, each to its end or to its first finding that fails the run.
 /// For one thread.
 class Judge {
  public:
   /// Takes a failure, and gives the bug that it shows.
   using Diagnose = std::function<Bug(const Replay&)>;
 
-  Judge(const Fuzzer& fuzzer, TargetInfo info, const Limits& limits, Known& known,
+  Judge(const Fuzzer& fuzzer, TargetInfo info, const Limits& limits, Known& known, Severity fail_on,
         Diagnose diagnose, const std::function<bool()>& should_stop)
       : fuzzer_(fuzzer),
         info_(std::move(info)),
         limits_(limits),
         known_(known),
+        fail_on_(fail_on),
         diagnose_(std::move(diagnose)),
         should_stop_(should_stop),
         bench_(fuzzer, should_stop) {}
@@ -36,6 +37,7 @@ class Judge {
   TargetInfo info_;
   Limits limits_;
   Known& known_;
+  Severity fail_on_;
   Diagnose diagnose_;
   std::function<bool()> should_stop_;
   Bench bench_;

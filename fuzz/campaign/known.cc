@@ -54,18 +54,26 @@ Names ops_in(std::string_view key) {
   return std::ranges::all_of(names, is_op) ? names : Names();
 }
 
+bool is_title_of(const std::string& title, const Identity& identity) {
+  const std::string key = key_of(title);
+  return key == key_of(identity.title) || key == key_of(group_title_of(identity));
+}
+
 /// A program that now fails in another op, in another way or for another reason is not what its
 /// entry has accepted. The title may be reworded, so what it leaves out is not compared.
 bool agrees(const std::string& title, const Bug& bug) {
   const std::string key = key_of(title);
   const std::string now = key_of(bug.identity.title);
-  if (key == now) return true;
+  if (is_title_of(title, bug.identity)) return true;
   const Symptom symptom(bug.finding);
   const Names ops = ops_in(key);
   const Names trigger = trigger_in(key);
   const auto says = [&](std::string_view words) { return key.find(words) != std::string::npos; };
   const bool names_bad_access = says("heap corruption") || says("sigsegv") || says("sigbus");
-  return (says(key_of(symptom.what)) || (symptom.is_bad_access() && names_bad_access)) &&
+  // Another build of the engine may give a probe less to see.
+  const bool names_wrong_value = says("out of bounds") || says("uninitialised memory");
+  return (says(key_of(symptom.what)) || (symptom.is_bad_access() && names_bad_access) ||
+          (symptom.what == kWrongValue && names_wrong_value)) &&
          (ops.empty() || ops.contains(bug.identity.op) || ops.contains(bug.finding.op)) &&
          (trigger.empty() || trigger == trigger_in(now));
 }
@@ -135,7 +143,7 @@ bool Known::accepts(const Identity& identity, const Fingerprint& fingerprint) {
   bool is_accepted = false;
   for (Entry& entry : entries_) {
     const bool has_title =
-        entry.written.input.empty() && key_of(entry.written.title) == key_of(identity.title);
+        entry.written.input.empty() && is_title_of(entry.written.title, identity);
     if (has_title) entry.may_be_stale = false;
     is_accepted = is_accepted || has_title || std::ranges::any_of(entry.shown, is_same);
   }
@@ -154,7 +162,7 @@ void Known::add_objection(Bug& bug, const Fingerprint& fingerprint) const {
   std::size_t best = 1;
   for (const Entry& entry : entries_) {
     const std::size_t likeness =
-        (key_of(entry.written.title) == key_of(bug.identity.title) ? 2 : 0) +
+        (is_title_of(entry.written.title, bug.identity) ? 2 : 0) +
         (entry.shown.empty() ? 0 : facts_in_common(entry.shown.back().fingerprint, fingerprint));
     if (likeness <= best) continue;
     best = likeness;

@@ -6,6 +6,7 @@
 #include <array>
 #include <limits>
 
+#include "fuzz/output/order.h"
 #include "fuzz/reduce/unreduced.h"
 
 namespace strain::fuzz {
@@ -47,12 +48,15 @@ std::optional<std::size_t> Ledger::entry_for(const Bug& bug, bool is_known,
       [&](const SavedFinding& saved) { return has_title(saved.bug.identity); },
       [&](const SavedFinding& saved) { return any_identity(saved, has_title); },
       [&](const SavedFinding& saved) {
-        return any_identity(saved,
-                            [&](const Identity& each) { return is_same_bug(each, bug.identity); });
+        return !bug.catalog.name.empty() || any_identity(saved, [&](const Identity& each) {
+          return is_same_bug(each, bug.identity);
+        });
       }};
   for (const auto& fits : from_the_closest) {
     for (std::size_t at = 0; at < count; ++at) {
-      if (summary_.findings[at].is_known == is_known && fits(summary_.findings[at])) return at;
+      const SavedFinding& saved = summary_.findings[at];
+      if (saved.is_known == is_known && saved.bug.catalog.name == bug.catalog.name && fits(saved))
+        return at;
     }
   }
   return std::nullopt;
@@ -62,8 +66,20 @@ Ledger::Change Ledger::change_to(const SavedFinding& saved, const Bug& bug) cons
   const Bug& present = saved.bug;
   const Fingerprint found = fingerprint_of(bug);
   const bool is_the_same = difference(fingerprint_of(present), found).empty();
+  const int rank = rank_of(bug.identity.sign);
+  const int present_rank = rank_of(present.identity.sign);
+  // Whether a stray access kills is chance, so a wrong value that says so makes the better title.
+  const bool says_more = !is_death(bug.finding.kind) || is_death(present.finding.kind) ||
+                         present.severity() == Severity::marginal;
+  const bool is_measured = bug.finding.cost != std::numeric_limits<long>::max();
+  const bool explains_death = rank == present_rank && bug.identity.sign.grading.is_of_memory() &&
+                              is_death(present.finding.kind) && !is_death(bug.finding.kind);
+  if ((rank < present_rank || explains_death) && says_more && bug.is_reduced && is_measured &&
+      folder_.may_replace(saved.path))
+    return Change::program;
+  if (rank < rank_of(saved.worst().sign) && bug.is_reduced) return Change::variant;
   if (present.identity.title == bug.identity.title) {
-    const bool is_cheaper = bug.finding.cost < present.finding.cost;
+    const bool is_cheaper = bug.finding.cost < present.finding.cost && rank <= present_rank;
     const bool loses_nothing = is_the_same || saved.variants.size() < kMostVariants;
     const bool is_better = present.finding.input.empty() ||
                            (present.is_reduced ? bug.is_reduced && is_cheaper && loses_nothing
@@ -157,7 +173,7 @@ void Ledger::join(std::vector<SavedFinding> others) {
 }
 
 void Ledger::enter(SavedFinding saved) {
-  tell(fmt::format("{}: {}", saved.is_known ? "known" : "found", saved.title()));
+  tell(one_line(saved));
   summary_.findings.push_back(std::move(saved));
   is_list_current_ = false;
 }
@@ -179,15 +195,16 @@ bool Ledger::may_explain(const Finding& finding) const {
   const std::scoped_lock lock(mutex_);
   const Unreduced unreduced(finding);
   const auto explains = [&](const SavedFinding& saved) {
-    return !saved.is_known &&
-           any_identity(saved, [&](const Identity& each) { return unreduced.may_be(each); });
+    return !saved.is_known && any_identity(saved, [&](const Identity& each) {
+      return summary_.fails_for(saved) ? unreduced.may_be(each) : unreduced.matches_fully(each);
+    });
   };
   return std::ranges::any_of(summary_.findings, explains) || known_.may_accept(unreduced);
 }
 
-bool Ledger::has_new_finding() const {
+bool Ledger::has_failing_finding() const {
   const std::scoped_lock lock(mutex_);
-  return summary_.new_findings() > 0;
+  return summary_.has_failing_finding();
 }
 
 bool Ledger::has_in_op(const Identity& bug, const std::string& op) const {
@@ -249,6 +266,9 @@ Summary Ledger::update(const Totals& totals, std::uint64_t coverage, bool is_las
     std::erase_if(history, [at = 0](const Moment&) mutable { return at++ % 2 == 1; });
     history_period_ *= 2;
   }
+  sort_stably(summary_.findings, [](const SavedFinding& saved) {
+    return std::pair(rank_of(saved.worst().sign), !saved.bug.catalog.name.empty());
+  });
   if (!std::exchange(is_list_current_, true)) summary_.list = folder_.save_known(summary_);
   folder_.save(summary_, is_first || is_last);
   audience_.on_progress(summary_);

@@ -9,8 +9,9 @@
 
 namespace strain::fuzz {
 
-/// What a campaign has found, one entry for each bug, kept in step with its folder. What `--known`
-/// accepts and what it does not never share an entry. A campaign's threads share it.
+/// What a campaign has found, one entry for each bug, kept in step with its folder. Two bugs never
+/// share an entry unless `--known` and the catalogue say the same of both. A campaign's threads
+/// share it.
 class Ledger {
  public:
   Ledger(Summary summary, const Folder& folder, const Audience& audience, Known& known)
@@ -22,8 +23,9 @@ class Ledger {
 
   /// Whether `add` would save anything of it.
   bool wants(const Bug& bug) const;
-  /// Saves a new bug. Of one that is there already it keeps the cheaper program, or a variant if
-  /// the fingerprint is another. An entry never loses its folder, or its title once it is reduced.
+  /// Saves a new bug. Of one that is there already it keeps the more severe or the cheaper
+  /// program, or a variant if the fingerprint is another. An entry never loses its folder, and once
+  /// it is reduced it loses its title only to a more severe one.
   /// `path` is where the folder has the input now, if it does. Gives whether it saved anything.
   bool add(Bug bug, const std::string& path = {});
   /// Takes in an entry as it is in the folder.
@@ -32,9 +34,10 @@ class Ledger {
   void join(std::vector<SavedFinding> others);
   void add_unexplained(Bug bug);
 
-  /// Whether some entry may be the finding's bug. One that is known has to fit more closely.
+  /// Whether some entry may be the finding's bug. One that does not fail the run has to fit more
+  /// closely.
   bool may_explain(const Finding& finding) const;
-  bool has_new_finding() const;
+  bool has_failing_finding() const;
   /// Whether some entry has a program that shows the bug in `op`.
   bool has_in_op(const Identity& bug, const std::string& op) const;
   /// Those of the bugs that take a worker with them, in the variants that have the same trigger.
@@ -43,7 +46,7 @@ class Ledger {
 
   /// For the parts of the summary that are not the findings.
   void amend(const std::function<void(Summary&)>& change);
-  /// Shows the progress, saves summary.json, and gives what it says.
+  /// Shows the progress, saves summary.json, and gives what it says, with the worst finding first.
   Summary update(const Totals& totals, std::uint64_t coverage, bool is_last);
 
  private:

@@ -112,6 +112,7 @@ Remains counted_in(const fs::path& folder, const Summary& summary, const Ledger&
 
 void merge_findings(const fs::path& source, Remains remains, Ledger& ledger, Triage& triage,
                     const Folder& folder) {
+  for (SavedFinding& saved : remains.findings) triage.look_up(saved.bug);
   ledger.join(std::move(remains.findings));
   for (const SavedFinding& saved : remains.unexamined) {
     std::vector<Bug> bugs = triage.diagnose(saved.bug.finding, {});
@@ -164,6 +165,7 @@ Summary merge_campaigns(const Fuzzer& fuzzer, const MergeOptions& options,
   const Summary own = summary_in(options.out);
   Summary joint{.fuzzer = fuzzer, .info = describe(fuzzer), .folder = options.out, .jobs = 0};
   joint.set_aside = own.set_aside;
+  joint.fail_on = options.fail_on;
   Runs runs;
   runs.add(options.out, own);
   std::vector<std::pair<fs::path, Summary>> sources;
@@ -183,9 +185,13 @@ Summary merge_campaigns(const Fuzzer& fuzzer, const MergeOptions& options,
 
   Known none({}, fuzzer);
   Ledger ledger(joint, folder, audience, none);
-  Triage triage(fuzzer, options.limits, audience.is_interrupted);
+  BugCatalog catalog(options.catalog, joint.info);
+  Triage triage(fuzzer, options.limits, audience.is_interrupted, &catalog);
   Remains present = counted_in(options.out, own, ledger);
-  for (SavedFinding& saved : present.findings) ledger.adopt(std::move(saved));
+  for (SavedFinding& saved : present.findings) {
+    triage.look_up(saved.bug);
+    ledger.adopt(std::move(saved));
+  }
   for (SavedFinding& saved : present.unexplained) ledger.add_unexplained(std::move(saved.bug));
   std::size_t inputs = folder.corpus_size();
   std::vector<fs::path> corpora;

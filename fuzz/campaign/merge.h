@@ -10,6 +10,9 @@ struct MergeOptions {
   std::vector<std::string> folders;
   std::filesystem::path out;
   Limits limits = {};
+  /// These are as for a campaign.
+  std::filesystem::path catalog = {};
+  Severity fail_on = Severity::marginal;
 };
 
 /// What the campaigns in the folders ran, as a command line would choose it here. A choice that is

@@ -7,7 +7,9 @@
 #include "fuzz/campaign/stored.h"
 #include "fuzz/output/fields.h"
 #include "fuzz/output/files.h"
+#include "fuzz/output/json.h"
 #include "fuzz/output/markdown.h"
+#include "fuzz/output/order.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
@@ -68,6 +70,11 @@ class Fields {
   static bool take(const Json& json, std::string& to) {
     return take_if(json.is_string(), json, to);
   }
+  static bool take(const Json& json, Severity& to) {
+    const auto named = json.is_string() ? severity_named(json.get<std::string>()) : std::nullopt;
+    to = named.value_or(to);
+    return named.has_value();
+  }
   static bool take(const Json& json, bool& to) { return take_if(json.is_boolean(), json, to); }
   static bool take(const Json& json, std::uint64_t& to) {
     return take_if(json.is_number_unsigned(), json, to);
@@ -127,6 +134,12 @@ class Fields {
     const Fields fields(summary.object_, summary.file_, entry.damage);
     fields.read("title", entry.title);
     fields.read("kind", entry.kind);
+    entry.severity = severity_of({.kind = kind_named(entry.kind).value_or(Kind::none)});
+    fields.read("severity", entry.severity);
+    entry.has_severity = fields.object_.contains("severity");
+    fields.read("catalog", entry.catalog.name);
+    fields.read("catalog_bug", entry.catalog.bug);
+    fields.read("upstream", entry.catalog.upstream);
     fields.read_all(entry.finding);
     fields.read("path", entry.path);
     fields.read("seconds", entry.seconds);
@@ -148,6 +161,23 @@ std::string replay_in(std::string_view printed) {
   const std::size_t start = printed.rfind(kLabel);
   if (start == std::string_view::npos) return "";
   return std::string(trimmed(split(printed.substr(start + kLabel.size()), '\n')[0]));
+}
+
+/// A finding.json of the first release has no severity, and then its programs give it one.
+void read_grading(const fs::path& folder, const Json& object, Entry& entry) {
+  std::optional<SavedFinding> saved = finding_from(json_text(object));
+  if (!saved) return;
+  if (!saved->is_graded) {
+    saved->bug.finding.input = entry.finding.input;
+    for (Variant& variant : saved->variants) {
+      const fs::path path =
+          fs::path(entry.path).replace_filename(fs::path(variant.path).filename());
+      if (fs::is_regular_file(folder / path)) variant.input = read_inside(folder, path);
+    }
+    grade_if_needed(*saved);
+  }
+  if (!entry.has_severity) entry.severity = saved->severity();
+  if (saved->severity() == entry.severity) entry.evidence = heading_of(*saved)[0].text;
 }
 
 void read_files(const fs::path& folder, Entry& entry) {
@@ -179,6 +209,7 @@ void read_files(const fs::path& folder, Entry& entry) {
     fields.read("details", entry.finding.details);
     fields.read("witness", entry.finding.witness);
     fields.read("replay", entry.replay);
+    read_grading(folder, object, entry);
   });
   if (!entry.replay.empty()) return;
   if_beside("finding.txt", [&](const fs::path& path) {
@@ -276,6 +307,8 @@ Record read_record(const fs::path& folder) {
   fields.read("blocked", record.blocked);
   for (Entry& entry : record.findings) read_files(folder, entry);
   for (Entry& entry : record.unexplained) read_files(folder, entry);
+  sort_stably(record.findings,
+              [](const Entry& entry) { return std::pair(entry.severity, entry.is_known); });
   return record;
 }
 

@@ -9,6 +9,13 @@ SavedFinding to_examine(const std::string& input, const std::string& path) {
   return {{.finding = {.input = input}, .identity = {}}, path};
 }
 
+/// The folder has a title for it already, which stays.
+void regrade(Bug& bug, Triage& triage) {
+  const Grading stored = bug.identity.sign.grading;
+  triage.grade(bug);
+  if (triage.is_stopped()) bug.identity.sign.grading = stored;
+}
+
 }  // namespace
 
 std::vector<SavedFinding> resume(const Folder& folder, Ledger& ledger, Known& known,
@@ -35,6 +42,8 @@ std::vector<SavedFinding> resume(const Folder& folder, Ledger& ledger, Known& kn
       return !belongs;
     });
     if (counts) {
+      if (!saved.is_graded && !stays) regrade(saved.bug, triage);
+      triage.look_up(saved.bug);
       ledger.adopt(std::move(saved));
       continue;
     }

@@ -51,7 +51,7 @@ int Steering::count_death(const std::string& title) {
 
 void Steering::avoid(const Finding& death, const std::array<std::uint64_t, 3>& keys) {
   const std::scoped_lock lock(mutex_);
-  const int count = ++escapes_[death.title()];
+  const int count = ++escapes_[death.group_title()];
   if (keys_.size() == Status::kMostAvoided) return;
   const std::size_t level = count <= 2 ? 0 : count <= 6 ? 1 : 2;
   keys_.push_back(keys[level]);

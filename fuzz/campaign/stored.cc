@@ -8,6 +8,7 @@
 #include "fuzz/output/json.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
+#include "fuzz/reduce/margins.h"
 
 namespace strain::fuzz {
 namespace {
@@ -39,6 +40,7 @@ SavedFinding read_finding(const fs::path& folder, const fs::path& relative, Rema
     variant.input = read_program(name);
   }
   std::erase_if(saved.variants, [](const Variant& variant) { return variant.input.empty(); });
+  grade_if_needed(saved);
   return saved;
 }
 
@@ -108,6 +110,18 @@ Remains remains_in(const fs::path& folder) {
           read_finding(folder, "unexplained" / entry.filename(), remains));
   }
   return remains;
+}
+
+void grade_if_needed(SavedFinding& saved) {
+  if (saved.is_graded) return;
+  // The inputs of the other targets have no op, and are only cut short.
+  const bool is_reduced = saved.bug.is_reduced && !saved.bug.identity.op.empty();
+  saved.bug.identity.sign.grading = grade_as_stored(saved.bug.finding, is_reduced);
+  for (Variant& variant : saved.variants) {
+    Finding finding = variant.identity.sign;
+    finding.input = variant.input;
+    variant.identity.sign.grading = grade_as_stored(finding, is_reduced);
+  }
 }
 
 bool is_lost(const fs::path& file) {

@@ -34,6 +34,9 @@ Remains remains_in(const std::filesystem::path& folder);
 /// What the finding.json in `folder` says, if there is one that can be understood.
 std::optional<SavedFinding> finding_in(const std::filesystem::path& folder);
 
+/// Gives a finding that was stored with no severity the one that its programs suggest.
+void grade_if_needed(SavedFinding& saved);
+
 /// Whether the file is missing, or as blank as a power cut leaves it.
 bool is_lost(const std::filesystem::path& file);
 

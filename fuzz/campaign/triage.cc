@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "fuzz/ops/table.h"
+#include "fuzz/process/probe.h"
 #include "fuzz/program/parser.h"
+#include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
+#include "fuzz/reduce/margins.h"
 #include "fuzz/reduce/mend.h"
 
 namespace strain::fuzz {
@@ -16,6 +20,7 @@ constexpr double kTimeOfACandidate = 3;
 constexpr double kSecondsToFinish = 0.5;
 /// A rate rests on fewer runs if they take longer than this.
 constexpr double kSecondsForARate = 5;
+constexpr std::size_t kMostProbed = 1024;
 
 bool is_hang(const Finding& finding) { return finding.kind == Kind::hang; }
 
@@ -76,6 +81,7 @@ Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care
     }
     // The notes of a worker that died would pass for those of a clean run.
     if (again.failure || again.was_stopped) again.notes.clear();
+    if (care.keeps_access && again.finding && !probe(*again.finding).is_of_memory()) return Trial();
     return Trial{std::move(again.finding), std::move(again.notes)};
   };
   const Trials trials{run, [&] { return should_stop_() || watch_.seconds() > effort.seconds; }};
@@ -96,6 +102,74 @@ Rate Triage::measure(const Finding& finding, long runs) {
     if (shows_again(finding, again)) ++rate.failed;
   }
   return rate;
+}
+
+const Grading& Triage::probe(const Finding& finding) {
+  if (probed_.size() == kMostProbed) probed_.clear();
+  const auto [entry, is_new] = probed_.try_emplace(finding.input);
+  if (is_new) entry->second = probe_memory(finding, bench_, hasty_limits(finding));
+  return entry->second;
+}
+
+Grading Triage::grading_of(std::span<const Finding> steps) {
+  const Finding& finding = steps.back();
+  if (const Grading& access = probe(finding); access.is_of_memory()) return access;
+  return grade_by_program(steps, [&](const Program& program) {
+    // A parser's input may be a program, but then its very text matters.
+    if (fuzzer_.target != "programs") return true;
+    for (int attempt = 0; attempt < kTries; ++attempt) {
+      const Replay again = bench_.run(print_program(program), hasty_limits(finding));
+      // Only a run that passes shows that the finding is marginal.
+      if (again.was_stopped || again.failure) return true;
+      if (again.finding) return severity_of(*again.finding) != Severity::marginal;
+    }
+    return false;
+  });
+}
+
+void Triage::grade(Bug& bug) { bug.identity.sign.grading = grading_of({&bug.finding, 1}); }
+
+const Finding* Triage::step_with_access(const Reduction& reduction) {
+  const Finding& reduced = reduction.steps.back();
+  if (fuzzer_.target != "programs" || !is_of_elements(reduced.kind)) return nullptr;
+  // An op that has been dropped since may have a bug of its own.
+  const auto ops_in = [](const Finding& step) {
+    return std::ranges::count_if(parse_program(step.input), [](const Instruction& line) {
+      return role_of(line) == Role::compute && find_op(line.op)->family != Family::views;
+    });
+  };
+  const Finding& first = *std::ranges::find(reduction.steps, ops_in(reduced), ops_in);
+  return &first != &reduced && !probe(reduced).is_of_memory() && probe(first).is_of_memory()
+             ? &first
+             : nullptr;
+}
+
+std::optional<Bug> Triage::identify(const std::string& program, std::string_view title,
+                                    bool probes) {
+  const Limits limits = hasty_limits({.kind = title.ends_with(": hang") ? Kind::hang : Kind::none});
+  const auto shows = [&](const Replay& again) {
+    return again.finding && again.finding->title().starts_with(title);
+  };
+  Replay again = bench_.run(program, limits);
+  // What a stray access does depends on what has run before it.
+  if (again.finding && !shows(again)) again = bench_.run_alone(program, limits);
+  if (!shows(again)) return std::nullopt;
+  Effort effort = for_the_title();
+  effort.grades = false;
+  const Stopwatch watch = watch_;
+  std::vector<Bug> bugs = diagnose(*again.finding, effort);
+  watch_ = watch;
+  if (bugs.empty()) return std::nullopt;
+  if (probes) bugs.back().identity.sign.grading = probe(bugs.back().finding);
+  return std::move(bugs.back());
+}
+
+void Triage::look_up(Bug& bug) {
+  if (catalog_ == nullptr || !bug.catalog.name.empty()) return;
+  bug.catalog =
+      catalog_->find(bug, [this](const std::string& program, std::string_view title, bool probes) {
+        return identify(program, title, probes);
+      });
 }
 
 void Triage::add_stack(Bug& bug) {
@@ -139,6 +213,12 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
 void Triage::diagnose(const Finding& finding, const Effort& effort, Care care,
                       std::vector<Bug>& bugs) {
   Reduction reduction = reduce(finding, effort, care);
+  // A wrong index lands outside its tensor in one program, and on another element in a smaller one.
+  if (const Finding* step =
+          reduction.is_complete && effort.grades ? step_with_access(reduction) : nullptr) {
+    Reduction second = reduce(*step, effort, {care.alone, care.tries, true});
+    if (second.is_complete) reduction = std::move(second);
+  }
   const bool has_time = watch_.seconds() < effort.seconds;
   if (reduction.plainer && bugs.empty() && has_time) diagnose(*reduction.plainer, effort, {}, bugs);
   Bug bug{reduction.steps.back(), reduction.identity, reduction.needs, {}, reduction.is_complete};
@@ -149,6 +229,11 @@ void Triage::diagnose(const Finding& finding, const Effort& effort, Care care,
         fuzzer_.target == "programs" ? cost_of(parse_program(input)) : std::ssize(input);
   };
   price();
+  if (effort.grades) {
+    bug.identity.sign.grading = grading_of(reduction.steps);
+    bug.identity.title = title_of(bug.identity);
+    look_up(bug);
+  }
   if (effort.is_wanted(bug)) {
     bug.rate = measure(bug.finding, effort.runs);
     if (bug.rate.failed < bug.rate.runs && !is_hang(finding) && care.tries == 1 &&

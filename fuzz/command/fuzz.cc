@@ -23,9 +23,13 @@ std::vector<TestCase> cases_of(const Summary& summary) {
   for (const Blocked& blocked : blocked_in(summary))
     cases.push_back({render(blocked), Verdict::skipped, "not checked"});
   for (const SavedFinding& saved : summary.findings) {
-    cases.push_back({saved.title(), saved.is_known ? Verdict::skipped : Verdict::failure,
-                     saved.is_known ? "known" : std::string(name_of(saved.bug.finding.kind)),
-                     render(saved, summary) + "\n" + saved.bug.finding.input});
+    const std::string_view severity = name_of(saved.severity());
+    const std::string message = saved.is_known ? "known"
+                                : summary.fails_for(saved)
+                                    ? std::string(name_of(saved.bug.finding.kind))
+                                    : fmt::format("{}, which --fail-on lets pass", severity);
+    cases.push_back({saved.title(), summary.fails_for(saved) ? Verdict::failure : Verdict::skipped,
+                     message, render_with_program(saved, summary), std::string(severity)});
   }
   for (const Stale& entry : summary.stale)
     cases.push_back({entry.title, Verdict::skipped, "stale", render(entry)});
@@ -43,6 +47,7 @@ Action declare(Options& options) {
   static std::string out;
   static std::string known;
   static std::string junit;
+  static Ranking ranking;
   options.engine(choice);
   options.number("--time", campaign.seconds, "Seconds to fuzz for", 0.1, 1e9);
   options.whole("--jobs", campaign.jobs, "Workers, which share one corpus", 1, 1024);
@@ -51,11 +56,14 @@ Action declare(Options& options) {
   options.text("--out", out, "The campaign's folder (default: a new one under strain-out/)",
                Options::Need::optional);
   options.known(known);
+  options.ranking(ranking);
   options.junit(junit);
   options.limits(campaign.limits);
   return [](bool json) {
     campaign.out = out;
     campaign.known = known;
+    campaign.catalog = ranking.catalog;
+    campaign.fail_on = ranking.fail_on();
     JUnit results(junit, "strain fuzz " + choice.engine);
     return results.around([&] {
       const Fuzzer fuzzer = choose(list_fuzzers(own_target_folder()), choice);

@@ -18,6 +18,7 @@ struct ReduceOptions {
   std::string out;
   Choice choice;
   Limits limits;
+  Ranking ranking;
   Triage::Effort effort = {.seconds = 300, .runs = 20};
 };
 
@@ -42,7 +43,8 @@ int reduce_command(const ReduceOptions& options, bool json) {
     throw std::runtime_error(options.out +
                              ": --out would overwrite the input; choose another file");
   const TargetInfo info = describe(fuzzer);
-  Triage triage(fuzzer, options.limits, is_late);
+  BugCatalog catalog(options.ranking.catalog, info);
+  Triage triage(fuzzer, options.limits, is_late, &catalog);
   const Finding unseen{.input = input};
   // A program's finding is named by its op, so it needs no run of its own for a stack with symbols.
   const bool is_program = fuzzer.target == "programs";
@@ -76,12 +78,11 @@ int reduce_command(const ReduceOptions& options, bool json) {
   }
   const std::string text = fuzzer.target == "parsers" ? bug.finding.input : commented(bug);
   if (!options.out.empty()) write_whole(options.out, text);
-  fmt::print(
-      stderr, "{}",
-      render(with_triage_details(bug), label_of(first.info),
-             options.out.empty() ? "" : replay_command(fuzzer, options.out), bug.identity.title));
+  fmt::print(stderr, "{}",
+             render(bug, label_of(first.info),
+                    options.out.empty() ? "" : replay_command(fuzzer, options.out)));
   if (json || options.out.empty()) fmt::print("{}", json ? json_of(bug, fuzzer) : text);
-  return kFound;
+  return bug.severity() <= options.ranking.fail_on() ? kFound : kNothingFound;
 }
 
 Action declare(Options& options) {
@@ -93,6 +94,7 @@ Action declare(Options& options) {
   options.number("--time", reduce.effort.seconds, "Seconds after which it keeps what it has", 0.1,
                  1e9);
   options.whole("--runs", reduce.effort.runs, "Runs that measure the rate", 1, 100000);
+  options.ranking(reduce.ranking);
   options.limits(reduce.limits);
   return [](bool json) { return reduce_command(reduce, json); };
 }

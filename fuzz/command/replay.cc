@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <deque>
 
 #include "fuzz/campaign/inputs.h"
@@ -10,6 +11,7 @@
 #include "fuzz/ops/check.h"
 #include "fuzz/output/json.h"
 #include "fuzz/output/junit.h"
+#include "fuzz/output/order.h"
 #include "fuzz/process/stopwatch.h"
 #include "fuzz/program/text.h"
 
@@ -25,11 +27,13 @@ struct ReplayOptions {
   Choice choice;
   Limits limits;
   std::string known;
+  Ranking ranking;
   std::string junit;
   bool skips_reduction = false;
 };
 
-std::string render(const ReplayEntry& entry) {
+/// A marginal finding is one line if it `folds`.
+std::string render(const ReplayEntry& entry, bool folds = false) {
   const std::string engine = label_of(entry.info);
   std::string text;
   for (const Bug& bug : entry.known_lines) {
@@ -37,10 +41,23 @@ std::string render(const ReplayEntry& entry) {
                         bug.finding.line > 0 ? fmt::format(", at line {}", bug.finding.line) : "");
   }
   if (entry.bug && !entry.is_known) {
+    const bool is_folded = folds && entry.bug->severity() == Severity::marginal;
+    const auto add_line = [&](const Bug& bug) {
+      text += fmt::format("{}: {} on {}: {}, at line {}{}\n", entry.file, name_of(bug.severity()),
+                          engine, bug.identity.title, bug.finding.line,
+                          bug.catalog.name.empty() ? "" : "  [" + bug.catalog.name + "]");
+    };
+    if (is_folded) add_line(*entry.bug);
+    for (const Bug& bug : entry.tolerated_lines) {
+      if (bug.finding.line != entry.bug->finding.line) add_line(bug);
+    }
+    if (is_folded) return printable(text);
     std::string command = replay_command(entry.fuzzer, entry.file);
     if (!entry.known_lines.empty()) command += " --known " + shell_word(entry.list);
-    return printable(text) +
-           render(with_triage_details(*entry.bug), engine, command, entry.bug->identity.title);
+    if (!entry.tolerated_lines.empty() &&
+        entry.bug->finding.line != entry.tolerated_lines[0].finding.line)
+      command += fmt::format(" --fail-on {}", name_of(entry.bug->severity()));
+    return printable(text) + render(*entry.bug, engine, command);
   }
   if (const std::string why = why_unchecked(entry); !entry.bug) {
     text = why.empty() ? fmt::format("{}: passed on {}\n", entry.file, engine)
@@ -55,11 +72,12 @@ std::string render(const ReplayEntry& entry) {
   return printable(text);
 }
 
-TestCase case_of(const ReplayEntry& entry) {
+TestCase case_of(const ReplayEntry& entry, Severity fail_on) {
   const std::string name = fmt::format("{} on {}", entry.file, entry.fuzzer.engine);
   if (entry.bug) {
-    return {name, entry.is_known ? Verdict::skipped : Verdict::failure, entry.bug->identity.title,
-            render(entry)};
+    const Severity severity = entry.bug->severity();
+    return {name, entry.is_known || severity > fail_on ? Verdict::skipped : Verdict::failure,
+            entry.bug->identity.title, render(entry), std::string(name_of(severity))};
   }
   const std::string why = why_unchecked(entry);
   return why.empty() ? TestCase{name} : TestCase{name, Verdict::skipped, why, render(entry)};
@@ -72,10 +90,12 @@ class Player {
       : options_(options),
         fuzzer_(std::move(fuzzer)),
         info_(describe(fuzzer_)),
-        triage_(fuzzer_, options.limits),
+        catalog_(options.ranking.catalog, info_),
+        triage_(
+            fuzzer_, options.limits, [] { return false; }, &catalog_),
         known_(options.known, fuzzer_),
         judge_(
-            fuzzer_, info_, options.limits, known_,
+            fuzzer_, info_, options.limits, known_, options.ranking.fail_on(),
             [this](const Replay& failed) { return diagnose(*failed.finding); },
             [] { return false; }) {
     known_.examine(triage_, Triage::for_the_title());
@@ -103,23 +123,80 @@ class Player {
  private:
   Bug diagnose(const Finding& finding) {
     Bug plain = unexamined(finding);
+    const Catalogued entry = catalog_.find_program(finding);
+    bool reduces = !options_.skips_reduction || (entry.name.empty() && catalog_.may_have(finding));
     if (options_.skips_reduction) {
       plain.identity.title = finding.title();
       // Only an entry without a program can accept a finding that is not reduced.
-      if (options_.known.empty() || known_.accepts(plain.identity, {plain.identity, finding.input}))
-        return plain;
+      if (!options_.known.empty())
+        reduces = !known_.accepts(plain.identity, {plain.identity, finding.input});
     }
-    const std::vector<Bug> bugs = triage_.diagnose(up_to_failure(finding), Triage::for_the_title());
-    return bugs.empty() ? plain : bugs.back();
+    std::vector<Bug> bugs;
+    if (reduces) bugs = triage_.diagnose(up_to_failure(finding), Triage::for_the_title());
+    if (bugs.empty()) triage_.grade(bugs.emplace_back(std::move(plain)));
+    if (!entry.name.empty()) bugs.back().catalog = entry;
+    return bugs.back();
   }
 
   const ReplayOptions& options_;
   Fuzzer fuzzer_;
   TargetInfo info_;
+  BugCatalog catalog_;
   Triage triage_;
   Known known_;
   Judge judge_;
   bool has_checked_ = false;
+};
+
+/// What became of one file on all the engines.
+struct Played {
+  std::vector<ReplayEntry> entries = {};
+  std::optional<SideBySide> comparison = {};
+  std::vector<TestCase> cases = {};
+
+  /// That of its worst finding, if it has one.
+  std::optional<int> rank() const {
+    std::optional<int> worst;
+    for (const ReplayEntry& entry : entries) {
+      if (entry.bug) worst = std::min(worst.value_or(INT_MAX), rank_of(entry.bug->identity.sign));
+    }
+    return worst;
+  }
+};
+
+/// Puts the files with findings in order of severity. The others keep their places.
+void put_worst_first(std::vector<Played>& files) {
+  std::vector<Played*> places;
+  std::vector<Played> failing;
+  for (Played& file : files) {
+    if (file.rank()) failing.push_back(std::move(*places.emplace_back(&file)));
+  }
+  sort_stably(failing, &Played::rank);
+  for (std::size_t k = 0; k < places.size(); ++k) *places[k] = std::move(failing[k]);
+}
+
+/// Prints files, with a blank line around each that takes a block of lines.
+class Printer {
+ public:
+  explicit Printer(bool folds) : folds_(folds) {}
+
+  void print(const Played& file) {
+    for (const ReplayEntry& entry : file.entries) {
+      const bool is_folded = folds_ && entry.bug && entry.bug->severity() == Severity::marginal;
+      add(render(entry, folds_), entry.bug && !is_folded);
+    }
+    if (file.comparison) add(render(*file.comparison), true);
+    std::fflush(stdout);
+  }
+
+ private:
+  void add(const std::string& text, bool is_block) {
+    fmt::print("{}{}", was_block_ && (*was_block_ || is_block) ? "\n" : "", text);
+    was_block_ = is_block;
+  }
+
+  bool folds_;
+  std::optional<bool> was_block_;
 };
 
 /// The entries that no engine has seen.
@@ -154,35 +231,45 @@ int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) 
   std::deque<Player> players;
   for (const Fuzzer& fuzzer : fuzzers) players.emplace_back(fuzzer, options);
 
-  std::vector<ReplayEntry> entries;
-  std::vector<SideBySide> comparisons;
-  std::vector<TestCase> cases;
+  std::vector<Played> played(inputs.size());
   std::vector<std::string> errors;
+  Printer printer(inputs.size() > 1);
+  const Severity fail_on = options.ranking.fail_on();
   const bool needs_tensors = json || players.size() > 1;
   for (std::size_t file = 0; file < inputs.size(); ++file) {
-    for (std::size_t k = 0; k < players.size(); ++k) {
+    Played& now = played[file];
+    for (Player& player : players) {
       ReplayEntry entry =
-          players[k].play(files[file], inputs[file], !needs_tensors && inputs.size() > 1);
+          player.play(files[file], inputs[file], !needs_tensors && inputs.size() > 1);
       try {
         throw_if_failed(entry);
       } catch (const std::runtime_error& error) {
         // The other files still get their turn.
         if (players.size() > 1) throw;
         errors.emplace_back(error.what());
-        cases.push_back(
-            {case_of(entry).name, Verdict::error, "it could not be judged", error.what()});
+        now.cases.push_back(
+            {case_of(entry, fail_on).name, Verdict::error, "it could not be judged", error.what()});
         continue;
       }
-      const bool needs_gap =
-          !entries.empty() && (entries.back().bug || entry.bug || (k == 0 && !comparisons.empty()));
-      if (!json) fmt::print("{}{}", needs_gap ? "\n" : "", render(entry));
-      std::fflush(stdout);
-      cases.push_back(case_of(entry));
-      entries.push_back(std::move(entry));
+      // The finding itself is printed only when its place in the order is known.
+      if (entry.bug && !entry.is_known && inputs.size() > 1 && !json)
+        fmt::print(stderr, "{}\n", printable(entry.file + ": " + one_line(*entry.bug)));
+      now.cases.push_back(case_of(entry, fail_on));
+      now.entries.push_back(std::move(entry));
     }
-    if (fuzzers.size() == 1 || fuzzers[0].target != "programs") continue;
-    comparisons.push_back(side_by_side(std::span(entries).last(fuzzers.size())));
-    if (!json) fmt::print("\n{}", render(comparisons.back()));
+    if (fuzzers.size() > 1 && fuzzers[0].target == "programs")
+      now.comparison = side_by_side(now.entries);
+    if (!json && !now.rank()) printer.print(now);
+  }
+  put_worst_first(played);
+  std::vector<ReplayEntry> entries;
+  std::vector<SideBySide> comparisons;
+  std::vector<TestCase> cases;
+  for (Played& file : played) {
+    if (!json && file.rank()) printer.print(file);
+    std::ranges::move(file.entries, std::back_inserter(entries));
+    std::ranges::move(file.cases, std::back_inserter(cases));
+    if (file.comparison) comparisons.push_back(*std::move(file.comparison));
   }
   const std::vector<Stale> stale = stale_for(players);
   for (const Stale& entry : json ? std::vector<Stale>() : stale)
@@ -211,6 +298,7 @@ Action declare(Options& options) {
                 Options::Need::optional);
   options.build(replays.choice);
   options.known(replays.known);
+  options.ranking(replays.ranking);
   options.junit(replays.junit);
   options.flag("--no-reduce", replays.skips_reduction,
                "Title a finding by its symptom alone, which is quicker");

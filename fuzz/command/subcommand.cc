@@ -12,7 +12,7 @@ constinit const Subcommand* latest = nullptr;
 }  // namespace
 
 int status_of(const Summary& summary) {
-  if (summary.new_findings() > 0) return kFound;
+  if (summary.has_failing_finding()) return kFound;
   return why_inconclusive(summary).empty() ? kNothingFound : kFailed;
 }
 
@@ -55,6 +55,15 @@ void Options::known(std::string& path) {
 
 void Options::junit(std::string& path) {
   text("--junit", path, "Also write the result to this file, as JUnit XML", Need::optional);
+}
+
+void Options::ranking(Ranking& ranking) {
+  one_of("--fail-on", ranking.least_failing,
+         "Only a finding of this severity, or a worse one, gives status 1",
+         {kSeverityNames.begin(), kSeverityNames.end()});
+  text("--catalog", ranking.catalog,
+       "A folder like repro/findings, to use in place of the built-in catalogue of bugs",
+       Need::optional);
 }
 
 Subcommand::Subcommand(const char* name, const char* purpose, const char* example,

@@ -20,6 +20,14 @@ inline constexpr int kFailed = 2;
 /// The exit status for a campaign, or for a merge of some.
 int status_of(const Summary& summary);
 
+/// How findings are looked up and weighed, as the command line says it.
+struct Ranking {
+  std::string catalog;
+  std::string least_failing = "marginal";
+
+  Severity fail_on() const { return severity_named(least_failing).value(); }
+};
+
 /// Ties options to variables, whose values are the defaults. A name without dashes is positional.
 class Options {
  public:
@@ -54,6 +62,8 @@ class Options {
   void limits(Limits& limits);
   void known(std::string& path);
   void junit(std::string& path);
+  /// `--catalog` and `--fail-on`.
+  void ranking(Ranking& ranking);
 };
 
 /// Gives the exit status, or throws std::exception for status 2. It is told whether `--json` is on.

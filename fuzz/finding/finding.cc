@@ -30,16 +30,23 @@ std::pair<std::size_t, std::string_view> varying_part(std::string_view rest) {
   return {slash == std::string_view::npos ? 0 : slash + 1, ""};
 }
 
+std::string title_under(std::string text, const Finding& finding, bool is_whole) {
+  if (!text.empty()) text = fmt::format("{}{}: ", finding.blames_gradient ? kGradientOf : "", text);
+  text += finding.what;
+  if (!finding.reason.empty()) text += ": " + finding.reason;
+  if (!finding.dtypes.empty()) text += " (" + finding.dtypes + ")";
+  if (!finding.function.empty()) text += " in " + finding.function;
+  return is_whole ? text.append(kInAWholeRun) : text;
+}
+
 }  // namespace
 
 std::string Finding::title() const {
-  std::string text = subject.value_or(op);
-  if (!text.empty()) text = fmt::format("{}{}: ", blames_gradient ? kGradientOf : "", text);
-  text += what;
-  if (!reason.empty()) text += ": " + reason;
-  if (!dtypes.empty()) text += " (" + dtypes + ")";
-  if (!function.empty()) text += " in " + function;
-  return in_whole_run ? text.append(kInAWholeRun) : text;
+  return last_op.empty() ? title_under(op, *this, in_whole_run) : title_under(last_op, *this, true);
+}
+
+std::string Finding::group_title() const {
+  return title_under(subject.value_or(op), *this, in_whole_run);
 }
 
 std::string_view Finding::detail(std::string_view label) const {
@@ -57,17 +64,18 @@ std::string site_in(std::span<const std::string_view> frames) {
 }
 
 std::string render(const Finding& finding, std::string_view engine, std::string_view replay,
-                   std::string_view title) {
+                   std::string_view title, std::span<const Detail> heading) {
   std::string text = (title.empty() ? finding.title() : std::string(title)) + "\n";
   const auto add = [&](std::string_view label, std::string_view body) {
     std::string head = std::string(label) + ":";
     for (const std::string_view line : split(trimmed(body), '\n')) {
-      const bool is_cut = line.size() > kLongestLine && label != "replay";
+      const bool is_cut = line.size() > kLongestLine && label != "replay" && label != "program";
       text += fmt::format("  {:<9} {}{}\n", head, is_cut ? line.substr(0, kLongestLine) : line,
                           is_cut ? " ..." : "");
       head.clear();
     }
   };
+  for (const Detail& detail : heading) add(detail.label, detail.text);
   add("engine", engine);
   if (finding.line > 0) add(fmt::format("line {}", finding.line), finding.source);
   for (const Detail& detail : finding.details) add(detail.label, detail.text);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fuzz/finding/kind.h"
+#include "fuzz/finding/severity.h"
 #include "strain/fuzz/arguments.h"
 
 namespace strain::fuzz {
@@ -89,8 +90,8 @@ struct Finding {
   std::string reason = {};
   /// The dtypes that are likely to share the failing kernel: "f16 or bf16".
   std::string dtypes = {};
-  /// What the title names in place of the op, where the cause is not the op's own: "linear ops", or
-  /// nothing at all.
+  /// What it is filed under in place of the op, where the cause is not the op's own: "linear ops",
+  /// or nothing at all.
   std::optional<std::string> subject = {};
   /// It showed at a `backward` or `grad` line. `op` and `cause_line` are those of the earlier line
   /// whose gradient is wrong.
@@ -111,18 +112,24 @@ struct Finding {
   /// also the first function at all, which its title names.
   std::string site = {};
   std::string function = {};
+  /// Where `op` is kWholeProgram: the op of the program's last line, which the title names.
+  std::string last_op = {};
+
+  Grading grading = {};
 
   /// "gradient of sin: wrong value (f32 or f64), in a whole run"
   std::string title() const;
+  /// The same with the `subject` for the op, so that it is one for all the ops with that cause.
+  std::string group_title() const;
   /// The text of the first detail under `label`, or nothing.
   std::string_view detail(std::string_view label) const;
   bool has_bad_address() const { return signal == "SIGSEGV" || signal == "SIGBUS"; }
 };
 
 /// The finding as it is printed, ending in a newline. `replay` is the command that replays it.
-/// Without a `title`, it has its own.
+/// Without a `title`, it has its own. The `heading` comes straight after that.
 std::string render(const Finding& finding, std::string_view engine, std::string_view replay,
-                   std::string_view title = {});
+                   std::string_view title = {}, std::span<const Detail> heading = {});
 
 /// The function of the first frame that has a place in the source and a name, which a lambda has
 /// not.

@@ -6,6 +6,9 @@ namespace strain::fuzz {
 namespace {
 
 constexpr std::array<std::string_view, 3> kAnswerNames = {"result", "result or refusal", "refusal"};
+constexpr auto kBasisNames =
+    std::to_array<std::string_view>({"", "stray-write", "stray-read", "uninitialised", "overlap",
+                                     "huge-attribute", "edge-value", "few-ulps"});
 
 /// Calls `visit` with the key and the value of each member that goes under "parts" as it is.
 void each_part(auto& finding, const auto& visit) {
@@ -21,17 +24,34 @@ void each_part(auto& finding, const auto& visit) {
   visit("way", finding.way);
   visit("cause", finding.cause_line);
   visit("tensor", finding.tensor);
+  visit("last_op", finding.last_op);
 }
 
 }  // namespace
 
+void to_json(Json& value, const Grading& grading) {
+  value = {{"basis", kBasisNames[static_cast<std::size_t>(grading.basis)]},
+           {"evidence", grading.evidence}};
+}
+
+void from_json(const Json& value, Grading& grading) {
+  const auto name = value.at("basis").get<std::string>();
+  const auto basis = std::ranges::find(kBasisNames, name);
+  if (basis == kBasisNames.end())
+    throw std::runtime_error("'" + name + "' is no basis of a severity");
+  grading = {static_cast<Grading::Basis>(basis - kBasisNames.begin()), value.at("evidence")};
+}
+
 void to_json(Json& value, const Finding& finding) {
-  value = {{"title", finding.title()}, {"kind", name_of(finding.kind)}};
+  value = {{"title", finding.title()},
+           {"kind", name_of(finding.kind)},
+           {"severity", name_of(severity_of(finding))}};
   to_json<Finding>(value, finding);
   Json& parts = value["parts"] = Json::object();
   each_part(finding, [&]<typename Member>(const char* key, const Member& member) {
     if (member != Member()) parts[key] = member;
   });
+  if (finding.grading.basis != Grading::Basis::none) parts["grading"] = finding.grading;
   if (finding.subject) parts["subject"] = *finding.subject;
   if (finding.answer) parts["answer"] = kAnswerNames[static_cast<std::size_t>(*finding.answer)];
 }
@@ -49,6 +69,7 @@ void from_json(const Json& value, Finding& finding) {
   each_part(finding, [&](const char* key, auto& member) {
     if (parts.contains(key)) parts[key].get_to(member);
   });
+  if (parts.contains("grading")) finding.grading = parts["grading"].get<Grading>();
   if (parts.contains("subject")) finding.subject = parts["subject"].get<std::string>();
   const auto answer = std::ranges::find(kAnswerNames, parts.value("answer", ""));
   if (answer != kAnswerNames.end())

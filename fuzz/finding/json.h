@@ -47,8 +47,11 @@ void read_present(const Json& value, HasFields auto& object) {
   });
 }
 
-/// With its title, its kind and the parts of its title, but not its `input`, `cost` and `witness`,
-/// which not every reader wants.
+void to_json(Json& value, const Grading& grading);
+void from_json(const Json& value, Grading& grading);
+
+/// With its title, its kind, its severity and the parts of its title, but not its `input`, `cost`
+/// and `witness`, which not every reader wants.
 void to_json(Json& value, const Finding& finding);
 /// Throws std::exception for what neither this release nor an earlier one wrote.
 void from_json(const Json& value, Finding& finding);

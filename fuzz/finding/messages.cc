@@ -19,6 +19,7 @@ namespace {
 
 Json tagged(const TargetInfo& info) { return {{"info", info}}; }
 Json tagged(const Suspect& suspect) { return {{"suspect", suspect}}; }
+Json tagged(const Grading& grading) { return {{"grading", grading}}; }
 Json tagged(const LineNote& note) { return {{"note", note}}; }
 Json tagged(const Rejection& rejection) { return {{"rejection", rejection}}; }
 Json tagged(const Sample& sample) { return {{"sample", sample}}; }
@@ -81,6 +82,7 @@ Message decode(std::string_view line) {
   const Json value = Json::parse(line);
   if (value.contains("info")) return value["info"].get<TargetInfo>();
   if (value.contains("suspect")) return value["suspect"].get<Suspect>();
+  if (value.contains("grading")) return value["grading"].get<Grading>();
   if (value.contains("note")) return value["note"].get<LineNote>();
   if (value.contains("rejection")) return value["rejection"].get<Rejection>();
   if (value.contains("sample")) return value["sample"].get<Sample>();

@@ -115,7 +115,8 @@ struct Ended {
   int code = 0;
 };
 
-using Message = std::variant<TargetInfo, Finding, Suspect, LineNote, Rejection, Sample,
+/// A Grading comes from a probe that has seen a stray access.
+using Message = std::variant<TargetInfo, Finding, Grading, Suspect, LineNote, Rejection, Sample,
                              ExportRequest, Reproducer, Done, Ended>;
 
 /// Ends in a newline, and holds no other.

@@ -21,6 +21,8 @@ class Arena {
 
   /// A buffer that is full of sentinels: NaN, 123 or true. It lives until `reset`.
   std::byte* allocate(std::int64_t elements, DType dtype);
+  /// From now on, in all of this process, a buffer starts at a guard page and has no margin.
+  static void guard_starts();
   /// Whether the margin before a buffer from `allocate` still holds its sentinels.
   static bool margin_is_intact(const std::byte* buffer, DType dtype);
   void reset();

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"
@@ -28,6 +30,37 @@ std::string operands_at(const Line& line, const Shape& shape, std::int64_t eleme
         fmt::format("{} = {}", line.instruction.operands[k], print_real(value, line[k].dtype)));
   }
   return joined(parts, ", ");
+}
+
+/// "b[0] is a[1], b[1] is a[2]", for each operand that has elements in common with the destination.
+void add_shared_memory(Finding& finding, const Line& line) {
+  constexpr std::size_t kMostShown = 4;
+  const Tensor& destination = *line.destination;
+  const std::vector<std::string>& names = line.instruction.operands;
+  const std::string& written = line.form == Form::out ? line.instruction.out : names[0];
+  const auto first = names.begin() + (line.form == Form::in_place ? 1 : 0);
+  for (auto name = first; name != names.end(); ++name) {
+    const Tensor& operand = line[name - names.begin()];
+    if (operand.storage != destination.storage || std::find(first, name, *name) != name) continue;
+    const std::int64_t shared = count_shared(destination.positions, operand.positions);
+    if (shared == 0) continue;
+    std::vector<std::int64_t> element_at(destination.storage->elements, -1);
+    for (std::int64_t at = operand.count(); at-- > 0;) element_at[operand.positions[at]] = at;
+    std::vector<std::string> pairs;
+    for (std::int64_t at = 0; at < destination.count() && pairs.size() < kMostShown; ++at) {
+      const std::int64_t same = element_at[destination.positions[at]];
+      if (same < 0) continue;
+      pairs.push_back(fmt::format("{}{} is {}{}", written,
+                                  print_ints(index_at(at, destination.shape)), *name,
+                                  print_ints(index_at(same, operand.shape))));
+    }
+    if (std::ssize(pairs) < shared) pairs.emplace_back("...");
+    finding.details.push_back(
+        {"shared", *name == written
+                       ? fmt::format("{} is both an operand and the destination", written)
+                       : fmt::format("{} and {} have {} in common: {}", written, *name,
+                                     counted(shared, "element"), joined(pairs, ", "))});
+  }
 }
 
 }  // namespace
@@ -124,6 +157,7 @@ Finding finding_at(const Line& line, const Plan& plan, Kind kind, std::string_vi
   if (line.form == Form::out) {
     finding.details.push_back({"out", bare.out + " = " + describe(*line.destination)});
   }
+  if (destination_overlaps_operand(line)) add_shared_memory(finding, line);
   return finding;
 }
 

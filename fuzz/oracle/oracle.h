@@ -24,9 +24,11 @@ class Oracle {
   /// own gradient is wrong, and a wrong value that a narrow accumulator explains is filed as that.
   /// `observer` follows the program itself, and `prober` the further runs that look for the cause.
   std::optional<Finding> judge(const Program& program, Observer& observer, Observer& prober);
+  /// The same with no search for the cause. The tensors of its last run keep their memory until the
+  /// next.
+  std::optional<Finding> run(const Program& program, Observer& observer, Observer& prober);
 
  private:
-  std::optional<Finding> run(const Program& program, Observer& observer, Observer& prober);
   void blame_shortest_prefix(const Program& program, Finding& finding, Observer& prober);
   void blame_accumulator(const Program& program, Finding& finding, Observer& prober);
   void blame_gradient(const Program& program, Finding& finding, Observer& prober);

@@ -22,8 +22,16 @@ Json array_of(const std::vector<Item>& items, Convert convert) {
   return array;
 }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json of_bug(const Bug& bug) {
-  Json value = bug.finding;
+  Finding graded = bug.finding;
+  graded.grading = bug.identity.sign.grading;
+  Json value = graded;
+  value["severity"] = name_of(bug.severity());
+  value["catalog"] = text_or_null(bug.catalog.name);
+  value["catalog_bug"] = text_or_null(bug.catalog.bug);
+  value["upstream"] = text_or_null(bug.catalog.upstream);
   value["title"] = bug.identity.title;
   value["symptom"] = bug.finding.title();
   value["ops"] = bug.identity.ops;
@@ -34,11 +42,14 @@ Json of_bug(const Bug& bug) {
 
 Json of_saved(const SavedFinding& saved) {
   Json value = of_bug(saved.bug);
+  value["severity"] = name_of(saved.severity());
   value["path"] = saved.path;
   value["seconds"] = to_milliseconds(saved.seconds);
   value["known"] = saved.is_known;
   value["also"] = array_of(saved.variants, [](const Variant& variant) {
-    return Json{{"title", variant.identity.title}, {"path", variant.path}};
+    return Json{{"title", variant.identity.title},
+                {"severity", name_of(severity_of(variant.identity.sign))},
+                {"path", variant.path}};
   });
   return value;
 }
@@ -58,8 +69,6 @@ Json of_blocked(const Blocked& blocked) {
   value["total"] = blocked.is_total;
   return value;
 }
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json of_moment(Moment moment) {
   moment.seconds = to_milliseconds(moment.seconds);
@@ -105,7 +114,10 @@ Json of_replay(const ReplayEntry& entry) {
                 {"results", array_of(note.results, of_tensor)}};
   };
   const auto of_known = [](const Bug& bug) {
-    return Json{{"line", bug.finding.line}, {"title", bug.identity.title}};
+    return Json{{"line", bug.finding.line},
+                {"title", bug.identity.title},
+                {"severity", name_of(bug.severity())},
+                {"catalog", text_or_null(bug.catalog.name)}};
   };
   return {{"file", entry.file},
           {"engine", entry.fuzzer.engine},
@@ -117,6 +129,7 @@ Json of_replay(const ReplayEntry& entry) {
           {"finding", entry.bug ? of_bug(*entry.bug) : Json()},
           {"known", entry.is_known},
           {"known_lines", array_of(entry.known_lines, of_known)},
+          {"tolerated_lines", array_of(entry.tolerated_lines, of_known)},
           {"lines", array_of(entry.all_notes(), of_note)}};
 }
 
@@ -155,6 +168,8 @@ std::string json_of(const Summary& summary) {
   value.update(summary.totals);
   value.update({{"corpus", summary.corpus},
                 {"findings", array_of(summary.findings, of_saved)},
+                {"new", summary.new_findings()},
+                {"fail_on", name_of(summary.fail_on)},
                 {"unexplained", array_of(summary.unexplained, of_saved)},
                 {"stale", of_stale(summary.stale)},
                 {"inconclusive", text_or_null(why_inconclusive(summary))},
@@ -255,6 +270,9 @@ std::optional<SavedFinding> finding_from(std::string_view text) {
                        .seconds = value.at("seconds"),
                        .replay = value.value("replay", "")};
     saved.bug.finding.cost = value.at("cost");
+    saved.is_graded = value.contains("severity");
+    if (!value.value("catalog", Json()).is_null())
+      saved.bug.catalog = {value["catalog"], value.at("catalog_bug"), value.at("upstream")};
     if (!value.at("witness").is_null()) saved.bug.finding.witness = value["witness"].get<Witness>();
     for (const Json& each : value.at("also"))
       saved.variants.push_back({to_identity(each.at("identity")), {}, each.at("path")});

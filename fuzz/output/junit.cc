@@ -67,9 +67,11 @@ void JUnit::write(const std::vector<TestCase>& cases, double seconds) const {
     xml += fmt::format(R"(    <testcase classname="{}" name="{}">)", escaped(suite_),
                        escaped(each.name));
     if (each.verdict != Verdict::passed) {
-      xml += fmt::format(R"(<{0} message="{1}">{2}</{0}>)",
+      const bool has_type = each.verdict == Verdict::failure && !each.severity.empty();
+      xml += fmt::format(R"(<{0} message="{1}"{3}>{2}</{0}>)",
                          kElements.at(static_cast<std::size_t>(each.verdict)),
-                         escaped(each.message), escaped(each.text));
+                         escaped(each.message), escaped(each.text),
+                         has_type ? fmt::format(R"( type="{}")", escaped(each.severity)) : "");
     }
     xml += "</testcase>\n";
   }

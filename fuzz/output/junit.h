@@ -16,6 +16,8 @@ struct TestCase {
   /// One line, and then all that there is to say.
   std::string message = {};
   std::string text = {};
+  /// That of its finding, which is the `type` of a failure.
+  std::string severity = {};
 };
 
 /// The file of `--junit`. Until `finish` it holds an error, so that a run which fails or is killed

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "fuzz/ops/check.h"
 #include "fuzz/program/text.h"
@@ -95,15 +96,21 @@ std::string print_known(const Summary& summary) {
       fmt::format("{} {}\n# Findings in {}, for --known. Under each title is what shows it.\n",
                   kHeader, kFormat, printable(joined(split(label_of(summary.info), '\n'), " ")));
   const bool are_programs = summary.fuzzer.target == "programs";
-  std::vector<std::string> entries;
+  std::vector<std::tuple<Severity, int, std::string>> entries;
   for (const SavedFinding& saved : summary.findings) {
-    std::string& entry =
-        entries.emplace_back(print_entry(saved.title(), saved.bug.finding.input, are_programs));
+    std::string entry = print_entry(saved.title(), saved.bug.finding.input, are_programs);
     for (const Variant& variant : saved.variants)
       entry += print_entry(variant.identity.title, variant.input, are_programs);
+    entries.emplace_back(saved.severity(), rank_of(saved.worst().sign), std::move(entry));
   }
   std::sort(entries.begin(), entries.end());
-  return text + joined(entries, "");
+  std::optional<Severity> heading;
+  for (const auto& [severity, rank, entry] : entries) {
+    if (std::exchange(heading, severity) != severity)
+      text += fmt::format("\n# Severity: {}\n", name_of(severity));
+    text += entry;
+  }
+  return text;
 }
 
 }  // namespace strain::fuzz

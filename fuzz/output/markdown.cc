@@ -97,6 +97,12 @@ std::string markdown_of(const SavedFinding& saved, const Summary& summary, Expor
   const Bug& bug = saved.bug;
   const Finding& finding = bug.finding;
   std::string text = fmt::format("# {}\n\n", escaped(saved.title()));
+  text += fmt::format("- Severity: {}.\n", escaped(heading_of(saved)[0].text));
+  if (!bug.catalog.name.empty()) {
+    text += fmt::format("- It is {} in Strain's catalogue: {}.\n- Upstream report: {}.\n",
+                        escaped(bug.catalog.name), escaped(bug.catalog.bug),
+                        escaped(bug.catalog.upstream));
+  }
   // These sentences are Strain's own, and hold code spans.
   for (const std::string& sentence : bug.needs)
     text += fmt::format("- It {}.\n", printable(sentence));

@@ -35,13 +35,87 @@ std::string shortfalls_of(const Summary& summary) {
   return text.empty() ? text : text + "\n";
 }
 
+std::string line_for(std::string_view verb, const Bug& bug, Severity severity) {
+  const std::string entry = !bug.catalog.name.empty() ? ", " + bug.catalog.name
+                            : verb == "known"         ? ""
+                                                      : ", new";
+  return fmt::format("{}: {}  [{}{}]", verb, bug.identity.title, name_of(severity), entry);
+}
+
+/// "2 findings", or "1 new finding, 12 catalogued, 3 known".
+std::string count_of_findings(const Summary& summary) {
+  const std::size_t fresh = summary.new_findings();
+  const std::size_t known = std::ranges::count(summary.findings, true, &SavedFinding::is_known);
+  const std::size_t catalogued = summary.findings.size() - fresh - known;
+  std::string text = counted(fresh, known + catalogued > 0 ? "new finding" : "finding");
+  if (catalogued > 0) text += fmt::format(", {} catalogued", catalogued);
+  return known > 0 ? text + fmt::format(", {} known", known) : text;
+}
+
+/// "22 findings, 3 of them new: 2 memory, 15 wrong-result, 5 marginal"
+std::string count_by_severity(const Summary& summary) {
+  std::vector<std::string> counts;
+  for (const std::string_view name : kSeverityNames) {
+    const auto count =
+        std::ranges::count(summary.findings, severity_named(name), &SavedFinding::severity);
+    if (count > 0) counts.push_back(fmt::format("{} {}", count, name));
+  }
+  std::string text = fmt::format("{}, {} new: {}\n", counted(summary.findings.size(), "finding"),
+                                 summary.new_findings(), joined(counts, ", "));
+  const auto mild = std::ranges::count_if(summary.findings, [&](const SavedFinding& saved) {
+    return !saved.is_known && !summary.fails_for(saved);
+  });
+  if (mild > 0)
+    text += fmt::format("--fail-on {} lets {} pass\n", name_of(summary.fail_on),
+                        counted(mild, "finding"));
+  return text;
+}
+
+std::string render_with(const std::vector<Detail>& more, const SavedFinding& saved,
+                        const Summary& summary) {
+  Finding finding = with_triage_details(saved.bug);
+  for (const std::string& title : saved.other_titles()) finding.details.push_back({"also", title});
+  finding.details.insert(finding.details.end(), more.begin(), more.end());
+  return render(finding, label_of(summary.info),
+                replay_command(summary.fuzzer, summary.folder / saved.path), saved.title(),
+                heading_of(saved));
+}
+
+/// In full, but for the marginal ones.
+std::string findings_of(const Summary& summary) {
+  std::string text;
+  std::string folded;
+  for (const SavedFinding& saved : summary.findings) {
+    if (saved.is_known) continue;
+    if (saved.severity() != Severity::marginal) {
+      text += render(saved, summary) + "\n";
+      continue;
+    }
+    folded += fmt::format("  {}\n    {}\n", saved.title(),
+                          (summary.folder / saved.path).replace_filename("finding.txt").string());
+  }
+  return folded.empty() ? text : text + "marginal, and so not shown in full:\n" + folded + "\n";
+}
+
 }  // namespace
+
+const Identity& SavedFinding::worst() const {
+  const Identity* found = &bug.identity;
+  for (const Variant& variant : variants) {
+    if (rank_of(variant.identity.sign) < rank_of(found->sign)) found = &variant.identity;
+  }
+  return *found;
+}
 
 std::vector<std::string> SavedFinding::other_titles() const {
   std::vector<std::string> titles;
   for (const Variant& variant : variants) {
     const std::string& other = variant.identity.title;
-    if (other != title() && std::ranges::count(titles, other) == 0) titles.push_back(other);
+    // The `ops` line has said that.
+    const bool is_of_kin = std::ranges::count(bug.identity.ops, variant.identity.op) > 0 &&
+                           group_title_of(variant.identity) == group_title_of(bug.identity);
+    if (other != title() && !is_of_kin && std::ranges::count(titles, other) == 0)
+      titles.push_back(other);
   }
   return titles;
 }
@@ -69,7 +143,11 @@ void operator+=(Totals& sum, const Totals& more) {
 }
 
 std::size_t Summary::new_findings() const {
-  return std::ranges::count(findings, false, &SavedFinding::is_known);
+  return std::ranges::count_if(findings, &SavedFinding::is_new);
+}
+
+bool Summary::has_failing_finding() const {
+  return std::ranges::any_of(findings, [&](const SavedFinding& saved) { return fails_for(saved); });
 }
 
 std::string replay_command(const Fuzzer& fuzzer, const std::filesystem::path& file) {
@@ -86,12 +164,10 @@ std::string replay_command(const Fuzzer& fuzzer, const std::filesystem::path& fi
 std::string progress_line(const Summary& summary) {
   const std::uint64_t programs = summary.totals.programs;
   const double rate = summary.seconds > 0 ? static_cast<double>(programs) / summary.seconds : 0;
-  const std::size_t known = summary.findings.size() - summary.new_findings();
-  return fmt::format("{:.0f} s: {} ({} a second), {} in the corpus, {}{}", summary.seconds,
+  return fmt::format("{:.0f} s: {} ({} a second), {} in the corpus, {}", summary.seconds,
                      counted(programs, summary.fuzzer.target == "programs" ? "program" : "input"),
                      grouped(std::llround(rate)), grouped(summary.corpus),
-                     counted(summary.new_findings(), known > 0 ? "new finding" : "finding"),
-                     known > 0 ? fmt::format(", {} known", known) : "");
+                     count_of_findings(summary));
 }
 
 std::string render(const Stale& entry) {
@@ -101,19 +177,35 @@ std::string render(const Stale& entry) {
       entry.title);
 }
 
+std::string one_line(const SavedFinding& saved) {
+  return line_for(saved.is_known ? "known" : "found", saved.bug, saved.severity());
+}
+
+std::string one_line(const Bug& bug) { return line_for("found", bug, bug.severity()); }
+
+std::vector<Detail> heading_of(const SavedFinding& saved) {
+  std::vector<Detail> heading = heading_of(saved.bug);
+  if (const Identity& worst = saved.worst(); &worst != &saved.bug.identity)
+    heading[0].text =
+        fmt::format("{}, where it shows as '{}'", describe_severity(worst.sign), worst.title);
+  return heading;
+}
+
 std::string render(const SavedFinding& saved, const Summary& summary) {
-  Finding finding = with_triage_details(saved.bug);
-  for (const std::string& title : saved.other_titles()) finding.details.push_back({"also", title});
-  return render(finding, label_of(summary.info),
-                replay_command(summary.fuzzer, summary.folder / saved.path), saved.title());
+  return render_with({}, saved, summary);
+}
+
+std::string render_with_program(const SavedFinding& saved, const Summary& summary) {
+  const std::string& input = saved.bug.finding.input;
+  if (input.empty()) return render(saved, summary);
+  // Every byte of a parser's input matters.
+  return render_with({{"program", summary.fuzzer.target == "parsers" ? input : plain_text(input)}},
+                     saved, summary);
 }
 
 std::string render(const Summary& summary) {
   const std::string engine = label_of(summary.info);
-  std::string text = shortfalls_of(summary);
-  for (const SavedFinding& saved : summary.findings) {
-    if (!saved.is_known) text += render(saved, summary) + "\n";
-  }
+  std::string text = shortfalls_of(summary) + findings_of(summary);
   const Totals& totals = summary.totals;
   if (!totals.ops.empty()) text += table_of(totals.ops);
   text += fmt::format("{}, {}\n", engine, progress_line(summary));
@@ -125,8 +217,8 @@ std::string render(const Summary& summary) {
                         percent(totals.undecided, totals.instructions),
                         percent(totals.accepted, totals.meant_valid));
   }
-  for (const SavedFinding& saved : summary.findings)
-    text += fmt::format("{}: {}\n", saved.is_known ? "known" : "found", saved.title());
+  for (const SavedFinding& saved : summary.findings) text += one_line(saved) + "\n";
+  if (!summary.findings.empty()) text += count_by_severity(summary);
   for (const Stale& entry : summary.stale) text += render(entry);
   for (const SavedFinding& saved : summary.unexplained) {
     text += fmt::format("unexplained, and so no finding: {} ({})\n", saved.title(),

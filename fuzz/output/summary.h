@@ -57,8 +57,15 @@ struct SavedFinding {
   std::vector<Variant> variants = {};
   /// The command that replays it, as of when it was saved.
   std::string replay = {};
+  /// False for one that was read from a folder in which it has no severity.
+  bool is_graded = true;
 
   const std::string& title() const { return bug.identity.title; }
+  /// Its own or a variant's, whichever is the most severe. That is the severity of the whole.
+  const Identity& worst() const;
+  Severity severity() const { return severity_of(worst().sign); }
+  /// Neither `--known` nor the catalogue has it.
+  bool is_new() const { return !is_known && bug.catalog.name.empty(); }
   /// The titles of the variants, each once and without its own.
   std::vector<std::string> other_titles() const;
 };
@@ -118,9 +125,14 @@ struct Summary {
   std::string list = {};
   /// Some campaign's summary was lost, so more was checked than the totals say.
   bool has_lost_totals = false;
+  /// The mildest finding that fails the run.
+  Severity fail_on = Severity::marginal;
 
-  /// The findings that `--known` does not accept.
   std::size_t new_findings() const;
+  bool fails_for(const SavedFinding& saved) const {
+    return !saved.is_known && saved.severity() <= fail_on;
+  }
+  bool has_failing_finding() const;
 };
 
 /// The command that replays the file on that fuzzer.
@@ -131,10 +143,19 @@ std::string progress_line(const Summary& summary);
 
 std::string render(const Stale& entry);
 
+/// "found: gelu: wrong value (strided destination)  [wrong-result, new]"
+std::string one_line(const SavedFinding& saved);
+std::string one_line(const Bug& bug);
+
+/// The lines on its severity and on its entry in the catalogue.
+std::vector<Detail> heading_of(const SavedFinding& saved);
+
 /// The finding as it is printed.
 std::string render(const SavedFinding& saved, const Summary& summary);
+std::string render_with_program(const SavedFinding& saved, const Summary& summary);
 
-/// What was not checked, each finding that is new, and then the totals.
+/// What was not checked, each finding that is neither known nor marginal, the totals, and then a
+/// line for every finding.
 std::string render(const Summary& summary);
 
 }  // namespace strain::fuzz

@@ -49,6 +49,7 @@ class Listener {
     if (auto* finding = std::get_if<Finding>(&message)) result_.finding = std::move(*finding);
     if (auto* rejection = std::get_if<Rejection>(&message))
       result_.rejection = std::move(*rejection);
+    if (auto* access = std::get_if<Grading>(&message)) result_.access = std::move(*access);
     if (auto* next = std::get_if<Suspect>(&message)) suspect_ = std::move(next->finding);
     if (auto* note = std::get_if<LineNote>(&message)) {
       const auto earlier = std::ranges::lower_bound(result_.notes, note->line, {}, &LineNote::line);
@@ -129,6 +130,11 @@ Replay Bench::serve(Request request, std::string_view input, const Limits& limit
 Replay Bench::run_alone(std::string_view input, const Limits& limits, bool with_tensors) {
   if (has_child_) serve(Request::leave, {}, limits);
   return serve(with_tensors ? Request::run_with_tensors : Request::run_and_leave, input, limits);
+}
+
+Replay Bench::probe(Request request, std::string_view input, const Limits& limits) {
+  if (has_child_) serve(Request::leave, {}, limits);
+  return serve(request, input, limits);
 }
 
 Replay Bench::run(std::string_view input, const Limits& limits, bool with_tensors) {

@@ -23,6 +23,8 @@ struct Replay {
   bool was_stopped = false;
   /// The input holds nothing but a header, comments and blank lines.
   bool is_blank = false;
+  /// The stray access that a probe has seen.
+  Grading access = {};
 };
 
 /// One file on one engine.
@@ -31,12 +33,15 @@ struct ReplayEntry {
   Fuzzer fuzzer;
   TargetInfo info;
   Replay replay;
-  /// The first finding that is not known, or else the first, under the title of its bug.
+  /// Under the title of its bug: the first finding that fails the run, or else the worst that is
+  /// not known, or else the first.
   std::optional<Bug> bug = {};
   bool is_known = false;
   /// The findings that `--known` accepts, and what became of the lines after the first of them.
   std::vector<Bug> known_lines = {};
   std::vector<LineNote> later_notes = {};
+  /// Those that are not known, and too mild for `--fail-on`. The lines after them are judged too.
+  std::vector<Bug> tolerated_lines = {};
   /// The path that `--known` was given.
   std::string list = {};
 
@@ -60,6 +65,8 @@ class Bench {
   Replay run_alone(std::string_view input, const Limits& limits, bool with_tensors = false);
   /// In the same child as the inputs before it. A death is reported only if it comes in a new one.
   Replay run(std::string_view input, const Limits& limits, bool with_tensors = false);
+  /// One of the requests for a probe, in a child that has run nothing else.
+  Replay probe(Request request, std::string_view input, const Limits& limits);
 
  private:
   Replay serve(Request request, std::string_view input, const Limits& limits);

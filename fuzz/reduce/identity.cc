@@ -15,6 +15,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr std::size_t kMostNamed = 4;
+
 bool has(const Names& names, const std::string& name) {
   return std::ranges::count(names, name) > 0;
 }
@@ -60,12 +62,30 @@ bool is_of_any_op(const Symptom& symptom) {
   });
 }
 
-std::string subject_of(const Identity& identity, const Symptom& symptom) {
-  constexpr std::size_t kMostNamed = 4;
-  const std::string ops = identity.ops.size() > kMostNamed
-                              ? subject_of(find_op(identity.op)->family)
-                              : joined(identity.ops, ", ");
-  return std::string(symptom.of_gradient ? kGradientOf : "") + ops;
+Symptom symptom_for_title(const Identity& identity) {
+  Symptom symptom(identity.sign);
+  // With no trigger to tell them apart, a small error that is common would hide a gross one.
+  if (symptom.is_slight && identity.trigger.empty()) symptom.what = kInaccurateValue;
+  return symptom;
+}
+
+std::string_view ending_of(const Symptom& symptom) {
+  return symptom.of_whole_run ? kInAWholeRun : "";
+}
+
+std::string titled(const std::string& ops, const Identity& identity, const Symptom& symptom) {
+  const std::string subject = std::string(symptom.of_gradient ? kGradientOf : "") + ops;
+  const std::string_view end = ending_of(symptom);
+  if (!symptom.site.empty())
+    return fmt::format("{}: {} in {}{}", subject, symptom.what, symptom.site, end);
+  // An engine's message varies with the op and the shapes, so a trigger is the better name.
+  const bool has_message = symptom.group == Symptom::Group::refusal;
+  const bool goes_by_message =
+      symptom.is_assert || symptom.is_heap_corruption || (has_message && identity.trigger.empty());
+  const Names& traits = identity.trigger.empty() ? identity.common_traits : identity.trigger;
+  if (goes_by_message || traits.empty())
+    return fmt::format("{}: {}{}", subject, symptom.text(), end);
+  return fmt::format("{}: {} ({}){}", subject, symptom.what, joined(traits, ", "), end);
 }
 
 /// A sum that is kept in a half also overflows early, which no bound for rounding explains.
@@ -117,40 +137,59 @@ Finding sign_of(const Finding& finding, const Finding& with_stack) {
                .in_whole_run = finding.in_whole_run,
                .signal = finding.signal,
                .site = with_stack.site,
-               .function = finding.function};
+               .function = finding.function,
+               .last_op = finding.last_op};
   std::ranges::copy_if(with_stack.details, std::back_inserter(sign.details),
                        [](const Detail& detail) { return detail.label == "stack"; });
   return sign;
 }
 
 std::string title_of(const Identity& identity) {
-  Symptom symptom(identity.sign);
-  // With no trigger to tell them apart, a small error that is common would hide a gross one.
-  if (symptom.is_slight && identity.trigger.empty()) symptom.what = kInaccurateValue;
-  if (is_of_any_op(symptom)) return fmt::format("{} in {}", symptom.what, symptom.site);
+  Symptom symptom = symptom_for_title(identity);
+  const std::string& op = identity.op.empty() ? symptom.op : identity.op;
+  if (is_of_any_op(symptom)) return (op.empty() ? "" : op + ": ") + group_title_of(identity);
   if (identity.op.empty() || symptom.names_cause) return identity.sign.title();
-  const std::string_view end = symptom.of_whole_run ? kInAWholeRun : "";
+  const bool is_wrong_value = symptom.what == kWrongValue || symptom.what == kInaccurateValue;
+  if (is_wrong_value && identity.sign.grading.is_of_memory())
+    symptom.what = words_for_access(identity.sign.grading);
+  if (is_left_behind(identity, symptom)) {
+    const std::string_view when =
+        needs(identity, Trait::after_backward) ? "after a backward" : "after another op";
+    const bool is_backward = symptom.of_gradient && symptom.op.empty();
+    return fmt::format("{}: {}, {}{}", is_backward ? identity.sign.op : op, symptom.text(), when,
+                       ending_of(symptom));
+  }
+  if (identity.ops.size() <= kMostNamed)
+    return titled(joined(identity.ops, ", "), identity, symptom);
+  return titled(fmt::format("{} and {} other {}", op, identity.ops.size() - 1,
+                            subject_of(find_op(op)->family)),
+                identity, symptom);
+}
+
+std::string group_title_of(const Identity& identity) {
+  const Symptom symptom = symptom_for_title(identity);
+  if (is_of_any_op(symptom)) return fmt::format("{} in {}", symptom.what, symptom.site);
+  const Op* op = find_op(identity.op);
+  if (op == nullptr || symptom.names_cause) return identity.sign.group_title();
   if (is_left_behind(identity, symptom)) {
     const std::string_view when = needs(identity, Trait::after_backward) ? "after a backward"
                                   : symptom.of_whole_run                 ? "several ops"
                                                                          : "after another op";
-    return fmt::format("{}: {}{}", when, symptom.text(), end);
+    return fmt::format("{}: {}{}", when, symptom.text(), ending_of(symptom));
   }
-  const std::string subject = subject_of(identity, symptom);
-  if (!symptom.site.empty())
-    return fmt::format("{}: {} in {}{}", subject, symptom.what, symptom.site, end);
-  // An engine's message varies with the op and the shapes, so a trigger is the better name.
-  const bool has_message = symptom.group == Symptom::Group::refusal;
-  const bool goes_by_message =
-      symptom.is_assert || symptom.is_heap_corruption || (has_message && identity.trigger.empty());
-  const Names& traits = identity.trigger.empty() ? identity.common_traits : identity.trigger;
-  if (goes_by_message || traits.empty())
-    return fmt::format("{}: {}{}", subject, symptom.text(), end);
-  return fmt::format("{}: {} ({}){}", subject, symptom.what, joined(traits, ", "), end);
+  return titled(
+      identity.ops.size() > kMostNamed ? subject_of(op->family) : joined(identity.ops, ", "),
+      identity, symptom);
+}
+
+bool is_tied_to_its_op(const Identity& identity) {
+  const Symptom symptom(identity.sign);
+  return !is_of_any_op(symptom) && !is_left_behind(identity, symptom) &&
+         identity.sign.subject != "";
 }
 
 bool is_same_bug(const Identity& known, const Identity& found) {
-  if (known.title == found.title) return true;
+  if (known.title == found.title || group_title_of(known) == group_title_of(found)) return true;
   if (known.op.empty() || found.op.empty()) return false;
   const Symptom one(known.sign);
   const Symptom other(found.sign);

@@ -28,6 +28,13 @@ Finding sign_of(const Finding& finding, const Finding& with_stack);
 /// "tril, triu: wrong value (strided destination)"
 std::string title_of(const Identity& identity);
 
+/// The title without what may differ between two cases of one bug: what a probe has seen, and the
+/// op where the cause is not that op's own. These are the titles of the first release.
+std::string group_title_of(const Identity& identity);
+
+/// False where any op might have stumbled on the bug.
+bool is_tied_to_its_op(const Identity& identity);
+
 /// Whether what was `found` is the bug that is `known`.
 bool is_same_bug(const Identity& known, const Identity& found);
 

@@ -49,7 +49,8 @@ Traits without_echoes(Traits traits) {
   return traits;
 }
 
-std::string size_sentence(const Search& search) {
+std::string size_sentence(Search& search) {
+  if (std::string tail = describe_lengths(search); !tail.empty()) return tail;
   const Survey& survey = search.survey();
   std::int64_t most_that_pass = 0;
   for (const Search::Contrast& contrast : search.contrasts()) {

@@ -96,4 +96,7 @@ void simplify_layouts(Search& search);
 void shrink_shapes(Search& search);
 void simplify_values(Search& search);
 
+/// For a reduced program: a sentence on the lengths at which it fails, if some greater ones pass.
+std::string describe_lengths(Search& search);
+
 }  // namespace strain::fuzz

@@ -6,7 +6,9 @@
 #include <set>
 
 #include "fuzz/ops/table.h"
+#include "fuzz/program/printer.h"
 #include "fuzz/reduce/declared.h"
+#include "fuzz/reduce/lengths.h"
 #include "fuzz/reduce/search.h"
 
 namespace strain::fuzz {
@@ -107,6 +109,8 @@ void resize(Instruction& line, std::size_t dim, std::int64_t size, const Manner&
   Reals kept;
   for_each_index(layout.shape, [&](std::int64_t /*flat*/, Ints index) {
     if (manner.from_end) index[dim] += old.shape[dim] - size;
+    // A tensor that grows repeats the element at its edge.
+    index[dim] = std::clamp<std::int64_t>(index[dim], 0, old.shape[dim] - 1);
     kept.push_back(values[flat_index(index, old.shape)]);
   });
   set_values(line, kept);
@@ -128,22 +132,29 @@ void change_integers(Program& program, const auto& change) {
 
 bool names_a_dim(std::string_view key) { return key.starts_with("dim"); }
 
-Result try_size(Search& search, const Axes& group, std::int64_t from, std::int64_t to) {
+/// `attempt` is Search::attempt, or something that answers as that does.
+Result try_size(const Search& search, const Axes& group, std::int64_t from, std::int64_t to,
+                const std::function<Result(Program)>& attempt) {
   Result result = Result::invalid;
   for (const Manner& manner : {Manner{}, Manner{.packs = true}, Manner{.spells_out = true},
                                Manner{.spells_out = true, .from_end = true}}) {
     Program candidate = search.program();
     for (const Axis& axis : group) resize(candidate[axis.at], axis.dim, to, manner);
-    result = search.attempt(candidate);
+    result = attempt(candidate);
     if (result == Result::invalid) {
       change_integers(candidate, [&](std::string_view key, std::int64_t& integer) {
         if (integer == from && !names_a_dim(key)) integer = to;
       });
-      result = search.attempt(std::move(candidate));
+      result = attempt(std::move(candidate));
     }
     if (result == Result::kept || result == Result::invalid) break;
   }
   return result;
+}
+
+Result try_size(Search& search, const Axes& group, std::int64_t from, std::int64_t to) {
+  return try_size(search, group, from, to,
+                  [&](Program candidate) { return search.attempt(std::move(candidate)); });
 }
 
 /// A few sizes first, since a bug need not be there for every size above some least one.
@@ -237,6 +248,47 @@ bool has_large_tensor(const Program& program) {
 }
 
 }  // namespace
+
+std::string describe_lengths(Search& search) {
+  using Result = Search::Result;
+  // Each length that hangs takes the whole of a time limit, and where rounding shows is chance.
+  if (is_one_of(search.symptom().kind, {Kind::hang, Kind::lost_precision}) ||
+      search.symptom().is_slight || search.program().size() > kLongProgram)
+    return {};
+  const auto sizes = axes_by_size(search, false);
+  if (sizes.empty()) return {};
+  const auto& [size, axes] = *sizes.begin();
+  // Where the longest dim is short, only that of a vector is likely to be a loop's length.
+  const bool is_short = (search.survey().traits & bit(Trait::many_elements)) == 0 || size < 7;
+  const bool has_plain_vectors =
+      sizes.size() == 1 && !search.survey().has_idle_stride &&
+      std::ranges::all_of(axes, [](const Axis& axis) { return axis.rank == 1; });
+  if (size == 0 || (is_short && !has_plain_vectors)) return {};
+
+  std::int64_t elements_left = 1 << 21;
+  std::map<std::string, Result> results;
+  const auto look = [&](Program candidate) {
+    const auto [entry, is_new] = results.try_emplace(print_program(candidate), Result::invalid);
+    if (!is_new || (elements_left -= search.survey().largest) < 0) return entry->second;
+    const std::optional<Trial> trial = search.look_at(std::move(candidate));
+    if (!trial) return Result::invalid;
+    const bool fails = trial->finding && Symptom(*trial->finding).op == search.symptom().op;
+    return entry->second = fails                     ? Result::kept
+                           : search.is_clean(*trial) ? Result::passed
+                                                     : Result::lost;
+  };
+  for (const Axes& group : groups_of(axes)) {
+    const FailsAt fails_at = [&](std::int64_t length) -> std::optional<bool> {
+      const Result result = try_size(search, group, size, length, look);
+      if (result != Result::kept && result != Result::passed) return std::nullopt;
+      return result == Result::kept;
+    };
+    if (!fails_at(size + 1).has_value()) continue;
+    const std::string sentence = sentence_for_lengths(size, fails_at);
+    return !is_short || sentence.find(" mod ") != std::string::npos ? sentence : "";
+  }
+  return {};
+}
 
 void shrink_large_tensors(Search& search) {
   std::set<std::pair<Axes, std::int64_t>> settled;

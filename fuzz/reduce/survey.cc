@@ -77,6 +77,10 @@ Survey walk(const Program& program, const Symptom& symptom) {
       survey.traits |= traits_of({*line, plan, classes});
       survey.largest = largest_of(*line, plan);
       survey.has_idle_stride = has_idle_stride(*line);
+      const Tensor* written = line->destination;
+      if (written != nullptr &&
+          (destination_overlaps_operand(*line) || repeats(written->positions)))
+        survey.overlapping = {written->dtype, written->shape, contiguous_strides(written->shape)};
       if (survey.flaws.size() > flaws) survey.traits |= bit(Trait::invalid);
     } else if (role == Role::compute && line->op.family != Family::views) {
       survey.traits |= bit(Trait::earlier_op);

@@ -7,6 +7,7 @@
 
 #include "fuzz/finding/symptom.h"
 #include "fuzz/reduce/traits.h"
+#include "strain/fuzz/adapter.h"
 
 namespace strain::fuzz {
 
@@ -21,6 +22,9 @@ struct Survey {
   bool has_idle_stride = false;
   /// Why lines are not valid.
   std::set<std::string_view> flaws = {};
+  /// If its destination overlaps an operand or itself: a contiguous layout to take the place of
+  /// that.
+  std::optional<Layout> overlapping = {};
 };
 
 inline constexpr std::string_view kIndexOutOfRange = "an index is out of range";

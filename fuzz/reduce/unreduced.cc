@@ -5,7 +5,7 @@
 namespace strain::fuzz {
 
 Unreduced::Unreduced(const Finding& finding)
-    : title_(finding.title()), symptom_(finding), survey_(survey(finding)) {
+    : title_(finding.group_title()), symptom_(finding), survey_(survey(finding)) {
   // The destination of an in-place form is an input too.
   constexpr Traits kStridedInPlace = bit(Trait::in_place) | bit(Trait::strided_destination);
   if (survey_ && (survey_->traits & kStridedInPlace) == kStridedInPlace)
@@ -15,7 +15,7 @@ Unreduced::Unreduced(const Finding& finding)
 bool Unreduced::may_be(const Identity& known) const {
   const Symptom symptom(known.sign);
   if (known.op.empty() || symptom.names_cause || symptom_.names_cause)
-    return known.sign.title() == title_;
+    return known.sign.group_title() == title_;
 
   if (symptom.group != symptom_.group || symptom.of_gradient != symptom_.of_gradient) return false;
   if (!survey_ || std::ranges::count(known.ops, survey_->op->spelling()) == 0) return false;

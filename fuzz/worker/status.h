@@ -36,6 +36,15 @@ enum class Request : char {
   run_and_leave = 'l',
   /// The input is an ExportRequest. The child answers it, and ends.
   write_reproducer = 'w',
+  /// Each of these looks for a stray access, and then the child ends. In the first, new heap blocks
+  /// and the margins around them hold zeros. The next two fill one of those with something else.
+  probe = 'p',
+  probe_new_blocks = 'n',
+  probe_margins = 'm',
+  /// The guard page is before each declared tensor, and not after it.
+  probe_starts = 's',
+  /// The last three at once.
+  probe_all = 'a',
   leave = 'x'
 };
 inline constexpr std::string_view kInputPath = "/dev/fd/5";

@@ -37,6 +37,10 @@ class Target {
   virtual std::optional<Finding> run(std::string_view input) = 0;
   /// The same for a user's file. It may check more, and send Suspect and LineNote messages.
   virtual std::optional<Finding> replay(std::string_view input) { return run(input); }
+  /// The same for one of the probes. It may send a Grading.
+  virtual std::optional<Finding> probe(Request /*request*/, std::string_view input) {
+    return run(input);
+  }
   /// The same bug, with a smaller input if the target can find one.
   virtual Finding shrink(const Finding& finding) { return finding; }
   /// Of two findings with one title, these differ if they may well be different bugs.

@@ -15,6 +15,7 @@
 #include "fuzz/program/file.h"
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
+#include "fuzz/worker/faults.h"
 #include "fuzz/worker/memory.h"
 #include "fuzz/worker/server.h"
 #include "fuzz/worker/target.h"
@@ -158,7 +159,7 @@ class Worker {
     }
     // The first goes out as it is, in case the engine dies while it is shrunk. A bug that keeps
     // coming back is sent less and less often.
-    std::uint64_t& times = seen_[Random::hash(finding.title()) + target_->variety(finding)];
+    std::uint64_t& times = seen_[Random::hash(finding.group_title()) + target_->variety(finding)];
     if (!std::has_single_bit(++times)) return;
     if (times == 1) host_.send(finding);
     const Finding smaller = target_->shrink(finding);
@@ -181,13 +182,14 @@ class Worker {
   }
 
   /// Gives the exit status.
-  int replay(const std::string& path) {
+  int replay(const std::string& path, std::optional<Request> probe = {}) {
     const std::string input = read_input(path);
     host_.status.work.set(0);
     host_.status.heartbeat.add();
     host_.status.running.set(1);
     try {
-      const std::optional<Finding> finding = target_->replay(input);
+      const std::optional<Finding> finding =
+          probe ? target_->probe(*probe, input) : target_->replay(input);
       if (finding) supervised_ ? host_.send(*finding) : print(*finding);
       host_.send(Done());
       return finding ? 1 : 0;
@@ -224,6 +226,10 @@ class Worker {
       if (request == Request::write_reproducer) write_reproducer();
       host_.wants_tensors = request == Request::run_with_tensors;
       if (request == Request::run_and_leave) replay_and_leave(std::string(kInputPath));
+      if (request != Request::run && request != Request::run_with_tensors) {
+        report_faults();
+        leave(replay(std::string(kInputPath), request));
+      }
       replay(std::string(kInputPath));
     }
     leave(0);

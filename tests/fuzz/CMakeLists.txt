@@ -8,5 +8,7 @@ target_compile_definitions(harness PRIVATE SOURCE="${PROJECT_SOURCE_DIR}")
 # An engine that goes wrong on demand, for the command to supervise.
 strain_add_fuzzer(faulty SANITIZER address SOURCES faulty.cc
                   LIBRARIES strain_programs strain_native_address)
+strain_add_fuzzer(faulty_stock SANITIZER none SOURCES faulty.cc
+                  LIBRARIES strain_programs strain_native)
 
 strain_add_script_tests("")

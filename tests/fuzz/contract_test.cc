@@ -292,9 +292,10 @@ TEST(WholeRun, JudgesGradients) {
 TEST(WholeRun, SeesTheMemoryOfALiveTensorReused) {
   const auto donating = after("neg", [](const Native& x, const Native& y) { return copy_(x, y); });
   const std::string x = "x = tensor shape=[2] values=[1,2]\n";
-  EXPECT_EQ(whole(x + "z = neg x", donating), "a line changes an earlier result, in a whole run");
+  EXPECT_EQ(whole(x + "z = neg x", donating),
+            "neg: a line changes an earlier result, in a whole run");
   EXPECT_EQ(whole(x + "y = abs x\nz = neg y", donating),
-            "a line changes an earlier result, in a whole run");
+            "neg: a line changes an earlier result, in a whole run");
 }
 
 // As a fused kernel does. The results differ from those in lockstep, so the forecast decides.

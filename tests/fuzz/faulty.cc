@@ -1,11 +1,13 @@
 // A fuzz target whose engine goes wrong as the variable FAULTS says: "neg=segv,abs=hang".
 // With "neg=segv@strided" it does so only for such an input. The other triggers are "long", of 16
-// elements or more, "threads", and "chance", which is half of the time. With "tensor=segv" it dies
+// elements or more, "threads", "chance", which is half of the time, "large" and "huge" for values,
+// "far" for a shift, and "aliased" for an `out=`. With "tensor=segv" it dies
 // of every tensor. "all" stands for each op that is not named, and "a+b" gives an op both faults.
 // With "adapter=lists" the adapter spells `neg` on Python's lists, and too little in C++.
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -30,28 +32,71 @@ void take_all_memory() {
   pause();
 }
 
-bool is_met(std::string_view trigger, const ::strain::Tensor& input) {
+bool is_met(std::string_view trigger, Adapter& native, const Call& call) {
+  const auto& input = call.operand<::strain::Tensor>(0);
+  if (trigger == "large" || trigger == "huge")
+    return item<bool>(gt(amax(input), trigger == "huge" ? 2e38 : 1e9));
+  if (trigger == "far") return call.arguments.ints("shifts").at(0) > INT64_MAX / 2;
+  if (trigger == "aliased") {
+    if (call.out == nullptr) return false;
+    const Description out = native.describe(*call.out);
+    const Description in = native.describe(*call.operands[0]);
+    const std::int64_t shift = out.layout.offset - in.layout.offset;
+    return out.storage == in.storage && shift > 0 && shift < input.numel();
+  }
   if (trigger == "strided") return !input.is_contiguous();
   if (trigger == "long") return input.numel() >= 16;
   return trigger == "threads" ? num_threads() > 1 : std::random_device()() % 2 == 0;
 }
 
 /// The first of `faults` whose trigger the call has.
-std::string_view fault_for(std::string_view faults, const Call& call) {
+std::string_view fault_for(std::string_view faults, Adapter& native, const Call& call) {
   for (const std::string_view fault : split(faults, '+')) {
     const std::size_t at = fault.find('@');
-    if (at == std::string_view::npos ||
-        is_met(fault.substr(at + 1), call.operand<::strain::Tensor>(0)))
+    if (at == std::string_view::npos || is_met(fault.substr(at + 1), native, call))
       return fault.substr(0, at);
   }
   return "";
 }
 
+/// The first element of a tensor of f32. Null for any other tensor.
+volatile float* floats_of(Adapter& native, const Handle& tensor) {
+  const Description given = native.describe(tensor);
+  if (given.layout.dtype != DType::f32 || std::ranges::count(given.layout.shape, 0) > 0)
+    return nullptr;
+  return static_cast<float*>(const_cast<void*>(given.storage)) + given.layout.offset;
+}
+
+/// These faults make the result's first element wrong, and some of them touch memory besides.
+void spoil(std::string_view fault, Adapter& native, const Call& call, const Handle& result) {
+  volatile float* const x = floats_of(native, *call.operands[0]);
+  volatile float* const y = floats_of(native, result);
+  if (x == nullptr || y == nullptr) return;
+  const std::unique_ptr<float, void (*)(void*)> block(
+      static_cast<float*>(std::malloc(sizeof(float))), std::free);
+  volatile float* volatile const scratch = block.get();
+  const Layout layout = native.describe(result).layout;
+  const bool has_gap = layout.shape.size() == 1 && layout.shape[0] > 1 && layout.strides[0] > 1;
+  if (fault == "off") y[0] = y[0] * (1 + 0x1p-22F);
+  if (fault == "noise") y[0] = static_cast<float>(100 + std::random_device()() % 1000);
+  if (fault == "unwritten") y[0] = scratch[0];
+  if (fault == "reads-heap") y[0] = scratch[2];
+  if (fault == "reads-before") y[0] = x[-1];
+  if (fault == "reads-after") y[0] = x[call.operand<::strain::Tensor>(0).numel()];
+  if (fault != "spills" && (fault != "dense" || !has_gap)) return;
+  y[0] = 7;
+  // The first stays within what the C library has really set aside.
+  (fault == "spills" ? scratch[2] : y[1]) = 7;
+}
+
 std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call call) {
-  const std::string_view fault = fault_for(faults, call);
+  const std::string_view fault = fault_for(faults, native, call);
   static int calls = 0;
   if (fault == "segv" || (fault == "late-segv" && ++calls == 200)) std::raise(SIGSEGV);
   if (fault == "lacks") throw Unsupported("it is planted");
+  if (fault == "refuses") static_cast<void>(transpose(call.operand<::strain::Tensor>(0), 0, 99));
+  static volatile int* volatile nowhere = nullptr;
+  if (fault == "null") *nowhere = 1;
   if (fault == "hang") pause();
   if (fault == "overflow") overflow_the_heap();
   if (fault == "memory") take_all_memory();
@@ -64,6 +109,7 @@ std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call ca
   // At 0, cos has the value of exp and another slope, which would be a finding of its own.
   if (fault == "wrong") call.op = call.op == "exp" ? "sin" : "cos";
   std::vector<Handle> results = native.apply(call);
+  if (!fault.empty()) spoil(fault, native, call, call.out != nullptr ? *call.out : results[0]);
   auto& y = std::any_cast<::strain::Tensor&>(results[0]);
   if (fault == "steep") y = y + (y - detach(y));
   if (fault == "restless") fill_(y, ++calls);

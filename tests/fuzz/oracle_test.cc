@@ -299,7 +299,7 @@ TEST(Oracle, PutsOperandsAgainstAGuardPage) {
 
 TEST(Oracle, NamesAnOverlapAsTheCause) {
   EXPECT_EQ(caught("x = tensor shape=[2,2] value=1\nmm x x out=x", giving("mm", 0)),
-            "wrong-overlap | linear ops: wrong value where the destination overlaps an operand");
+            "wrong-overlap | mm: wrong value where the destination overlaps an operand");
 }
 
 TEST(Oracle, WantsValidLinesRunAndInvalidOnesRefused) {

@@ -2,12 +2,14 @@
 
 #include "fuzz/reduce/reduce.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "fuzz/finding/json.h"
 #include "fuzz/generator/mutator.h"
 #include "fuzz/program/printer.h"
 #include "fuzz/program/text.h"
+#include "fuzz/reduce/bug.h"
 #include "fuzz/reduce/unreduced.h"
 #include "fuzz/worker/notes.h"
 #include "tests/fuzz/judging.h"
@@ -99,6 +101,39 @@ TEST(Reduce, FindsTheLeastSize) {
       reduced("x = tensor shape=[7,3,11] fill=normal\ny = tensor shape=[7,3,11] fill=ints\nadd x y",
               off_by_one({"add"}, [](const Call& call) { return input(call).numel() >= 16; }));
   EXPECT_THAT(reduction.needs, ElementsAre("needs 16 or more elements; passes with 15"));
+}
+
+TEST(Reduce, TellsATailFromAThreshold) {
+  const auto needs_at = [](int length, bool (*fails)(std::int64_t)) {
+    return reduced(
+               fmt::format("x = tensor shape=[{}] fill=ints\nneg x", length),
+               off_by_one({"neg"}, [=](const Call& call) { return fails(input(call).numel()); }))
+        .needs;
+  };
+  const auto particular = [](const char* rest) {
+    return ElementsAre(std::string("needs a particular length; ") + rest);
+  };
+  EXPECT_THAT(needs_at(79, [](std::int64_t n) { return n > 64 && n % 16 == 15; }),
+              particular("79 fails, 78 and 80 pass: lengths of 15 mod 16"));
+  EXPECT_THAT(needs_at(43, [](std::int64_t n) { return n > 16 && n % 8 != 0; }),
+              particular("17 fails, 16 and 24 pass: lengths of 1 to 7 mod 8"));
+  EXPECT_THAT(needs_at(43, [](std::int64_t n) { return n % 8 != 0; }),
+              particular("1 fails, 8 passes: lengths of 1 to 7 mod 8"));
+  EXPECT_THAT(needs_at(257, [](std::int64_t n) { return n > 1 && n % 256 == 1; }),
+              particular("257 fails, 256 and 258 pass: lengths of 1 mod 256"));
+  EXPECT_THAT(needs_at(79, [](std::int64_t n) { return n == 79; }),
+              particular("79 fails, 78 and 80 pass"));
+  EXPECT_THAT(needs_at(90, [](std::int64_t n) { return n >= 79; }),
+              ElementsAre("needs 79 or more elements; passes with 78"));
+}
+
+TEST(Reduce, FindsTheTailInAnInnerDim) {
+  const auto has_tail = [](const Call& call) {
+    return input(call).dim() == 2 && input(call).size(0) > 1 && input(call).size(1) % 12 == 11;
+  };
+  EXPECT_THAT(
+      reduced("x = tensor shape=[3,11] fill=ints\nneg x", off_by_one({"neg"}, has_tail)).needs,
+      ElementsAre(testing::EndsWith("11 fails, 10 and 12 pass: lengths of 11 mod 12")));
 }
 
 TEST(Reduce, ShrinksTheDimsThatBelongTogether) {
@@ -293,6 +328,39 @@ TEST(Identity, JoinsACrashToAWrongValueUnlessItNeedsMore) {
   EXPECT_FALSE(is_same_bug(wrong, of(Kind::wrong_shape, "wrong shape", {})));
 }
 
+TEST(Identity, NamesAnOpAndStillJoinsTheOpsThatShareACause) {
+  const auto of = [](Finding sign, const std::string& op, const std::vector<std::string>& trigger) {
+    if (sign.op.empty()) sign.op = op;
+    Identity identity{"", sign, op, {op}, trigger};
+    identity.title = title_of(identity);
+    return identity;
+  };
+  const auto check = [&](const Finding& sign, const std::vector<std::string>& trigger,
+                         std::string_view title, std::string_view group_title) {
+    const Identity sum = of(sign, "sum", trigger);
+    EXPECT_EQ(sum.title, title);
+    EXPECT_EQ(group_title_of(sum), group_title);
+    EXPECT_TRUE(is_same_bug(sum, of(sign, "softmax", trigger)));
+  };
+  check({.kind = Kind::wrong_overlap, .what = "overlaps", .subject = "reductions"}, {},
+        "sum: overlaps", "reductions: overlaps");
+  check({.kind = Kind::sanitizer, .what = "data race", .site = "fill"}, {},
+        "sum: data race in fill", "data race in fill");
+  check({.kind = Kind::refused_valid, .what = "refuses"}, {"after another op"},
+        "sum: refuses, after another op", "after another op: refuses");
+
+  Identity many = of({.kind = Kind::wrong_value, .what = "wrong value"}, "exp", {"NaN"});
+  many.ops = {"neg", "abs", "exp", "log", "sin"};
+  EXPECT_EQ(title_of(many), "exp and 4 other unary ops: wrong value (NaN)");
+  EXPECT_EQ(group_title_of(many), "unary ops: wrong value (NaN)");
+
+  const Finding death{.kind = Kind::crash,
+                      .what = "crash",
+                      .op = std::string(kWholeProgram),
+                      .input = "strain 1\nx = tensor shape=[1] value=1\nneg x\n"};
+  EXPECT_EQ(unexamined(death).identity.title, "neg: crash, in a whole run");
+}
+
 TEST(Finding, IsReadBackFromTheTitleThatTheFirstReleaseStored) {
   const std::vector<Detail> stack = {{"stack", "operator() at a.cc:1\nfill at b.cc:2"}};
   const std::vector<Finding> findings = {
@@ -330,6 +398,7 @@ TEST(Finding, IsReadBackFromTheTitleThatTheFirstReleaseStored) {
     EXPECT_EQ(Json(now.get<Finding>()), now);
     Json then = now;
     then.erase("parts");
+    then["title"] = finding.group_title();
     EXPECT_EQ(Json(then.get<Finding>()), now);
   }
   EXPECT_EQ(findings[1].title(), "gradient of sin: wrong value, in a whole run");

@@ -56,6 +56,11 @@ Html facts_of(const Entry& entry) {
   const auto add = [&](std::string_view label, const Html& text) {
     if (!text.empty()) facts += html("<dt>{}</dt><dd>{}</dd>", label, text);
   };
+  if (entry.evidence != name_of(entry.severity)) add("severity", Html::text(entry.evidence));
+  if (!entry.catalog.name.empty()) {
+    add("catalog", html("<code>{}</code>{}", entry.catalog.name, need_of(entry.catalog.bug)));
+    add("upstream", Html::text(entry.catalog.upstream));
+  }
   for (const Detail& detail : entry.finding.details)
     add(detail.label, html("<code>{}</code>", clipped(detail.text, kLongestDetail)));
   Html needs;
@@ -127,7 +132,9 @@ Html badges_of(const Entry& entry) {
   if (!entry.damage.empty()) add("warning", "damaged");
   if (failed < runs) add("warning", fmt::format("fails in {} of {}", failed, runs));
   if (entry.is_known) add("known", "known");
+  if (!entry.catalog.name.empty()) add("catalogued", "catalogued");
   add("kind", entry.kind);
+  add(entry.severity == Severity::memory ? "severity worst" : "severity", name_of(entry.severity));
   return badges;
 }
 

@@ -34,11 +34,14 @@ Html totals_of(const Record& record) {
   };
   const std::size_t all = record.findings.size();
   const std::size_t known = std::ranges::count(record.findings, true, &Entry::is_known);
-  const std::string noun = all - known == 1 ? "finding" : "findings";
-  add(grouped(all - known), known == 0 ? noun : fmt::format("new {}, and {} known", noun, known),
-      all > known                   ? "bad"
-      : record.inconclusive.empty() ? "good"
-                                    : "warning");
+  const std::size_t catalogued = std::ranges::count_if(record.findings, [](const Entry& entry) {
+    return !entry.is_known && !entry.catalog.name.empty();
+  });
+  const std::size_t fresh = all - known - catalogued;
+  std::string noun = std::string(fresh < all ? "new " : "") + (fresh == 1 ? "finding" : "findings");
+  if (catalogued > 0) noun += fmt::format(", {}{} catalogued", known > 0 ? "" : "and ", catalogued);
+  if (known > 0) noun += fmt::format(", and {} known", known);
+  add(grouped(fresh), noun, all > known ? "bad" : record.inconclusive.empty() ? "good" : "warning");
   if (!record.unexplained.empty())
     add(grouped(record.unexplained.size()), "unexplained", "warning");
   add(duration(record.seconds), "of fuzzing");
@@ -58,18 +61,21 @@ Html totals_of(const Record& record) {
   return html("<ul class='totals'>{}</ul>", tiles);
 }
 
-/// Those that are not known come first.
+/// The marginal ones are folded away together, unless there is nothing else.
 Html cards_of(std::vector<Entry>& entries, const Record& record, std::string_view prefix) {
   Html cards;
+  Html marginal;
   std::size_t number = 0;
-  for (const bool is_known : {false, true}) {
-    for (Entry& entry : entries) {
-      if (entry.is_known != is_known) continue;
-      const bool is_open = ++number == 1 || entries.size() <= kMostUnfolded;
-      cards += card_of(entry, record, fmt::format("{}-{}", prefix, number), is_open);
-    }
+  for (Entry& entry : entries) {
+    const bool is_marginal = entry.severity == Severity::marginal;
+    const bool is_open = (++number == 1 || entries.size() <= kMostUnfolded) && !is_marginal;
+    (is_marginal ? marginal : cards) +=
+        card_of(entry, record, fmt::format("{}-{}", prefix, number), is_open);
   }
-  return cards;
+  if (cards.empty() || marginal.empty()) return cards += marginal;
+  const auto count = std::ranges::count(entries, Severity::marginal, &Entry::severity);
+  return cards += html("<details class='marginal'><summary>{}</summary>{}</details>\n",
+                       counted(count, "marginal finding"), marginal);
 }
 
 Html explained(std::string_view explanation, const Html& body) {

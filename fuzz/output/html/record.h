@@ -22,6 +22,12 @@ struct Entry {
   Finding finding;
   std::string title;
   std::string kind;
+  Severity severity = Severity::wrong_result;
+  /// The summary gives that. Otherwise it follows from the kind and the files.
+  bool has_severity = false;
+  /// The severity with its reason, if its finding.json gives that.
+  std::string evidence;
+  Catalogued catalog;
   std::string path;
   double seconds = 0;
   bool is_known = false;

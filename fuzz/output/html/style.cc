@@ -74,7 +74,10 @@ section > .note { margin: 6px 0 10px; }
   padding: 1px 8px; border: 1px solid var(--rule); border-radius: 10px; color: var(--faint);
   font-size: 12px;
 }
-.badge.known { color: var(--good); }
+.badge.known, .badge.catalogued { color: var(--good); }
+.badge.severity { color: var(--ink); }
+.badge.worst { border-color: var(--bad); color: var(--bad); }
+.marginal > summary { padding: 8px 0; color: var(--faint); }
 .halves {
   display: grid; grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)); gap: 0 28px;
 }

@@ -145,7 +145,7 @@ void Narrator::on_features(const Step& step, const Features& /*features*/, bool 
 
 bool Narrator::enter_whole(const Finding& at_last_line, int way) {
   Finding finding = at_last_line;
-  finding.op = kWholeProgram;
+  finding.last_op = std::exchange(finding.op, kWholeProgram);
   finding.way = way;
   finding.details = {{"expected", std::string(expected_of_whole_run(runs_only_whole_))}};
   host_.send(Suspect{std::move(finding)});

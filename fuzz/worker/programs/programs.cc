@@ -17,6 +17,7 @@
 #include "fuzz/worker/own_heap.h"
 #include "fuzz/worker/programs/mirrored_adapter.h"
 #include "fuzz/worker/programs/observers.h"
+#include "fuzz/worker/programs/probe.h"
 #include "fuzz/worker/programs/samples.h"
 
 namespace strain::fuzz {
@@ -77,6 +78,12 @@ class Programs final : public Target {
     host_.status.needed_memory.set(0);
     claim_memory(host_.status, need.bytes(), need.line());
     return judge(program, narrator);
+  }
+
+  std::optional<Finding> probe(Request request, std::string_view input) override {
+    host_.status.outside_engine.set(1);
+    host_.status.needed_memory.set(0);
+    return run_probe(request, read_quickly(input), oracle_, host_, rows_);
   }
 
   std::uint64_t variety(const Finding& finding) const override {
