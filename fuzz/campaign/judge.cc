@@ -1,6 +1,9 @@
 #include "fuzz/campaign/judge.h"
 
+#include <utility>
+
 #include "fuzz/campaign/remainder.h"
+#include "fuzz/finding/symptom.h"
 
 namespace strain::fuzz {
 
@@ -9,7 +12,15 @@ Replay Judge::run(std::string_view input, bool tries_the_bench) {
     Replay result = bench_.run_alone(input, limits_);
     if (result.log.empty()) return result;
   }
-  return replay(fuzzer_, input, limits_, should_stop_);
+  Replay result = replay(fuzzer_, input, limits_, should_stop_);
+  if (!result.failure || !Symptom(*result.failure).is_heap_corruption) return result;
+  // Strain's own code may be the first to touch a heap that the engine has corrupted.
+  Replay probed = bench_.probe(Request::probe, input, limits_);
+  if (probed.access.basis != Grading::Basis::stray_write) return result;
+  if (probed.finding) return probed;
+  result.finding = std::exchange(result.failure, std::nullopt);
+  result.finding->input = input;
+  return result;
 }
 
 bool Judge::weigh(const Finding& found, Bug& bug) {
