@@ -46,4 +46,9 @@ Array as_type(const Array& array, mx::Dtype dtype) {
   return is_written(array) && array->dtype == dtype ? array : MX(astype, array, dtype);
 }
 
+Array int64_if(const Array& result, mx::Dtype expected) {
+  if (is_written(result)) return Array(Expression{"int64_if", {result, expected}});
+  return result.dtype() == expected ? as_type(result, mx::int64) : result;
+}
+
 }  // namespace strain::fuzz::mlx

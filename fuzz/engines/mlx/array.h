@@ -61,7 +61,8 @@ using Argument = std::variant<Array, Arrays, std::optional<Array>, bool, int, fl
                               Integers, std::pair<int, int>>;
 
 struct Expression {
-  /// What follows `mx::`, or a variable's name. "array" is a number, and "[]" an item of a list.
+  /// What follows `mx::`, or a variable's name. "array" is a number, "[]" an item of a list, and
+  /// "int64_if" a function that the reproducer defines.
   std::string name;
   std::vector<Argument> arguments = {};
   /// Set for a variable or a number.
@@ -96,7 +97,8 @@ Array call(const char* name, const auto& function, const auto& first, const auto
   return function(value_of(first), value_of(rest)...);
 }
 
-/// mx::split into `count` pieces, which `how` gives as their number or as the cuts between them.
+/// mx::split, where `how` is the number of pieces or the cuts between them. A reproducer takes the
+/// first `count`.
 Arrays split(const Array& whole, int count, const auto& how, int axis) {
   if (!is_written(whole)) {
     const std::vector<mx::array> pieces = mx::split(whole.value(), how, axis);
@@ -111,5 +113,9 @@ Arrays split(const Array& whole, int count, const auto& how, int axis) {
 
 /// As mx::astype does, it gives `array` itself if there is nothing to do.
 Array as_type(const Array& array, mx::Dtype dtype);
+
+/// A result as i64, if it has the dtype that MLX gives it. One of any other dtype is left as it is,
+/// for the oracle to see.
+Array int64_if(const Array& result, mx::Dtype expected);
 
 }  // namespace strain::fuzz::mlx

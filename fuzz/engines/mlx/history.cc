@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "fuzz/model/format.h"
+
 namespace strain::fuzz::mlx {
 
 /// A source, or else a call.
@@ -30,6 +32,13 @@ Values results_of(const Call& call, const Values& operands) {
 }
 
 bool is_floating(const mx::array& array) { return mx::issubdtype(array.dtype(), mx::floating); }
+
+/// To PyTorch, a 0-dim tensor has the dims 0 and -1. To MLX it has none, as to NumPy.
+bool names_dim_of_scalar(const Call& call) {
+  const bool names_dim_of_result = call.op == "unsqueeze" || call.op == "stack";
+  return call.operand<Tensor>(0).array.ndim() == 0 && !names_dim_of_result &&
+         (!call.arguments.ints("dim").empty() || call.arguments.has("dim0"));
+}
 
 /// Adds `origin` to `order`, after all that it depends on.
 void list_origins(Origin* origin, std::set<Origin*>& seen, std::vector<Origin*>& order) {
@@ -73,6 +82,8 @@ unsigned limits_of(const Call& call) {
   if (call.op == "conv2d" && call.compute == DType::f64) limits |= kConvolutionInF64;
   if (call.op == "scatter_reduce" && call.arguments.word("reduce") == "prod")
     limits |= kGradientOfScatterProd;
+  if (!fuzz::is_floating(call.compute)) limits |= kIntegerProduct;
+  if (!call.results.empty() && names_dim_of_scalar(call)) limits |= kAxisOfScalar;
   return limits;
 }
 

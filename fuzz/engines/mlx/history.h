@@ -17,7 +17,9 @@ enum Limit : unsigned {
   kEmptyLogsumexp = 1,
   kEmptyTake = 2,
   kConvolutionInF64 = 4,
-  kGradientOfScatterProd = 8
+  kGradientOfScatterProd = 8,
+  kIntegerProduct = 16,
+  kAxisOfScalar = 32
 };
 
 /// The limits that the call or its gradient could meet.

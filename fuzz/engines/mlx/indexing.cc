@@ -1,6 +1,8 @@
 // The ops that take or give an index tensor. MLX gives indices as u32, which programs lack.
 
+#include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "fuzz/engines/mlx/step.h"
 
@@ -10,7 +12,7 @@ namespace {
 #define SCATTER(function) \
   scatter_elements(s, [](const auto&... given) { return MX(function, given...); })
 
-Array widened(const Array& indices) { return as_type(indices, mx::int64); }
+Array widened(const Array& indices) { return int64_if(indices, mx::uint32); }
 
 Array argmax(const Step& s) {
   const bool keep = s.args.flag("keepdim");
@@ -28,28 +30,77 @@ Arrays sort(const Step& s) {
 }
 
 // mx::topk gives no indices, and need not order its values as mx::argpartition does. So it gives
-// the values only where there is one.
+// the values only where there is at most one, and gets the lines that it must refuse.
 Arrays topk(const Step& s) {
-  const int dim = s.position();
   const int k = s.integer("k");
+  if (!s.has_axis() || k < 0 || k > s[0].shape(s.axis())) return {MX(topk, s[0], k, s.axis())};
+  const int dim = s.position();
   const bool largest = s.args.flag("largest");
-  need(k == 1 || (k > 1 && !s.args.flag("sorted")), "MLX partitions, and does not sort the parts");
+  need(s[0].shape(dim) > 0, "an empty dim has no position to partition at");
+  need(k <= 1 || !s.args.flag("sorted"), "MLX partitions, and does not sort the parts");
   mx::Shape start(s.rank(), 0);
   mx::Shape stop = s[0].shape();
   if (largest) start[dim] = stop[dim] - k;
   stop[dim] = start[dim] + k;
   const Array indices =
       MX(slice, MX(argpartition, s[0], largest ? -k : k - 1, s.axis()), start, stop);
-  return {largest && k == 1 ? MX(topk, s[0], k, s.axis()) : MX(take_along_axis, s[0], indices, dim),
+  return {largest && k <= 1 ? MX(topk, s[0], k, s.axis()) : MX(take_along_axis, s[0], indices, dim),
           widened(indices)};
 }
 
-/// Whether the index has the first operand's sizes in every other dim, as MLX's `along_axis` ops
-/// ask. They would broadcast a size of 1.
-bool spans_other_dims(const Step& s) {
-  const int dim = s.position();
+/// MLX's manual says: "Indexing does not perform bounds checking", and it counts a negative index
+/// from the end. The model has looked at the indices of a valid line.
+void need_indices_in_range(const Step& s) {
+  if (s.is_valid() || is_written(s[1]) || !s.has_axis() || s[1].value().size() == 0) return;
+  mx::array indices = mx::contiguous(mx::astype(s[1].value(), mx::int64));
+  indices.eval();
+  const int size = s[0].shape(s.axis());
+  need(std::ranges::all_of(std::span(indices.data<std::int64_t>(), indices.size()),
+                           [&](std::int64_t index) { return index >= 0 && index < size; }),
+       "MLX does not check the bounds of an index");
+}
+
+template <typename Function>
+Mapping indexed(Function function) {
+  return one([function](const Step& s) {
+    need_indices_in_range(s);
+    return function(s);
+  });
+}
+
+/// Whether `inner` has the rank of `outer`, and is no larger in any dim other than `except`.
+bool is_within(const Array& inner, const Array& outer, int except = -1) {
+  if (inner.ndim() != outer.ndim()) return false;
+  for (int dim = 0; dim < inner.ndim(); ++dim) {
+    if (dim != except && inner.shape(dim) > outer.shape(dim)) return false;
+  }
+  return true;
+}
+
+/// Whether the dim and the shapes are those of a program's `gather` or scatter.
+bool has_valid_shapes(const Step& s) {
+  return s.has_axis() && is_within(s[1], s[0], s.position()) &&
+         (s.operands().size() < 3 || is_within(s[1], s[2]));
+}
+
+/// Whether they are valid for MLX's `along_axis` ops, which broadcast all three operands.
+bool broadcasts_along_axis(const Step& s) {
+  if (!s.has_axis() || s[1].ndim() != s.rank()) return false;
+  std::optional<mx::Shape> sent = broadcast(s[1].shape(), s.operands().back().shape());
+  if (!sent) return false;
+  (*sent)[sent->size() - s.rank() + s.position()] = 1;
+  return broadcast(s[0].shape(), *sent).has_value();
+}
+
+/// Whether the line is one call of an `along_axis` op: either its index has the first operand's
+/// sizes in every other dim, or that op must refuse it.
+bool goes_along_axis(const Step& s) {
+  if (!has_valid_shapes(s)) {
+    need(!broadcasts_along_axis(s), "MLX broadcasts the index, the source and the array");
+    return true;
+  }
   mx::Shape shape = s[1].shape();
-  shape[dim] = s[0].shape(dim);
+  shape[s.position()] = s[0].shape(s.axis());
   return shape == s[0].shape();
 }
 
@@ -70,14 +121,15 @@ struct Coordinates {
 };
 
 Array gather(const Step& s) {
-  if (spans_other_dims(s)) return MX(take_along_axis, s[0], s[1], s.axis());
+  if (goes_along_axis(s)) return MX(take_along_axis, s[0], s[1], s.axis());
   const Coordinates at(s);
   return MX(reshape, MX(gather, s[0], at.indices, at.axes, mx::Shape(s.rank(), 1)), s[1].shape());
 }
 
 Array sent_by(const Step& s) {
   if (s.operands().size() == 2) return MX(broadcast_to, s.scalar("value"), s[1].shape());
-  need(s[2].shape() == s[1].shape(), "MLX takes no source that is larger than the index");
+  need(s[2].shape() == s[1].shape() || !is_within(s[1], s[2]),
+       "MLX takes no source that is larger than the index");
   return s[2];
 }
 
@@ -90,18 +142,19 @@ Array scatter_elements(const Step& s, const auto& op) {
 }
 
 Array scatter(const Step& s) {
-  return spans_other_dims(s) ? MX(put_along_axis, s[0], s[1], sent_by(s), s.axis())
-                             : SCATTER(scatter);
+  return goes_along_axis(s) ? MX(put_along_axis, s[0], s[1], sent_by(s), s.axis())
+                            : SCATTER(scatter);
 }
 
 Array scatter_add(const Step& s) {
-  return spans_other_dims(s) ? MX(scatter_add_axis, s[0], s[1], sent_by(s), s.axis())
-                             : SCATTER(scatter_add);
+  return goes_along_axis(s) ? MX(scatter_add_axis, s[0], s[1], sent_by(s), s.axis())
+                            : SCATTER(scatter_add);
 }
 
 Array scatter_reduce(const Step& s) {
   const std::string& how = s.args.word("reduce");
   need(how != "mean" && s.args.flag("include_self"), "MLX has no such scatter");
+  need(has_valid_shapes(s), "the adapter makes MLX's indices, so MLX has no shapes to check");
   if (how == "sum") return SCATTER(scatter_add);
   if (how == "prod") return SCATTER(scatter_prod);
   if (how == "amax") return SCATTER(scatter_max);
@@ -115,9 +168,15 @@ Array index_select(const Step& s) {
   return MX(take, s[0], index_list(s), s.axis());
 }
 
+// mx::scatter_add takes no negative axis, and may update a part of each slice.
 Array index_add(const Step& s) {
-  const int dim = s.position();
   need(s.args.real("alpha") == 1, "MLX has no alpha");
+  need(s[1].ndim() <= 1, "MLX takes an index of any rank");
+  if (!s.has_axis())
+    return MX(scatter_add, s[0], index_list(s), MX(expand_dims, s[2], 0), s.axis());
+  const int dim = s.position();
+  need(!is_within(s[2], s[0], dim) || is_within(s[0], s[2], dim),
+       "MLX takes updates that are smaller than the slices");
   const Array slices = MX(expand_dims, MX(moveaxis, s[2], dim, 0), dim + 1);
   return MX(scatter_add, s[0], index_list(s), slices, dim);
 }
@@ -130,12 +189,12 @@ Mappings indexing_mappings() {
       {"argmin", one(argmin)},
       {"sort", sort},
       {"topk", topk},
-      {"gather", one(gather)},
-      {"index_select", one(index_select)},
-      {"index_add", one(index_add)},
-      {"scatter", one(scatter)},
-      {"scatter_add", one(scatter_add)},
-      {"scatter_reduce", one(scatter_reduce)},
+      {"gather", indexed(gather)},
+      {"index_select", indexed(index_select)},
+      {"index_add", indexed(index_add)},
+      {"scatter", indexed(scatter)},
+      {"scatter_add", indexed(scatter_add)},
+      {"scatter_reduce", indexed(scatter_reduce)},
   };
 }
 

@@ -3,7 +3,6 @@
 #include <mlx/transforms.h>
 #include <mlx/version.h>
 
-#include <algorithm>
 #include <array>
 
 #include "fuzz/engines/mlx/history.h"
@@ -12,12 +11,15 @@ namespace strain::fuzz {
 namespace mlx {
 namespace {
 
-/// MLX's words for each Limit.
-constexpr std::array<std::pair<Limit, std::string_view>, 4> kStatedLimits = {
+/// MLX's words for each Limit. Each op has its own for an axis that an array lacks.
+constexpr std::array<std::pair<Limit, std::string_view>, 7> kStatedLimits = {
     {{kEmptyLogsumexp, "[logsumexp] Received empty array"},
      {kEmptyTake, "take from an array with zero elements"},
      {kConvolutionInF64, "[Convolution::eval] got unsupported data type"},
-     {kGradientOfScatterProd, "VJP not implemented for scatter_prod"}}};
+     {kGradientOfScatterProd, "VJP not implemented for scatter_prod"},
+     {kIntegerProduct, "[matmul] Only inexact types are supported"},
+     {kIntegerProduct, "[addmm] Only real floating point types are supported"},
+     {kAxisOfScalar, ""}}};
 
 const Tensor& tensor_of(const Handle& handle) { return std::any_cast<const Tensor&>(handle); }
 
@@ -32,11 +34,13 @@ mx::array borrow(const Buffer& buffer) {
 
 EngineInfo promises() {
   Contract contract;
-  // Its manual says: "Indexing does not perform bounds checking".
-  contract.checks_indices = false;
+  // It does not check an index, but does check the dim and the shapes of an op that takes one. So
+  // `checks_indices` stays set, and the mappings leave out the lines with a bad index.
   contract.has_views = false;
   // simd/base_simd.h takes the functions that are not named below from glibc.
   contract.function_ulps = 2;
+  // Its manual says of floor_divide: "equivalent to calling floor after divide".
+  contract.floors_rounded_quotient = true;
 
   EngineInfo info = {.name = "mlx",
                      .version = mx::version(),
@@ -67,6 +71,9 @@ EngineInfo promises() {
   for (const char* op : {"mean", "var", "logsumexp", "cumsum"}) {
     info.op_contracts.try_emplace(op, contract).first->second.accumulates_in_f32 = false;
   }
+
+  // Its manual says: "updates to the same location are nondeterministic".
+  info.op_contracts.try_emplace("scatter", contract).first->second.repeats_results = false;
   return info;
 }
 
@@ -76,13 +83,6 @@ class MlxAdapter final : public Adapter {
 
   bool supports(std::string_view op, Form form) const override {
     return form == Form::plain && find_mapping(op) != nullptr;
-  }
-
-  bool computes_in(std::string_view op, DType dtype) const override {
-    constexpr std::array<std::string_view, 6> kProducts = {"matmul", "mm",    "bmm",
-                                                           "addmm",  "addmv", "baddbmm"};
-    return mx::issubdtype(to_mlx(dtype), mx::floating) ||
-           std::find(kProducts.begin(), kProducts.end(), op) == kProducts.end();
   }
 
   Handle wrap(const Buffer& buffer) override {

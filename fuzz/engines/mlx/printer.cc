@@ -34,12 +34,23 @@ const std::map<std::string_view, std::vector<std::string_view>> kKeywords = {
     {"var", {"axis", "keepdims", "ddof"}},
 };
 
+constexpr std::string_view kInt64If = R"(mx::array int64_if(mx::array a, mx::Dtype expected) {
+  return a.dtype() == expected ? mx::astype(a, mx::int64) : a;
+})";
+constexpr std::string_view kInt64IfInPython = R"(def int64_if(a, expected):
+    return a.astype(mx.int64) if a.dtype == expected else a)";
+
 std::string_view keyword_of(const Expression& call, std::size_t position) {
   const auto found = kKeywords.find(call.name);
   if (position == 0) return "";
   if (found != kKeywords.end()) return found->second.at(position - 1);
   if (std::holds_alternative<bool>(call.arguments[position])) return "keepdims";
   return kReductions.contains(call.name) ? "axis" : "";
+}
+
+/// In C++, -2147483648 is a `long`, which would fit several overloads.
+std::string int_text(std::int64_t value, const exporting::Code& code) {
+  return value == INT32_MIN && !code.is_python() ? "INT32_MIN" : std::to_string(value);
 }
 
 const Array& array_at(const Expression& call, std::size_t position) {
@@ -95,6 +106,11 @@ std::string Printer::call(const Array& array) {
   if (call.name == "[]") {
     return fmt::format("{}[{}]", text(array_at(call, 0)), std::get<int>(call.arguments[1]));
   }
+  if (call.name == "int64_if") {
+    code_.define(code_.is_python() ? kInt64IfInPython : kInt64If);
+    return fmt::format("int64_if({}, {})", text(array_at(call, 0)),
+                       argument(call.name, call.arguments[1]));
+  }
   if (code_.is_python()) {
     if (std::string idiom = python_idiom(call); !idiom.empty()) return idiom;
   }
@@ -122,13 +138,13 @@ std::string Printer::argument(const std::string& function, const Argument& value
     return *array ? text(**array) : is_python ? "None" : "std::nullopt";
   }
   if (const auto* flag = std::get_if<bool>(&value)) return literal(Scalar(*flag), code_);
-  if (const auto* integer = std::get_if<int>(&value)) return std::to_string(*integer);
+  if (const auto* integer = std::get_if<int>(&value)) return int_text(*integer, code_);
   if (const auto* real = std::get_if<float>(&value)) return literal(*real, DType::f32, code_);
   if (const auto* dtype = std::get_if<mx::Dtype>(&value))
-    return dtype_text(from_mlx(*dtype), code_);
+    return *dtype == mx::uint32 ? qualified("uint32", code_) : dtype_text(from_mlx(*dtype), code_);
   if (const auto* list = std::get_if<Integers>(&value)) {
     if (list->type == Integers::kAxes && list->items.size() == 1 && kReductions.contains(function))
-      return std::to_string(list->items[0]);
+      return int_text(list->items[0], code_);
     const bool is_ambiguous = function == "slice" || list->items.size() < 2;
     const bool is_typed = !is_python && is_ambiguous && !kNotOverloaded.contains(function);
     return std::string(is_typed ? list->type : "") + literal(list->items, code_);

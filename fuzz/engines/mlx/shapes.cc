@@ -1,5 +1,7 @@
 // The ops that move elements without arithmetic or an index tensor.
 
+#include <algorithm>
+
 #include "fuzz/engines/mlx/step.h"
 
 namespace strain::fuzz::mlx {
@@ -22,10 +24,13 @@ Array slice(const Step& s) {
   if (s.args.has("start")) ranges.start[dim] = s.integer("start");
   if (s.args.has("end")) ranges.stop[dim] = s.integer("end");
   ranges.step[dim] = s.integer("step");
+  need(ranges.step[dim] >= 0, "MLX takes a negative step, as Python does");
   return ranges.of(s[0]);
 }
 
+// As in Python, a range outside the dim is no error.
 Array narrow(const Step& s) {
+  s.meant();
   const int dim = s.position();
   const int start = s.integer("start");
   Ranges ranges(s[0]);
@@ -39,7 +44,7 @@ Array flip(const Step& s) {
   s.meant();
   if (s.rank() == 0) return s[0];
   Ranges ranges(s[0]);
-  for (const int given : narrowed(s.args.ints("dims"))) {
+  for (const int given : saturated(s.args.ints("dims"))) {
     const int dim = (given + s.rank()) % s.rank();
     ranges.start[dim] = s[0].shape(dim) - 1;
     ranges.stop[dim] = -s[0].shape(dim) - 1;
@@ -49,21 +54,21 @@ Array flip(const Step& s) {
 }
 
 Array select(const Step& s) {
-  s.meant();
+  need(s.is_valid() || !s.has_axis(), "MLX does not check the bounds of an index");
   return MX(take, s[0], s.integer("index"), s.axis());
 }
 
 // MLX refuses to squeeze a size other than 1, as NumPy does. PyTorch leaves that dim alone.
 Array squeeze(const Step& s) {
   if (!s.args.has("dim")) return MX(squeeze, s[0]);
-  std::vector<int> axes = narrowed(s.args.ints("dim"));
-  if (s.is_valid()) {
-    std::erase_if(axes, [&](int axis) { return s.rank() == 0 || s[0].shape(axis) != 1; });
-  }
+  std::vector<int> axes = saturated(s.args.ints("dim"));
+  if (s.is_valid() && s.rank() > 0)
+    std::erase_if(axes, [&](int axis) { return s[0].shape(axis) != 1; });
   return MX(squeeze, s[0], axes);
 }
 
 Arrays chunk(const Step& s) {
+  if (!s.is_valid()) return split(s[0], 1, s.integer("chunks"), s.axis());
   const int dim = s.position();
   const std::vector<Meant>& pieces = s.meant();
   const int count = narrowed(std::ssize(pieces));
@@ -79,29 +84,33 @@ Arrays chunk(const Step& s) {
 
 // The strides of mx::as_strided count in the operand's row-major order, whatever its layout.
 Array unfold(const Step& s) {
+  const mx::Shape shape = shape_of(s.meant()[0].shape);
   const int dim = s.position("dimension");
   mx::Strides strides(s.rank(), 1);
   for (int k = s.rank() - 1; k > 0; --k) strides[k - 1] = strides[k] * s[0].shape(k);
   const std::int64_t within = strides[dim];
   strides.push_back(within);
   strides[dim] *= s.integer("step");
-  return MX(as_strided, s[0], shape_of(s.meant()[0].shape), strides, 0);
+  return MX(as_strided, s[0], shape, strides, 0);
 }
 
-Array expand(const Step& s) { return MX(broadcast_to, s[0], shape_of(s.meant()[0].shape)); }
+// To PyTorch alone, -1 stands for the size that a dim has.
+Array expand(const Step& s) {
+  mx::Shape shape = shape_of(s.args.ints("shape"));
+  for (int back = 1; back <= std::min<int>(s.rank(), std::ssize(shape)); ++back) {
+    int& size = shape[shape.size() - back];
+    if (size == -1) size = s[0].shape(-back);
+  }
+  return MX(broadcast_to, s[0], shape);
+}
 
 Array roll(const Step& s) {
-  const mx::Shape shifts = shape_of(s.args.ints("shifts"));
-  const std::vector<int> axes = narrowed(s.args.ints("dims"));
+  const std::vector<int> given = narrowed(s.args.ints("shifts"));
+  const mx::Shape shifts(given.begin(), given.end());
+  const std::vector<int> axes = saturated(s.args.ints("dims"));
   need(axes.empty() ? shifts.size() == 1 : shifts.size() <= axes.size(),
        "MLX takes more shifts than axes");
   return axes.empty() ? MX(roll, s[0], shifts) : MX(roll, s[0], shifts, axes);
-}
-
-Arrays all_promoted(const Step& s) {
-  Arrays arrays;
-  for (std::size_t k = 0; k < s.operands().size(); ++k) arrays.push_back(s.promoted(k));
-  return arrays;
 }
 
 }  // namespace
@@ -113,7 +122,7 @@ Mappings shape_mappings() {
       {"transpose",
        one([](const Step& s) { return MX(swapaxes, s[0], s.axis("dim0"), s.axis("dim1")); })},
       {"permute",
-       one([](const Step& s) { return MX(transpose, s[0], narrowed(s.args.ints("dims"))); })},
+       one([](const Step& s) { return MX(transpose, s[0], saturated(s.args.ints("dims"))); })},
       {"slice", one(slice)},
       {"narrow", one(narrow)},
       {"select", one(select)},
@@ -129,8 +138,8 @@ Mappings shape_mappings() {
       {"contiguous", one([](const Step& s) { return MX(contiguous, s[0]); })},
       {"clone", one([](const Step& s) { return MX(copy, s[0]); })},
       {"to", one([](const Step& s) { return as_type(s[0], to_mlx(s.args.dtype("dtype"))); })},
-      {"cat", one([](const Step& s) { return MX(concatenate, all_promoted(s), s.axis()); })},
-      {"stack", one([](const Step& s) { return MX(stack, all_promoted(s), s.integer("dim")); })},
+      {"cat", one([](const Step& s) { return MX(concatenate, s.operands(), s.axis()); })},
+      {"stack", one([](const Step& s) { return MX(stack, s.operands(), s.integer("dim")); })},
       {"flip", one(flip)},
       {"roll", one(roll)},
       {"tril", one([](const Step& s) { return MX(tril, s[0], s.integer("diagonal")); })},

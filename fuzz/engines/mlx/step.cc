@@ -1,6 +1,10 @@
 #include "fuzz/engines/mlx/step.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
+
+#include "fuzz/model/format.h"
 
 namespace strain::fuzz::mlx {
 
@@ -20,9 +24,30 @@ std::vector<int> narrowed(const Ints& values) {
   return result;
 }
 
+int saturated(std::int64_t value) {
+  return static_cast<int>(std::clamp<std::int64_t>(value, INT32_MIN, INT32_MAX));
+}
+
+std::vector<int> saturated(const Ints& values) {
+  std::vector<int> result;
+  result.reserve(values.size());
+  for (const std::int64_t value : values) result.push_back(saturated(value));
+  return result;
+}
+
 mx::Shape shape_of(const Ints& sizes) {
-  const std::vector<int> ints = narrowed(sizes);
+  const std::vector<int> ints = saturated(sizes);
   return {ints.begin(), ints.end()};
+}
+
+std::optional<mx::Shape> broadcast(mx::Shape a, mx::Shape b) {
+  if (a.size() < b.size()) std::swap(a, b);
+  for (std::size_t dim = 0; dim < b.size(); ++dim) {
+    int& size = a[a.size() - b.size() + dim];
+    if (size == 1) size = b[dim];
+    if (size != b[dim] && b[dim] != 1) return std::nullopt;
+  }
+  return a;
 }
 
 const std::vector<Meant>& Step::meant() const {
@@ -30,8 +55,10 @@ const std::vector<Meant>& Step::meant() const {
   return call_.results;
 }
 
-Array Step::promoted(std::size_t index) const {
-  return is_valid() ? as_type((*this)[index], compute()) : (*this)[index];
+Array Step::promotable(std::size_t index) const {
+  const Array& operand = (*this)[index];
+  const bool widens = promoted(from_mlx(operand.dtype()), call_.compute) != call_.compute;
+  return widens && operand.ndim() == 0 ? as_type(operand, compute()) : operand;
 }
 
 Array Step::number(const Scalar& value, mx::Dtype dtype) const {
@@ -43,13 +70,20 @@ Array Step::arange(int end) const {
   return is_written(operands_) ? Array(Expression{"arange", {end}}) : Array(mx::arange(end));
 }
 
-int Step::axis(std::string_view key) const {
-  need(rank() > 0, "a 0-dim array has no axis");
-  return integer(key);
+float Step::single(std::string_view key) const {
+  const double value = args.real(key);
+  const auto rounded = static_cast<float>(value);
+  need(compute() != mx::float64 || rounded == value || std::isnan(value),
+       "MLX takes this attribute as a float");
+  return rounded;
+}
+
+bool Step::has_axis(std::string_view key) const {
+  return axis(key) >= -rank() && axis(key) < rank();
 }
 
 int Step::position(std::string_view key) const {
-  meant();
+  need(has_axis(key), "the array lacks the dim, and MLX's call takes none to check");
   return (axis(key) + rank()) % rank();
 }
 
@@ -57,6 +91,8 @@ const Mapping* find_mapping(std::string_view op) {
   static const Mappings all = [] {
     Mappings mappings = shape_mappings();
     mappings.merge(arithmetic_mappings());
+    mappings.merge(reduction_mappings());
+    mappings.merge(product_mappings());
     mappings.merge(indexing_mappings());
     return mappings;
   }();
