@@ -34,6 +34,9 @@ std::map<std::string, Contract, std::less<>> op_contracts() {
   };
   // These cannot be given PropagateNaN, without which Constants.h leaves NaN to the implementation.
   for (const char* op : {"clamp", "argmax", "argmin"}) of(op).takes_nan = false;
+  // "Returns the first occurrence if multiple locations contain the same min/max value":
+  // TensorFunctors.h.
+  for (const char* op : {"argmax", "argmin"}) of(op).picks_first_of_ties = true;
   // The sign of NaN is NaN on purpose, as in NumPy.
   of("sign").takes_nan = false;
   // "Positive denormals are treated as zero": MathFunctionsImpl.h, and AVX/MathFunctions.h in 3.4.

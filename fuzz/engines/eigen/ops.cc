@@ -83,8 +83,6 @@ void clamp(const Line& line) {
   const Arguments& args = line.args();
   if (!args.has("max")) return bound(line, "maximum", args.scalar("min"));
   if (!args.has("min")) return bound(line, "minimum", args.scalar("max"));
-  if (std::isnan(args.real("min")) || std::isnan(args.real("max")))
-    throw Unsupported("clip has no choice of NaN propagation");
   line.runner.run("clip",
                   {line.out(), {line.operand(0)}, {}, {args.scalar("min"), args.scalar("max")}});
 }

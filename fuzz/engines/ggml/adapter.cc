@@ -25,6 +25,8 @@ Contract ggml_contract() {
   contract.handles_overlap = false;
   // ggml_round is roundf.
   contract.rounds_ties_away = true;
+  // A number is an f32 tensor, and binary-ops.cpp combines a half with one in f32.
+  contract.takes_numbers_in_f32 = true;
   return contract;
 }
 

@@ -122,6 +122,10 @@ Node converted(Context ctx, Node a, ggml_type type) {
   return a->type == type ? a : GGML(cast)(ctx, a, type);
 }
 
+Node converted_from_f32(Context ctx, Node result, ggml_type type) {
+  return result->type == GGML_TYPE_F32 ? converted(ctx, result, type) : result;
+}
+
 void need_conversion(ggml_type from, ggml_type to) {
   const auto is_half = [](ggml_type type) {
     return type == GGML_TYPE_F16 || type == GGML_TYPE_BF16;

@@ -45,6 +45,9 @@ Node moved(Context ctx, Node a, int from, int to);
 Node reshaped(Context ctx, Node a, const Extents& extents);
 Node repeated(Context ctx, Node a, const Extents& extents);
 Node converted(Context ctx, Node a, ggml_type type);
+/// For the result of an op that gives f32 whatever it takes. One of another type is left as it is,
+/// for the oracle to see.
+Node converted_from_f32(Context ctx, Node result, ggml_type type);
 
 /// Demands that ggml_cpy and ggml_cast have a kernel for the two types.
 void need_conversion(ggml_type from, ggml_type to);

@@ -28,7 +28,7 @@ Nodes matmul(const Line& line) {
   Node product = batch_repeats(columns, left)
                      ? row_products(ctx, columns, left)
                      : GGML(transpose)(ctx, row_products(ctx, left, columns));
-  product = converted(ctx, product, left->type);
+  product = converted_from_f32(ctx, product, left->type);
   // The axis that stands in for a vector's missing dim goes to the end.
   if (line.rank(0) == 1) product = moved(ctx, product, 1, GGML_MAX_DIMS - 1);
   if (line.rank(1) == 1) product = moved(ctx, product, 0, GGML_MAX_DIMS - 1);
@@ -82,7 +82,7 @@ Nodes conv2d(const Line& line) {
   if (line.operands() == 3) {
     y = plus(line.ctx, y, moved(line.ctx, converted(line.ctx, line[2], GGML_TYPE_F32), 0, 2));
   }
-  return {converted(line.ctx, y, image->type)};
+  return {converted_from_f32(line.ctx, y, image->type)};
 }
 
 Nodes pool(const Line& line, ggml_op_pool op) {
@@ -98,7 +98,7 @@ Nodes pool(const Line& line, ggml_op_pool op) {
   }
   Node y = GGML(pool_2d)(line.ctx, line[0], op, kernel.x, kernel.y, stride.x, stride.y,
                          static_cast<float>(padding.x), static_cast<float>(padding.y));
-  return {converted(line.ctx, y, line[0]->type)};
+  return {converted_from_f32(line.ctx, y, line[0]->type)};
 }
 
 }  // namespace

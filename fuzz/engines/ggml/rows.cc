@@ -147,7 +147,7 @@ Nodes topk(const Line& line) {
 Node rows_at(const Line& line, Node table, Node indices) {
   const Extents extents = {indices->ne[0], table->ne[2], table->ne[3], 1};
   Node rows = GGML(get_rows)(line.ctx, table, narrowed(line.ctx, indices, extents));
-  return converted(line.ctx, rows, table->type);
+  return converted_from_f32(line.ctx, rows, table->type);
 }
 
 Nodes index_select(const Line& line) {
