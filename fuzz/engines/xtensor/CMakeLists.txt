@@ -13,5 +13,5 @@ foreach(version IN LISTS versions)
   strain_add_outside(xtensor@${version} HEADER_ONLY OPTIONS ${options}
                      SOURCES assignment.cc binary.cc copies.cc ordering.cc reductions.cc tensor.cc
                              unary.cc views.cc xtensor.cc
-                     PLAIN line_writer.cc operands.cc writer.cc)
+                     PLAIN checks.cc line_writer.cc operands.cc writer.cc)
 endforeach()

@@ -17,11 +17,25 @@ Tensor other(const Call& call) {
   return constant(call.compute, call.arguments.scalar(call.op == "pow" ? "exponent" : "other"));
 }
 
+/// Whether the second operand is left for xtensor to promote, which it does as C++ does. Each pair
+/// of types is an instantiation, so there is one pair. `add` is too slow to compile, and the two
+/// functions give a double for that pair.
+bool promotes_itself(std::string_view op, DType compute, DType right) {
+  return compute == DType::f32 && right == DType::i64 && op != "add" && op != "pow" && op != "fmod";
+}
+
 template <typename T, Aliasing kAliasing = Aliasing::excluded, typename Function>
 Tensors apply(const Call& call, const Function& function) {
   const Tensor a = input(call);
-  const Tensor b = other(call);
   const auto left = view<T>(a);
+  if constexpr (std::is_same_v<T, float> && kAliasing == Aliasing::excluded) {
+    if (call.operands.size() == 2 &&
+        promotes_itself(call.op, call.compute, call.operand<Tensor>(1).dtype())) {
+      const auto right = view<std::int64_t>(call.operand<Tensor>(1));
+      return deliver(call, function(left, right));
+    }
+  }
+  const Tensor b = other(call);
   const auto right = view<T>(b);
   return deliver<kAliasing>(call, function(left, right));
 }
@@ -130,7 +144,11 @@ Variable other(const LineWriter& w) {
 
 void combine(const LineWriter& w, const std::string& text, bool may_alias = false) {
   const std::string left = w.view();
-  w.deliver(fmt::format(fmt::runtime(text), left, w.operands.view(other(w))), may_alias);
+  const Step& step = w.step;
+  const bool is_uncast =
+      step.operands.size() == 2 && promotes_itself(step.op->name, step.compute, step[1].dtype);
+  const std::string right = w.operands.view(is_uncast ? step[1] : other(w));
+  w.deliver(fmt::format(fmt::runtime(text), left, right), may_alias);
 }
 
 void write_binary(const LineWriter& w) { combine(w, std::string(w.text)); }

@@ -1,16 +1,27 @@
 // The ops that move elements. Most are lazy in xtensor, and are evaluated at once.
 
-#include <utility>
+#include <algorithm>
 
 #include "fuzz/engines/xtensor/expressions.h"
 
 namespace strain::fuzz::xtensor {
 namespace {
 
-int diagonal_offset(const Call& call, std::string_view key) {
-  const std::int64_t offset = call.arguments.integer(key);
-  if (!std::in_range<int>(offset)) throw Unsupported("the offset of a diagonal is an int");
-  return static_cast<int>(offset);
+/// xtensor takes an `int`. The nearest one is outside the matrix too.
+int diagonal_offset(const Arguments& arguments, std::string_view key) {
+  return static_cast<int>(std::clamp<std::int64_t>(arguments.integer(key), INT32_MIN, INT32_MAX));
+}
+
+/// The `shape=` of `expand`, in which -1 stands for the size that a dim of `from` has.
+Ints expanded_shape(const Arguments& arguments, const Ints& from) {
+  Ints shape = arguments.ints("shape");
+  auto size = shape.rbegin();
+  for (auto own = from.rbegin(); own != from.rend() && size != shape.rend(); ++own, ++size) {
+    if (*size == -1) *size = *own;
+  }
+  if (std::ranges::any_of(shape, [](std::int64_t each) { return each < 0 || each > INT32_MAX; }))
+    throw Unsupported("a size is unsigned, and any is valid");
+  return shape;
 }
 
 constexpr auto kClone = []<typename T>(const Call& call, T) -> Tensors {
@@ -31,13 +42,15 @@ constexpr auto kReshape = []<typename T>(const Call& call, T) {
 };
 
 constexpr auto kExpand = []<typename T>(const Call& call, T) -> Tensors {
-  const auto x = view<T>(call.operand<Tensor>(0));
-  return {evaluate(xt::broadcast(x, sequence<Shape>(call.results[0].shape)))};
+  const Tensor& tensor = call.operand<Tensor>(0);
+  const auto x = view<T>(tensor);
+  const auto shape = sequence<Shape>(expanded_shape(call.arguments, tensor.shape()));
+  return {evaluate(xt::broadcast(x, shape))};
 };
 
 constexpr auto kDiagonal = []<typename T>(const Call& call, T) -> Tensors {
   const Tensor& x = call.operand<Tensor>(0);
-  return {evaluate(xt::diagonal(view<T>(x), diagonal_offset(call, "offset"),
+  return {evaluate(xt::diagonal(view<T>(x), diagonal_offset(call.arguments, "offset"),
                                 axis_of(call.arguments.integer("dim1"), x.rank()),
                                 axis_of(call.arguments.integer("dim2"), x.rank())))};
 };
@@ -45,7 +58,7 @@ constexpr auto kDiagonal = []<typename T>(const Call& call, T) -> Tensors {
 constexpr auto kTriangle = []<typename T>(const Call& call, T) {
   const auto x = view<T>(call.operand<Tensor>(0));
   if (x.dimension() != 2) throw Unsupported("it takes one matrix");
-  const int offset = diagonal_offset(call, "diagonal");
+  const int offset = diagonal_offset(call.arguments, "diagonal");
   return call.op == "tril" ? deliver(call, xt::tril(x, offset))
                            : deliver(call, xt::triu(x, offset));
 };
@@ -74,7 +87,7 @@ constexpr auto kJoin = []<typename T>(const Call& call, T) {
   Tensors operands;
   for (std::size_t k = 0; k < call.operands.size(); ++k) operands.push_back(input(call, k));
   const std::size_t axis =
-      axis_of(call.arguments.integer("dim"), std::ssize(call.results[0].shape));
+      axis_of(call.arguments.integer("dim"), operands[0].rank() + (call.op == "stack" ? 1 : 0));
   const auto join = [&](const auto&... x) {
     return call.op == "cat"
                ? deliver<Aliasing::allowed>(call, xt::concatenate(xt::xtuple(x...), axis))
@@ -111,16 +124,18 @@ void write_reshape(const LineWriter& w) {
 
 void write_expand(const LineWriter& w) {
   const std::string x = w.view();
-  w.evaluate(fmt::format("xt::broadcast({}, {})", x, w.operands.shape(w.step.meant[0].shape)));
+  const Ints shape = expanded_shape(w.args(), w.step[0].shape);
+  w.evaluate(fmt::format("xt::broadcast({}, {})", x, w.operands.shape(shape)));
 }
 
 void write_diagonal(const LineWriter& w) {
-  w.evaluate(fmt::format("xt::diagonal({}, {}, {}, {})", w.view(), w.args().integer("offset"),
-                         w.axis("dim1"), w.axis("dim2")));
+  w.evaluate(fmt::format("xt::diagonal({}, {}, {}, {})", w.view(),
+                         diagonal_offset(w.args(), "offset"), w.axis("dim1"), w.axis("dim2")));
 }
 
 void write_triangle(const LineWriter& w) {
-  w.deliver(fmt::format("xt::{}({}, {})", w.step.op->name, w.view(), w.args().integer("diagonal")));
+  w.deliver(fmt::format("xt::{}({}, {})", w.step.op->name, w.view(),
+                        diagonal_offset(w.args(), "diagonal")));
 }
 
 void write_flip(const LineWriter& w) {

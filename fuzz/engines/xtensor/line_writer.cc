@@ -7,7 +7,8 @@ std::int64_t LineWriter::axis(std::string_view key) const {
 }
 
 std::size_t LineWriter::result_axis() const {
-  return axis_of(args().integer("dim"), std::ssize(step.meant[0].shape));
+  const std::int64_t rank = step.meant.empty() ? step[0].rank() : std::ssize(step.meant[0].shape);
+  return axis_of(args().integer("dim"), rank);
 }
 
 std::string LineWriter::integer(std::int64_t value) const {
@@ -28,6 +29,7 @@ std::string LineWriter::vector_of(std::string_view type, const char* hint,
 }
 
 Variable LineWriter::result() const {
+  if (step.meant.empty()) return operands.temporary("some_result", step.compute, {});
   if (!step.destination) return step.results[0];
   return operands.temporary("temp_result", step.meant[0].dtype, step.meant[0].shape);
 }
@@ -50,7 +52,7 @@ void LineWriter::evaluate(const std::string& value) const {
 void LineWriter::give_with_kept_dims(const std::string& value) const {
   const Variable array = result();
   operands.evaluate(array, value);
-  if (args().flag("keepdim"))
+  if (args().flag("keepdim") && !step.meant.empty())
     statement(fmt::format("{}.reshape({})", array.id, operands.shape(array.shape)));
   finish(array);
 }

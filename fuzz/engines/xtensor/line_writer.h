@@ -9,7 +9,7 @@
 
 namespace strain::fuzz::xtensor {
 
-/// One valid line that is being written.
+/// One line that is being written.
 struct LineWriter {
   const Step& step;
   Operands& operands;

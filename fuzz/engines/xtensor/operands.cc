@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "fuzz/output/export/literals.h"
@@ -50,7 +51,11 @@ void Operands::write_includes() {
 
 std::string Operands::shape(const Ints& sizes) {
   code.define(kLists);
-  return "Shape" + literal(sizes, code);
+  if (std::ranges::all_of(sizes, [](std::int64_t size) { return size >= 0; }))
+    return "Shape" + literal(sizes, code);
+  // An axis below the first wraps around, as it does in the adapter.
+  const std::vector<std::uint64_t> wrapped(sizes.begin(), sizes.end());
+  return fmt::format("Shape{{{}u}}", fmt::join(wrapped, "u, "));
 }
 
 std::string Operands::strides(const Variable& tensor) {

@@ -31,7 +31,7 @@ Tensors permute(const Call& call) {
     permutation.push_back(axis_of(dim, x.rank()));
   }
   const Source source = view<Unread>(x);
-  return {seen_as(x, xt::transpose(source, permutation))};
+  return {seen_as(x, xt::transpose(source, permutation, xt::check_policy::full()))};
 }
 
 std::size_t axis(const Call& call) {
@@ -72,16 +72,21 @@ Tensors narrow(const Call& call) {
 
 Tensors select(const Call& call) { return sliced(call, position(call, "index")); }
 
+/// As in NumPy, each axis that is named must have size 1. One that is missing is left for xtensor
+/// to refuse.
+Ints squeezed_axes(const Arguments& arguments, const Ints& shape) {
+  Ints axes = axes_of(arguments.ints("dim"), std::ssize(shape));
+  std::erase_if(axes, [&](std::int64_t axis) {
+    return axis >= 0 && axis < std::ssize(shape) && shape[axis] != 1;
+  });
+  return axes;
+}
+
 Tensors squeeze(const Call& call) {
   const Tensor& x = call.operand<Tensor>(0);
   const Source source = view<Unread>(x);
   if (!call.arguments.has("dim")) return {seen_as(x, xt::squeeze(source))};
-  // As in NumPy, each axis that is named must have size 1.
-  Shape axes;
-  for (const std::int64_t dim : call.arguments.ints("dim")) {
-    const std::size_t named = axis_of(dim, x.rank());
-    if (x.shape()[named] == 1) axes.push_back(named);
-  }
+  const auto axes = sequence<Shape>(squeezed_axes(call.arguments, x.shape()));
   return {seen_as(x, xt::squeeze(source, axes, xt::check_policy::full()))};
 }
 
@@ -95,7 +100,6 @@ Tensors unsqueeze(const Call& call) {
 Tensors chunk(const Call& call) {
   const Tensor& x = call.operand<Tensor>(0);
   const std::int64_t chunks = call.arguments.integer("chunks");
-  if (x.shape()[axis(call)] % chunks != 0) throw Unsupported("split makes equal parts");
   const Source source = view<Unread>(x);
   Tensors parts;
   for (const auto& part : xt::split(source, chunks, axis(call))) parts.push_back(seen_as(x, part));
@@ -120,7 +124,8 @@ void write_transpose(const LineWriter& w) {
 }
 
 void write_permute(const LineWriter& w) {
-  give_view(w, "transpose", w.operands.shape(axes_of(w.args().ints("dims"), w.step[0].rank())));
+  const Ints axes = axes_of(w.args().ints("dims"), w.step[0].rank());
+  give_view(w, "transpose", w.operands.shape(axes) + ", xt::check_policy::full()");
 }
 
 void give_slice(const LineWriter& w, const std::string& slice) {
@@ -152,8 +157,7 @@ void write_select(const LineWriter& w) { give_slice(w, std::to_string(position(w
 
 void write_squeeze(const LineWriter& w) {
   if (!w.args().has("dim")) return give_view(w, "squeeze");
-  Ints axes = axes_of(w.args().ints("dim"), w.step[0].rank());
-  std::erase_if(axes, [&](std::int64_t axis) { return w.step[0].shape[axis] != 1; });
+  const Ints axes = squeezed_axes(w.args(), w.step[0].shape);
   give_view(w, "squeeze", w.operands.shape(axes) + ", xt::check_policy::full()");
 }
 
@@ -164,7 +168,7 @@ void write_unsqueeze(const LineWriter& w) {
 void write_chunk(const LineWriter& w) {
   const std::string parts = w.operands.code.fresh(w.step[0].id + "_parts");
   w.statement(fmt::format("auto {} = xt::split({}, {}, {})", parts, w.view(),
-                          w.args().integer("chunks"), w.axis()));
+                          w.integer(w.args().integer("chunks")), w.integer(w.axis())));
   for (std::size_t k = 0; k < w.step.results.size(); ++k) {
     const Variable& part = w.step.results[k];
     if (part.is_used) w.operands.alias(part, w.step[0], fmt::format("{}.at({})", parts, k));

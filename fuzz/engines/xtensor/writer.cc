@@ -34,9 +34,9 @@ class XtensorWriter final : public exporting::Writer {
 
   void compute(const Step& step) override {
     // It was right to refuse, and so changed nothing.
-    if (step.answer == Answer::refusal) return;
+    if (step.answer == Answer::refusal && &step != &script.steps.back()) return;
     const Op* const op = op_named(step.op->name);
-    if (op == nullptr || step.meant.empty()) throw Unsupported("xtensor is not given this line");
+    if (op == nullptr) throw Unsupported("xtensor is not given this line");
     if (!op->printer.header.empty()) operands_.include(op->printer.header);
     op->printer.write({step, operands_, op->printer.text});
   }

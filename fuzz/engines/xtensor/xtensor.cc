@@ -11,6 +11,7 @@
 #include <map>
 #include <string>
 
+#include "fuzz/engines/xtensor/checks.h"
 #include "fuzz/engines/xtensor/ops.h"
 #include "fuzz/engines/xtensor/types.h"
 
@@ -23,6 +24,20 @@ std::string version() {
          std::to_string(XTENSOR_VERSION_PATCH);
 }
 
+/// The words in which xtensor may say that it lacks what a valid call asks for.
+std::optional<std::string_view> lack_for(const Call& call) {
+  if (call.results.empty()) return std::nullopt;
+  const Tensor& x = call.operand<Tensor>(0);
+  // The ops of xsort.hpp say this of a view that is neither row-major nor column-major.
+  constexpr std::array<std::string_view, 4> kOrdering = {"sort", "topk", "argmax", "argmin"};
+  if (std::ranges::count(kOrdering, call.op) > 0 && x.order == Order::dynamic)
+    return "Layout not supported.";
+  if (call.op != "chunk") return std::nullopt;
+  const std::int64_t size = x.shape()[axis_of(call.arguments.integer("dim"), x.rank())];
+  if (size % call.arguments.integer("chunks") == 0) return std::nullopt;
+  return "Split does not result in equal division.";
+}
+
 class XtensorAdapter final : public Adapter {
  public:
   EngineInfo info() const override {
@@ -30,7 +45,9 @@ class XtensorAdapter final : public Adapter {
     // It calls the C library. For these functions, glibc's libm-test-ulps has at most 2.
     contract.function_ulps = 2;
     contract.rounds_ties_away = true;
-    // It checks arguments only under XTENSOR_ENABLE_ASSERT, and divides as C++ does.
+    // xt::cast is an "element-wise static_cast", which rounds once.
+    contract.converts_to_nearest = true;
+    // It checks most arguments only under XTENSOR_ENABLE_ASSERT, and divides as C++ does.
     contract.refuses_invalid = false;
     contract.survives_invalid = false;
     contract.checks_indices = false;
@@ -38,9 +55,11 @@ class XtensorAdapter final : public Adapter {
     // Most ops assign through xt::noalias.
     contract.handles_overlap = false;
     EngineInfo info{"xtensor", version(), contract};
-    const auto of = [&](const char* op) -> Contract& {
-      return info.op_contracts.try_emplace(op, contract).first->second;
+    const auto of = [&](std::string_view op) -> Contract& {
+      return info.op_contracts.try_emplace(std::string(op), contract).first->second;
     };
+    for (const std::string_view op : checking_ops())
+      of(op).refuses_invalid = of(op).survives_invalid = true;
     // These assign with `=` or `+=`, which go through a temporary to be safe from aliasing.
     for (const char* op : {"copy", "add", "cat"}) of(op).handles_overlap = true;
     // These are lazy expressions with no strides, so they are evaluated into a copy.
@@ -69,10 +88,9 @@ class XtensorAdapter final : public Adapter {
   }
 
   std::vector<Handle> apply(const Call& call) override {
-    if (call.results.empty()) throw Unsupported("the engine does not check its arguments");
-    constexpr std::array<std::string_view, 4> kOrdering = {"sort", "topk", "argmax", "argmin"};
-    orders_sparse_view_ = std::ranges::count(kOrdering, call.op) > 0 &&
-                          call.operand<Tensor>(0).order == Order::dynamic;
+    if (call.results.empty() && !breaks_checked_rule(call))
+      throw Unsupported("the engine does not check these arguments");
+    stated_lack_ = lack_for(call);
     const Tensors results = op_named(call.op)->run(call);
     const Tensor* destination = destination_of(call);
     if (destination != nullptr && !results.empty()) assign(*destination, results[0]);
@@ -86,15 +104,13 @@ class XtensorAdapter final : public Adapter {
   }
 
   Failure classify(const std::exception& error) const override {
-    // The ops of xsort.hpp say this of a view that is neither row-major nor column-major.
-    const bool lacks =
-        orders_sparse_view_ && std::string_view(error.what()) == "Layout not supported.";
+    const bool lacks = stated_lack_ == error.what();
     return {lacks ? Failure::Kind::unsupported : Failure::Kind::refusal, error.what()};
   }
 
  private:
   /// Of the latest call.
-  bool orders_sparse_view_ = false;
+  std::optional<std::string_view> stated_lack_;
 };
 
 }  // namespace
