@@ -45,7 +45,8 @@ Mapping product(int left_rank, int right_rank) {
   });
 }
 
-std::pair<int, int> pair_of(const std::vector<int>& values) {
+std::pair<int, int> pair_of(const Step& s, std::string_view key) {
+  const std::vector<int> values = saturated(s.args.pair(key));
   need(values.size() == 2, "MLX takes a pair for each attribute of a window");
   return {values[0], values[1]};
 }
@@ -55,12 +56,8 @@ Array channels_last(const Array& x) { return x.ndim() == 4 ? MX(moveaxis, x, 1, 
 
 // MLX's images and weights have their channels last. The bias is added as mlx.nn.Conv2d adds it.
 Array conv2d(const Step& s) {
-  const auto [top, left] = pair_of(narrowed(s.args.pair("padding")));
-  need(top >= 0 && left >= 0, "MLX crops the image by a negative padding");
-  // The largest `int` is past the end of the image, unless the padding is huge too.
-  const auto steps = [&, is_huge = std::max(top, left) > INT32_MAX / 4](std::string_view key) {
-    return pair_of(is_huge ? narrowed(s.args.pair(key)) : saturated(s.args.pair(key)));
-  };
+  const std::pair<int, int> padding = pair_of(s, "padding");
+  need(padding.first >= 0 && padding.second >= 0, "MLX crops the image by a negative padding");
   const bool has_bias = s.operands().size() == 3;
   need(!has_bias || s[1].ndim() != 4 || s[2].shape() == mx::Shape{s[1].shape(0)},
        "MLX's convolution takes no bias to check");
@@ -68,8 +65,8 @@ Array conv2d(const Step& s) {
   const bool is_one_image = s.rank() == 3;
   const Array images =
       is_one_image ? MX(moveaxis, MX(expand_dims, s[0], 0), 1, 3) : channels_last(s[0]);
-  Array y = MX(conv2d, images, channels_last(s[1]), steps("stride"), std::pair(top, left),
-               steps("dilation"), s.integer("groups"));
+  Array y = MX(conv2d, images, channels_last(s[1]), pair_of(s, "stride"), padding,
+               pair_of(s, "dilation"), s.integer("groups"));
   if (has_bias) y = MX(add, y, s[2]);
   y = MX(moveaxis, y, 3, 1);
   return is_one_image ? MX(squeeze, y, 0) : y;
