@@ -15,7 +15,7 @@ mx::Dtype to_mlx(DType dtype) { return kDTypes[static_cast<std::size_t>(dtype)];
 
 DType from_mlx(mx::Dtype dtype) {
   const auto found = std::find(kDTypes.begin(), kDTypes.end(), dtype);
-  if (found == kDTypes.end()) throw std::logic_error("MLX gave a dtype that programs lack");
+  if (found == kDTypes.end()) throw ForeignDType("MLX gave a dtype that programs lack");
   return static_cast<DType>(found - kDTypes.begin());
 }
 

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <variant>
 
 #include "strain/fuzz/arguments.h"
@@ -20,6 +21,11 @@ namespace strain::fuzz::mlx {
 namespace mx = ::mlx::core;
 
 mx::Dtype to_mlx(DType dtype);
+
+struct ForeignDType : std::logic_error {
+  using std::logic_error::logic_error;
+};
+/// Throws ForeignDType for one that programs lack.
 DType from_mlx(mx::Dtype dtype);
 
 struct Expression;

@@ -97,6 +97,8 @@ class MlxAdapter final : public Adapter {
     std::vector<mx::array> arrays;
     limits_ = limits_of(call);
     for (const Tensor& result : record(call)) {
+      // Here a dtype that `describe` could not name is still a finding of this line.
+      if (!call.results.empty()) from_mlx(result.array.dtype());
       results.emplace_back(result);
       arrays.push_back(result.array);
     }
@@ -117,6 +119,8 @@ class MlxAdapter final : public Adapter {
 
   Failure classify(const std::exception& error) const override {
     const std::string message = error.what();
+    if (dynamic_cast<const ForeignDType*>(&error) != nullptr)
+      return {Failure::Kind::internal, message};
     for (const auto& [limit, words] : kStatedLimits) {
       if ((limits_ & limit) != 0 && message.find(words) != std::string::npos)
         return {Failure::Kind::unsupported, message};

@@ -46,7 +46,10 @@ std::optional<mx::Dtype> safe_accumulator(const Step& s, Fold fold) {
 /// result that is cast, and not the operand.
 Array folded(const Step& s, Fold fold, const auto& function) {
   const auto own = s.compute() == mx::int64 ? safe_accumulator(s, fold) : std::nullopt;
-  return own ? int64_if(function(s[0]), *own) : function(as_type(s[0], s.compute()));
+  if (own) return int64_if(function(s[0]), *own);
+  const Array result = function(as_type(s[0], s.compute()));
+  // MLX has no way to ask for a result of one byte.
+  return s.args.has("dtype") && s.compute().size() == 1 ? as_type(result, s.compute()) : result;
 }
 
 Array sum(const Step& s) {
