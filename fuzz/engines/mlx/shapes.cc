@@ -96,7 +96,9 @@ Array unfold(const Step& s) {
 
 // To PyTorch alone, -1 stands for the size that a dim has.
 Array expand(const Step& s) {
-  mx::Shape shape = shape_of(s.args.ints("shape"));
+  // The nearest `int` could make a valid shape of one with too many elements.
+  const std::vector<int> sizes = narrowed(s.args.ints("shape"));
+  mx::Shape shape(sizes.begin(), sizes.end());
   for (int back = 1; back <= std::min<int>(s.rank(), std::ssize(shape)); ++back) {
     int& size = shape[shape.size() - back];
     if (size == -1) size = s[0].shape(-back);

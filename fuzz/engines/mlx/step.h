@@ -16,7 +16,7 @@ void need(bool holds, const char* lack);
 int narrowed(std::int64_t value);
 std::vector<int> narrowed(const Ints& values);
 /// These give the nearest `int`, for an attribute that means the same at any huge value: a dim or a
-/// size is invalid, and a bound, an offset or a step is past the end.
+/// reshaped size is invalid, and a bound, an offset or a step is past the end.
 int saturated(std::int64_t value);
 std::vector<int> saturated(const Ints& values);
 mx::Shape shape_of(const Ints& sizes);
