@@ -6,9 +6,10 @@
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 engines=$build/engines
-# An engine's folder has a file of pins. Each line is `VERSION apt|conda PACKAGE`, or `all from ENGINE`
-# for one that comes in another's packages.
-declare -A debian_engines=() conda_engines=() comes_from=()
+# An engine's folder has a file of pins. Each line is `VERSION apt PACKAGE` or
+# `VERSION conda PACKAGE...`. One that comes in another's packages has `all from ENGINE`, or for a
+# prefix under its own name, `VERSION with ENGINE@VERSION`.
+declare -A debian_engines=() conda_engines=() comes_from=() comes_with=()
 for pins in "$root"/fuzz/engines/*/pins; do
   pinned=$(basename "${pins%/pins}")
   while read -r version registry package; do
@@ -16,7 +17,8 @@ for pins in "$root"/fuzz/engines/*/pins; do
       apt) debian_engines[$pinned@$version]=$package ;;
       conda) conda_engines[$pinned@$version]=$package ;;
       from) comes_from[$pinned]=$package ;;
-      *) fail "$pins: '$registry' is none of apt, conda and from" ;;
+      with) comes_with[$pinned@$version]=$package ;;
+      *) fail "$pins: '$registry' is none of apt, conda, from and with" ;;
     esac
   done <"$pins"
 done
@@ -24,6 +26,7 @@ done
 # Prints an engine's name, with or without a version, as its prefix has it.
 prefix_name() {
   local name=${1,,}
+  name=${name/#torch.compile/inductor}
   local bare=${name%%@*}
   [[ $bare ]] && echo "${comes_from[$bare]:-$bare}${name#"$bare"}"
   return 0
@@ -33,7 +36,7 @@ prefix_name() {
 prefixes_of() {
   local known name
   name=$(prefix_name "${1:-}")
-  for known in "${!debian_engines[@]}" "${!conda_engines[@]}"; do
+  for known in "${!debian_engines[@]}" "${!conda_engines[@]}" "${!comes_with[@]}"; do
     if [[ $# == 0 || $name == "$known" || $name == "${known%@*}" ]]; then echo "$known"; fi
   done | sort --version-sort
 }
@@ -45,10 +48,10 @@ link_prefix() {
 
 conda_program() { command -v micromamba || command -v mamba || command -v conda; }
 
-# conda_create FOLDER PACKAGE
+# conda_create FOLDER PACKAGE...
 conda_create() {
   rm -rf "$1"
-  "$(conda_program)" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+  "$(conda_program)" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
 # Installs the prefix <engine>@<version> unless it is there. Where that cannot be done, says why and
@@ -62,6 +65,11 @@ install_prefix() {
     return
   fi
   [[ -e $prefix ]] && return
+  if [[ ${comes_with[$1]:-} ]]; then
+    install_prefix "${comes_with[$1]}" || return
+    link_prefix "$1" "$(realpath "$engines/${comes_with[$1]}")"
+    return
+  fi
   if ! conda=$(conda_program); then
     echo "$1 comes from conda-forge, and neither micromamba nor conda is installed." >&2
     return 1
@@ -69,7 +77,9 @@ install_prefix() {
   echo "Installing $1 from conda-forge" >&2
   # The link is made last, so that CMake never sees half an environment.
   local environment=$build/conda/${1/@/-}
-  if ! conda_create "$environment" "${conda_engines[$1]}"; then
+  local packages
+  read -ra packages <<<"${conda_engines[$1]}"
+  if ! conda_create "$environment" "${packages[@]}"; then
     echo "$conda could not install $1." >&2
     return 1
   fi

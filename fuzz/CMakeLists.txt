@@ -49,6 +49,9 @@ file(GLOB export_sources CONFIGURE_DEPENDS output/export/*.cc)
 set_source_files_properties(${export_sources} PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(strain_programs PUBLIC strain_harness)
 strain_precompile(strain_programs)
+# These are also linked into the library that Python loads.
+set_target_properties(strain_harness strain_worker strain_programs PROPERTIES
+                      POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 
 # What an adapter outside this repository links. It sees none of the harness but its interface.
 add_library(strain_adapter INTERFACE)

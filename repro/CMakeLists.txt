@@ -22,7 +22,7 @@ endforeach()
 # The findings are also the catalogue in which a campaign looks up its bugs.
 set(symptoms ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBEXECDIR}/strain/symptoms)
 file(GLOB data CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     */symptoms.txt findings/*/*.strain)
+     */symptoms.txt findings/*/*.strain findings/*/built-on)
 file(GLOB_RECURSE copies RELATIVE ${symptoms} ${symptoms}/*)
 list(REMOVE_ITEM copies ${data})
 foreach(stale IN LISTS copies)

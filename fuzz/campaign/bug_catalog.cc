@@ -142,7 +142,8 @@ BugCatalog::BugCatalog(const fs::path& folder, const TargetInfo& info) {
     for (const fs::path& home : entries_of(all)) {
       if (lower_case(home.filename().string()) != engines[k]) continue;
       for (const fs::path& file : entries_of(home)) {
-        if (file.extension() == ".strain") entries_.push_back(read_entry(file));
+        if (file.extension() == ".strain")
+          entries_.emplace_back(read_entry(file)).is_of_base = k > 0;
         if (file.filename() != kBuiltOn) continue;
         const std::string base(trimmed(read_input(file)));
         if (!has(engines, base)) engines.push_back(base);
@@ -223,6 +224,9 @@ bool BugCatalog::may_be_bug_of(const Entry& entry, const Bug& found) {
       identity.sign.kind != Kind::lost_precision)
     return false;
   if (has_title_among(identity, entry.other_titles)) return true;
+  // To examine an entry takes a compiler many seconds.
+  if (!identity.sign.stage.empty())
+    return entry.is_of_base == !identity.sign.filed_under.empty() && entry.names(identity.op);
   if (is_tied_to_its_op(identity) && !identity.sign.in_whole_run) {
     const bool is_of_gradient =
         entry.title.starts_with(kGradientOf) || entry.title.starts_with("backward");

@@ -53,6 +53,8 @@ class BugCatalog {
     /// Only a thread that needs this entry waits for it.
     std::unique_ptr<std::once_flag> examination = std::make_unique<std::once_flag>();
     std::optional<Bug> shown = {};
+    /// It is of an engine that this one is built on.
+    bool is_of_base = false;
 
     /// Whether its program or its header has the op.
     bool names(const std::string& op) const;

@@ -374,9 +374,7 @@ Summary run_campaign(const Fuzzer& fuzzer, const CampaignOptions& options,
   if (!options.ops.empty() && fuzzer.target != "programs") {
     throw std::runtime_error("--ops is for the target 'programs' alone");
   }
-  std::vector<std::string> flags = ops_flag(options);
-  flags.insert(flags.end(), fuzzer.flags.begin(), fuzzer.flags.end());
-  return Campaign(fuzzer, describe(fuzzer.path, flags), options, audience).run();
+  return Campaign(fuzzer, describe(fuzzer, ops_flag(options)), options, audience).run();
 }
 
 }  // namespace strain::fuzz

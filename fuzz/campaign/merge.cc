@@ -10,6 +10,7 @@
 #include "fuzz/campaign/runs.h"
 #include "fuzz/campaign/seeds.h"
 #include "fuzz/output/files.h"
+#include "fuzz/process/python.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
@@ -56,7 +57,7 @@ void merge_corpora(const Fuzzer& fuzzer, const std::vector<fs::path>& corpora, c
        "-detect_leaks=0", fmt::format("-max_len={}", Status::kMaxInput),
        fmt::format("-timeout={:.0f}", std::ceil(limits.seconds_to_hang())),
        fmt::format("-rss_limit_mb={}", limits.memory_mib), links.to(folder.corpus())});
-  command[0] = links.to(command[0]);
+  if (!is_python_engine(fuzzer.engine)) command[0] = links.to(command[0]);
   if (is_library(fuzzer.path)) command[1] = "--library=" + links.to(fuzzer.path);
   const std::size_t without_sources = command.size();
   for (const fs::path& corpus : corpora) {
@@ -152,7 +153,7 @@ Choice choice_of(const std::vector<std::string>& folders, Choice given) {
   }
   given.engine = first->second.engine;
   // A folder from elsewhere does not get to name a program to run.
-  if (given.engine.find('/') == std::string::npos) return given;
+  if (given.engine.find('/') == std::string::npos && !given.engine.ends_with(".py")) return given;
   throw std::runtime_error(
       fmt::format("{} is of a campaign on {}; give that fuzz target's path here with --engine",
                   first->first, given.engine));

@@ -18,6 +18,7 @@ constexpr double kTimeOfAHang = 0.3;
 constexpr double kTimeOfACandidate = 3;
 /// A candidate may run this long past the end of its reduction. Stopping it costs a new server.
 constexpr double kSecondsToFinish = 0.5;
+constexpr double kSecondsToFinishCompile = 10;
 /// A rate rests on fewer runs if they take longer than this.
 constexpr double kSecondsForARate = 5;
 constexpr std::size_t kMostProbed = 1024;
@@ -33,6 +34,13 @@ bool shows_again(const Finding& finding, const Replay& replay) {
   const Symptom now(*replay.finding);
   // A death outside any op is titled by its stack, which the bench does not have.
   return finding.op.empty() && before.is_lethal() ? before.kind == now.kind : before.stays_as(now);
+}
+
+/// Which results the other ways keep depends on the lines, so a reduction has to try them all.
+Ways ways_to_reduce(const Finding& finding) {
+  if (finding.stage.empty()) return {};
+  return finding.way % kWholeWays == 0 ? Ways::only(finding.way)
+                                       : Ways::in_mode(mode_of(finding.way));
 }
 
 /// For the other targets. Last lines first, since an earlier one may define what a later one uses.
@@ -70,6 +78,10 @@ Limits Triage::hasty_limits(const Finding& finding) const {
   return limits_.hasty(is_hang(finding) ? kTimeOfAHang : kTimeOfACandidate);
 }
 
+double Triage::seconds_for(const Effort& effort) const {
+  return effort.seconds * (bench_.compiles_slowly() ? 3 : 1);
+}
+
 Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care) {
   const Limits limits = hasty_limits(finding);
   const auto run = [&](const std::string& text, bool with_tensors) {
@@ -84,8 +96,10 @@ Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care
     if (care.keeps_access && again.finding && !probe(*again.finding).is_of_memory()) return Trial();
     return Trial{std::move(again.finding), std::move(again.notes)};
   };
-  const Trials trials{run, [&] { return should_stop_() || watch_.seconds() > effort.seconds; }};
-  last_second_ = effort.seconds + kSecondsToFinish;
+  const double seconds = seconds_for(effort);
+  const bool is_slow = bench_.compiles_slowly();
+  const Trials trials{run, [&] { return should_stop_() || watch_.seconds() > seconds; }, is_slow};
+  last_second_ = seconds + (is_slow ? kSecondsToFinishCompile : kSecondsToFinish);
   const auto lift = [](double* second) { *second = HUGE_VAL; };
   const std::unique_ptr<double, decltype(lift)> until_the_end(&last_second_, lift);
   return fuzzer_.target == "programs" ? fuzz::reduce(finding, trials)
@@ -150,6 +164,9 @@ std::optional<Bug> Triage::identify(const std::string& program, std::string_view
   const auto shows = [&](const Replay& again) {
     return again.finding && again.finding->title().starts_with(title);
   };
+  const Ways ways = bench_.keep_to({});
+  const auto restore = [ways](Bench* bench) { bench->keep_to(ways); };
+  const std::unique_ptr<Bench, decltype(restore)> until_the_end(&bench_, restore);
   Replay again = bench_.run(program, limits);
   // What a stray access does depends on what has run before it.
   if (again.finding && !shows(again)) again = bench_.run_alone(program, limits);
@@ -190,6 +207,7 @@ void Triage::add_stack(Bug& bug) {
 
 std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) {
   Care care;
+  bench_.keep_to(ways_to_reduce(finding));
   const Limits limits = is_hang(finding) ? hasty_limits(finding) : limits_;
   Replay again = bench_.run(finding.input, limits);
   for (int attempt = 0;
@@ -197,6 +215,7 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
     care = {true, attempt == 0 ? 1 : kTries};
     again = bench_.run_alone(finding.input, limits);
   }
+  bench_.keep_to({});
   if (!again.finding) return {};
   // The finding that was given may have symbols in its stack.
   Finding seen =
@@ -206,7 +225,9 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
   care.alone = care.alone || Symptom(seen).is_heap_corruption;
   std::vector<Bug> bugs;
   watch_ = Stopwatch();
+  bench_.keep_to(ways_to_reduce(seen));
   diagnose(seen, effort, care, bugs);
+  bench_.keep_to({});
   return bugs;
 }
 
@@ -219,7 +240,7 @@ void Triage::diagnose(const Finding& finding, const Effort& effort, Care care,
     Reduction second = reduce(*step, effort, {care.alone, care.tries, true});
     if (second.is_complete) reduction = std::move(second);
   }
-  const bool has_time = watch_.seconds() < effort.seconds;
+  const bool has_time = watch_.seconds() < seconds_for(effort);
   if (reduction.plainer && bugs.empty() && has_time) diagnose(*reduction.plainer, effort, {}, bugs);
   Bug bug{reduction.steps.back(), reduction.identity, reduction.needs, {}, reduction.is_complete};
   bug.in_other_ops = reduction.in_other_ops;

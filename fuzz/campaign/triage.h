@@ -20,7 +20,8 @@ class Triage {
 
   /// How much work one finding gets.
   struct Effort {
-    /// For all of its reductions together, which then keep what they have.
+    /// For all of its reductions together, which then keep what they have. An engine that
+    /// compiles slowly gets three times as long.
     double seconds = 30;
     /// For the rate.
     long runs = 10;
@@ -75,6 +76,7 @@ class Triage {
 
   void diagnose(const Finding& finding, const Effort& effort, Care care, std::vector<Bug>& bugs);
   Reduction reduce(const Finding& finding, const Effort& effort, Care care);
+  double seconds_for(const Effort& effort) const;
   Limits hasty_limits(const Finding& finding) const;
 
   const Grading& probe(const Finding& finding);

@@ -4,21 +4,25 @@
 
 #include "fuzz/command/subcommand.h"
 #include "fuzz/output/json.h"
+#include "fuzz/process/python.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
 namespace {
 
-std::vector<EngineEntry> list_engines() {
+std::vector<EngineEntry> list_engines(const std::string& python) {
   const std::vector<Fuzzer> fuzzers = list_fuzzers(own_target_folder());
   std::vector<EngineEntry> engines;
   for (const Fuzzer& fuzzer : fuzzers) {
     if (engines.empty() || engines.back().name != fuzzer.engine) engines.push_back({fuzzer.engine});
     engines.back().fuzzers.push_back(fuzzer);
   }
+  for (const std::string_view name : kPythonEngines) engines.push_back({std::string(name)});
   for (EngineEntry& engine : engines) {
     try {
-      engine.info = describe(choose(fuzzers, {engine.name}).path);
+      const Fuzzer fuzzer = choose(fuzzers, {.engine = engine.name, .python = python});
+      engine.info = describe(fuzzer);
+      if (engine.fuzzers.empty()) engine.fuzzers.push_back(fuzzer);
     } catch (const std::exception& error) {
       engine.problem = error.what();
     }
@@ -41,8 +45,8 @@ std::string targets_of(const EngineEntry& engine) {
   return joined(targets, ", ");
 }
 
-int engines_command(bool json) {
-  const std::vector<EngineEntry> engines = list_engines();
+int engines_command(const std::string& python, bool json) {
+  const std::vector<EngineEntry> engines = list_engines(python);
   if (json) {
     fmt::print("{}", json_of(engines));
     return kNothingFound;
@@ -60,8 +64,11 @@ int engines_command(bool json) {
 }
 
 const Subcommand kEngines("engines", "List the engines and their fuzz targets",
-                          "strain engines --json",
-                          [](Options& /*options*/) { return Action(engines_command); });
+                          "strain engines --json", [](Options& options) {
+                            static std::string python;
+                            options.python(python);
+                            return Action([](bool json) { return engines_command(python, json); });
+                          });
 
 }  // namespace
 }  // namespace strain::fuzz

@@ -13,6 +13,7 @@
 #include "fuzz/ops/check.h"
 #include "fuzz/output/files.h"
 #include "fuzz/process/exporter.h"
+#include "fuzz/process/python.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
@@ -28,7 +29,8 @@ constexpr int kTriesInAFolder = 2;
 
 struct ExportOptions {
   std::vector<std::string> paths;
-  std::string as = "cpp";
+  /// Empty for the engine's own language.
+  std::string as;
   std::string out;
   Choice choice;
   Limits limits;
@@ -142,7 +144,12 @@ void save(const Exported& exported, const std::vector<Input>& inputs) {
   fmt::print(stderr, "wrote {}\n", printable(exported.path));
 }
 
-int export_command(const ExportOptions& options, bool json) {
+int export_command(ExportOptions options, bool json) {
+  const bool is_in_python = is_python_engine(options.choice.engine);
+  if (options.as.empty()) options.as = is_in_python ? "python" : "cpp";
+  if (is_in_python && options.as != "python")
+    throw std::runtime_error(options.choice.engine +
+                             " has reproducers in Python alone; use --as python");
   const Language language = options.as == "python"  ? Language::python
                             : options.as == "gtest" ? Language::gtest
                                                     : Language::cpp;
@@ -221,7 +228,9 @@ Action declare(Options& options) {
   static ExportOptions exports;
   options.texts("FILE", exports.paths, "The programs, or folders of them", Options::Need::required);
   options.engine(exports.choice);
-  options.one_of("--as", exports.as, "What to write", {"cpp", "python", "gtest"});
+  options.one_of("--as", exports.as,
+                 "What to write (default: cpp, or python for an engine in Python)",
+                 {"cpp", "python", "gtest"});
   options.text("--out", exports.out, "The file, or a folder for several (default: standard output)",
                Options::Need::optional);
   options.limits(exports.limits);

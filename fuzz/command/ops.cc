@@ -10,15 +10,17 @@ namespace strain::fuzz {
 namespace {
 
 Action declare(Options& options) {
-  static std::string engine;
-  options.text("--engine", engine, "List only the ops that this engine has",
+  static Choice choice{.engine = {}};
+  options.python(choice.python);
+  options.text("--engine", choice.engine, "List only the ops that this engine has",
                Options::Need::optional);
   return [](bool json) {
     std::vector<std::string> names;
     for (const Op& op : op_table()) {
       if (op.role == Role::compute) names.push_back(op.spelling());
     }
-    if (!engine.empty()) names = describe(choose(list_fuzzers(own_target_folder()), {engine})).ops;
+    if (!choice.engine.empty())
+      names = describe(choose(list_fuzzers(own_target_folder()), choice)).ops;
     fmt::print("{}", json ? json_text(Json{{"format", kJsonFormat}, {"ops", names}})
                           : op_reference(names));
     return kNothingFound;

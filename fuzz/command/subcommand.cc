@@ -18,7 +18,9 @@ int status_of(const Summary& summary) {
 
 void Options::engine(Choice& choice, Need need) {
   text("--engine", choice.engine,
-       "A name from `strain engines`, or the path of a fuzz target or a shared library", need);
+       "A name from `strain engines`, or the path of a Python file, a fuzz target or a shared "
+       "library",
+       need);
   build(choice);
 }
 
@@ -27,10 +29,18 @@ void Options::build(Choice& choice) {
          {"programs", "layers", "schedules", "lifetimes", "parsers"});
   sanitizer(choice.sanitizer);
   text("--cpu", choice.cpu,
-       "The kernels of native or libtorch: default, avx2 or avx512 (default: the engine's choice)",
+       "The kernels of native, libtorch, torch or inductor: default, avx2 or avx512 (default: the "
+       "engine's choice)",
        Need::optional);
   text("--device", choice.device,
-       "Where it computes: cpu, cuda for libtorch, or simulated for native (default: cpu)",
+       "Where it computes: cpu, cuda for PyTorch or JAX, or simulated for native (default: cpu)",
+       Need::optional);
+  python(choice.python);
+}
+
+void Options::python(std::string& path) {
+  text("--python", path,
+       "The interpreter for an engine in Python (default: the one that has Strain or the engine)",
        Need::optional);
 }
 

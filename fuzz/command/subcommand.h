@@ -57,6 +57,7 @@ class Options {
   void engine(Choice& choice, Need need = Need::optional);
   /// The latter alone: `--target`, `--sanitizer`, `--cpu` and `--device`.
   void build(Choice& choice);
+  void python(std::string& path);
   void sanitizer(std::string& name);
   /// `--timeout` and `--memory`.
   void limits(Limits& limits);

@@ -36,10 +36,14 @@ std::string title_under(std::string text, const Finding& finding, bool is_whole)
   if (!finding.reason.empty()) text += ": " + finding.reason;
   if (!finding.dtypes.empty()) text += " (" + finding.dtypes + ")";
   if (!finding.function.empty()) text += " in " + finding.function;
-  return is_whole ? text.append(kInAWholeRun) : text;
+  return is_whole ? text + whole_run_ending(finding.stage) : text;
 }
 
 }  // namespace
+
+std::string whole_run_ending(std::string_view stage) {
+  return stage.empty() ? std::string(kInAWholeRun) : fmt::format(", in {}", stage);
+}
 
 std::string Finding::title() const {
   return last_op.empty() ? title_under(op, *this, in_whole_run) : title_under(last_op, *this, true);
@@ -76,7 +80,9 @@ std::string render(const Finding& finding, std::string_view engine, std::string_
     }
   };
   for (const Detail& detail : heading) add(detail.label, detail.text);
-  add("engine", engine);
+  add("engine", finding.filed_under.empty()
+                    ? std::string(engine)
+                    : fmt::format("{}, as found with {}", finding.filed_under, engine));
   if (finding.line > 0) add(fmt::format("line {}", finding.line), finding.source);
   for (const Detail& detail : finding.details) add(detail.label, detail.text);
   if (!replay.empty()) add("replay", replay);

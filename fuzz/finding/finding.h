@@ -102,6 +102,11 @@ struct Finding {
   bool in_whole_run = false;
   int way = 0;
   std::string tensor = {};
+  /// For an engine with modes: the first that fails, and the other engine whose bug that makes it.
+  std::string stage = {};
+  std::string filed_under = {};
+  /// For a wrong alias in a whole run: the tensor whose memory `tensor` shares, or should share.
+  std::string partner = {};
   /// For a finding about an error, the lack of one, or a death.
   std::optional<Answer> answer = {};
 
@@ -125,6 +130,9 @@ struct Finding {
   std::string_view detail(std::string_view label) const;
   bool has_bad_address() const { return signal == "SIGSEGV" || signal == "SIGBUS"; }
 };
+
+/// How the title of a finding in a whole run ends: ", in Inductor", or else kInAWholeRun.
+std::string whole_run_ending(std::string_view stage);
 
 /// The finding as it is printed, ending in a newline. `replay` is the command that replays it.
 /// Without a `title`, it has its own. The `heading` comes straight after that.

@@ -24,6 +24,9 @@ void each_part(auto& finding, const auto& visit) {
   visit("way", finding.way);
   visit("cause", finding.cause_line);
   visit("tensor", finding.tensor);
+  visit("stage", finding.stage);
+  visit("filed_under", finding.filed_under);
+  visit("partner", finding.partner);
   visit("last_op", finding.last_op);
 }
 
@@ -47,6 +50,8 @@ void to_json(Json& value, const Finding& finding) {
            {"kind", name_of(finding.kind)},
            {"severity", name_of(severity_of(finding))}};
   to_json<Finding>(value, finding);
+  if (!finding.stage.empty()) value["stage"] = finding.stage;
+  if (!finding.filed_under.empty()) value["filed_under"] = finding.filed_under;
   Json& parts = value["parts"] = Json::object();
   each_part(finding, [&]<typename Member>(const char* key, const Member& member) {
     if (member != Member()) parts[key] = member;

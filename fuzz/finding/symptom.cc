@@ -33,6 +33,7 @@ int rank_of(const Symptom& symptom) {
 bool is_about_the_same_line(const Symptom& one, const Symptom& other) {
   return one.is_heap_corruption ||
          (one.of_gradient == other.of_gradient && one.of_whole_run == other.of_whole_run &&
+          one.filed_under == other.filed_under &&
           (one.op == other.op || one.op.empty() || one.of_whole_run));
 }
 
@@ -45,6 +46,8 @@ Symptom::Symptom(const Finding& finding)
       site(kind == Kind::sanitizer ? finding.site : ""),
       group(group_of(kind)),
       of_whole_run(finding.in_whole_run || finding.op == kWholeProgram),
+      stage(finding.stage),
+      filed_under(finding.filed_under),
       names_cause(finding.subject || is_one_of(kind, {Kind::accepted_invalid, Kind::wrong_overlap,
                                                       Kind::lost_precision})),
       has_bad_address(finding.has_bad_address()) {

@@ -27,6 +27,8 @@ struct Symptom {
   Group group = Group::other;
   bool of_gradient = false;
   bool of_whole_run = false;
+  std::string stage;
+  std::string filed_under;
   /// Every wrong element is close to its interval.
   bool is_slight = false;
   /// The oracle's title names the cause already.

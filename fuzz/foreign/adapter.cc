@@ -52,6 +52,9 @@ class ForeignAdapter final : public Adapter {
       info.promises.push_back(
           {or_empty(promise.name), promise.value, or_empty(promise.op), or_empty(promise.dtype)});
     }
+    for (const StrainMode& mode : std::span(given.modes, given.mode_count))
+      info.modes.push_back({or_empty(mode.name), mode.share, or_empty(mode.engine)});
+    info.programs_per_compile = static_cast<int>(given.programs_per_compile);
     return info;
   }
 
@@ -118,6 +121,12 @@ class ForeignAdapter final : public Adapter {
 
   void set_threads(int count) override {
     if (table_.set_threads != nullptr) table_.check(table_.set_threads(count));
+  }
+
+  void set_mode(int index) override { table_.check(table_.set_mode(index)); }
+
+  std::uint64_t places_reached() override {
+    return table_.places_reached != nullptr ? table_.places_reached() : 0;
   }
 
   void defer() override { table_.check(table_.defer()); }

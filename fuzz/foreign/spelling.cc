@@ -20,7 +20,7 @@ void set_pattern(Spelling& spelling, std::string_view key, const std::string& te
       STRAIN_MEMBER(strides), STRAIN_MEMBER(address),  STRAIN_MEMBER(dtype),
       STRAIN_MEMBER(start),   STRAIN_MEMBER(end),      STRAIN_MEMBER(one_thread),
       STRAIN_MEMBER(threads), STRAIN_MEMBER(backward), STRAIN_MEMBER(drop),
-      STRAIN_MEMBER(defer),   STRAIN_MEMBER(evaluate)};
+      STRAIN_MEMBER(defer),   STRAIN_MEMBER(evaluate), STRAIN_MEMBER(compile)};
 #undef STRAIN_MEMBER
   if (members.contains(key)) {
     spelling.*members.at(key) = text;

@@ -69,6 +69,8 @@ StrainInfo Table::read_info() const {
   need(read.dtypes != nullptr, "lists no dtypes");
   need(read.promises != nullptr || read.promise_count == 0, "counts promises, and gives none");
   need(read.runs_only_whole == 0 || defer != nullptr, "sets runs_only_whole, and lacks defer");
+  need(read.mode_count == 0 || (read.modes != nullptr && set_mode != nullptr),
+       "counts modes, and lacks them or set_mode");
   need(read.has_device_memory == 0 || download != nullptr,
        "sets has_device_memory, and lacks download");
   for (const char** text : {&read.version, &read.ops, &read.in_place_ops, &read.out_ops}) {

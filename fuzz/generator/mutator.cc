@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "fuzz/generator/motifs.h"
 #include "fuzz/generator/proposal.h"
 #include "fuzz/generator/twins.h"
 #include "fuzz/ops/table.h"
@@ -11,20 +12,6 @@
 
 namespace strain::fuzz {
 namespace {
-
-bool propose(Builder& builder, const Op& op, bool broken = false, const std::string& target = {}) {
-  for (int attempt = 0; attempt < (broken ? 8 : 3); ++attempt) {
-    try {
-      Proposal proposal(builder, op, target);
-      if (!proposal.draft()) continue;
-      if (broken) proposal.spoil();
-      if (broken ? proposal.submit_broken() : proposal.submit()) return true;
-    } catch (const Proposal::Abandoned&) {
-      continue;
-    }
-  }
-  return false;
-}
 
 /// The more operands and attributes an op has, the more cases there are to try.
 std::size_t freedom_of(const Op& op) { return std::min(op.max_operands, 3) + op.parameters.size(); }
@@ -66,7 +53,7 @@ const Op& draw_op(Builder& builder) {
 
 void add_broken_line(Builder& builder) {
   propose(builder, builder.random().percent(25) ? draw_op(builder) : draw_free_op(builder, 3),
-          true);
+          {.is_broken = true});
 }
 
 /// Writes in place to a tensor that a line has used, and more often to one of a late line. An
@@ -85,7 +72,7 @@ void overwrite_used(Builder& builder) {
     if (tensor == nullptr || tensor->lineage->is_leaf ||
         !builder.vocabulary().has(op, Form::in_place))
       continue;
-    if (propose(builder, op, false, name)) return;
+    if (propose(builder, op, {.target = name})) return;
   }
 }
 
@@ -190,6 +177,7 @@ struct Parent {
     while (!lines.empty() && is_of_gradients(role_of(lines.back()))) {
       lines.pop_back();
     }
+    theme.is_for_compiler = vocabulary.engine().runs_only_whole;
     Wide largest = 0;
     for (std::size_t at = 0; at < lines.size(); ++at) {
       if (role_of(lines[at]) != Role::create) continue;
@@ -357,17 +345,48 @@ bool is_worth_a_child(const Parent& parent, Random& random) {
 
 }  // namespace
 
+Theme draw_theme(const Vocabulary& vocabulary, Random& random) {
+  Theme theme = Theme::draw(random, vocabulary.engine().gradients);
+  while (!vocabulary.has(theme.dtype)) theme = Theme::draw(random, vocabulary.engine().gradients);
+  theme.is_for_compiler = vocabulary.engine().runs_only_whole;
+  // A compiler writes its own vector code for each program.
+  if (theme.is_for_compiler && theme.scale == Scale::tiny && random.percent(25))
+    theme.scale = Scale::vector;
+  return theme;
+}
+
+Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& random) {
+  Builder builder(vocabulary, theme, random);
+  const bool is_large = theme.scale == Scale::large;
+  if (random.percent(is_large ? 50 : 4)) propose(builder, statement_for(Role::threads));
+  if (theme.is_for_compiler && !is_large && random.percent(55)) {
+    add_motif(builder);
+  } else {
+    add_lines(builder, theme.is_big() ? random.between(1, 2) : random.between(1, 7));
+  }
+  if (random.percent(10)) add_broken_line(builder);
+  return finish(builder);
+}
+
 Program generate(const Vocabulary& vocabulary, Random& random) {
   Program program;
-  for (int attempt = 0; attempt < 100 && !computes(program); ++attempt) {
-    Theme theme = Theme::draw(random, vocabulary.engine().gradients);
-    while (!vocabulary.has(theme.dtype)) theme = Theme::draw(random, vocabulary.engine().gradients);
-    Builder builder(vocabulary, theme, random);
-    const bool is_large = theme.scale == Scale::large;
-    if (random.percent(is_large ? 50 : 4)) propose(builder, statement_for(Role::threads));
-    add_lines(builder, theme.is_big() ? random.between(1, 2) : random.between(1, 7));
-    if (random.percent(10)) add_broken_line(builder);
-    program = finish(builder);
+  for (int attempt = 0; attempt < 100 && !computes(program); ++attempt)
+    program = generate(vocabulary, draw_theme(vocabulary, random), random);
+  return program;
+}
+
+Program redraw_all_data(Program program, const Vocabulary& vocabulary, Random& random) {
+  std::set<std::string> indices;
+  for (const Instruction& line : program) {
+    if (find_op(line.op)->indexes) indices.insert(line.operands.at(1));
+  }
+  const Parent parent(program, vocabulary, random);
+  Theme theme = parent.theme;
+  theme.wildness = random.pick({0, 0, 25, 60, 100});
+  for (const std::size_t at : parent.tensors) {
+    Instruction& tensor = program[at];
+    if (!indices.contains(tensor.results.at(0)) || holds_indices(arguments_of(tensor)))
+      redraw_data(theme, random, tensor);
   }
   return program;
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "fuzz/generator/theme.h"
 #include "fuzz/generator/vocabulary.h"
 #include "fuzz/model/random.h"
 #include "fuzz/program/program.h"
@@ -14,6 +15,12 @@ namespace strain::fuzz {
 
 /// The vocabulary must have an op.
 Program generate(const Vocabulary& vocabulary, Random& random);
+/// The same in two steps. The program may then have no op.
+Theme draw_theme(const Vocabulary& vocabulary, Random& random);
+Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& random);
+
+/// The same lines on other data, which may make some of them illegal.
+Program redraw_all_data(Program program, const Vocabulary& vocabulary, Random& random);
 
 /// The parents' instructions must fit their signatures. They need not be valid.
 Program mutate(Program parent, const Vocabulary& vocabulary, Random& random);

@@ -12,10 +12,24 @@ constexpr std::int64_t kMaxListed = 64;
 
 }  // namespace
 
-Proposal::Proposal(Builder& builder, const Op& op, std::string target)
+bool propose(Builder& builder, const Op& op, const Wish& wish) {
+  for (int attempt = 0; attempt < (wish.is_broken ? 8 : 3); ++attempt) {
+    try {
+      Proposal proposal(builder, op, wish);
+      if (!proposal.draft()) continue;
+      if (wish.is_broken) proposal.spoil();
+      if (wish.is_broken ? proposal.submit_broken() : proposal.submit()) return true;
+    } catch (const Proposal::Abandoned&) {
+      continue;
+    }
+  }
+  return false;
+}
+
+Proposal::Proposal(Builder& builder, const Op& op, Wish wish)
     : builder_(builder),
       op_(op),
-      target_(std::move(target)),
+      wish_(std::move(wish)),
       line_{.op = std::string(op.name)},
       start_(builder.program().size()) {}
 
@@ -25,6 +39,7 @@ Proposal::~Proposal() {
 
 bool Proposal::draft() {
   op_.propose(*this);
+  if (unread_source() != nullptr) return false;
   const Vocabulary& vocabulary = builder_.vocabulary();
   const bool has_plain = vocabulary.has(op_, Form::plain);
   const bool is_recorded = std::any_of(
@@ -40,16 +55,17 @@ bool Proposal::draft() {
       return false;
   }
 
-  if (vocabulary.has(op_, Form::in_place) && (!has_plain || !target_.empty() || percent(25))) {
+  if (wish_.is_plain) return is_legal();
+  if (vocabulary.has(op_, Form::in_place) && (!has_plain || !wish_.target.empty() || percent(25))) {
     line_.op += '_';
-    if (target_.empty() && !is_recorded && percent(12)) {
+    if (wish_.target.empty() && !is_recorded && percent(12)) {
       std::string part = shifted({operand(0).dtype, operand(0).shape}, 1);
       if (!part.empty()) line_.operands[0] = std::move(part);
     }
     if (!operand(0).lineage->is_leaf && is_legal()) return true;
     line_.op.pop_back();
   }
-  if (!target_.empty() || !is_legal()) return false;
+  if (!wish_.target.empty() || !is_legal()) return false;
   if (!vocabulary.has(op_, Form::out) || is_recorded || !percent(30)) return true;
   line_.out = destination(plan_.value().results[0]);
   return is_legal();
@@ -210,6 +226,16 @@ bool Proposal::takes(DType dtype) const {
   return op_.dtypes.has(dtype) && builder_.vocabulary().has(op_, dtype);
 }
 
+const Tensor* Proposal::unread_source() const {
+  const bool is_read = wish_.source.empty() || std::ranges::count(line_.operands, wish_.source) > 0;
+  return is_read ? nullptr : builder_.scope().find(wish_.source);
+}
+
+Scalar Proposal::scalar(DType dtype) {
+  return builder_.theme().is_for_compiler && percent(35) ? draw_foldable(random(), dtype)
+                                                         : draw_scalar(random(), dtype);
+}
+
 DType Proposal::dtype() {
   DType dtype = percent(92) ? builder_.theme().dtype : random().among(kDTypes);
   while (!takes(dtype)) dtype = random().among(kDTypes);
@@ -218,11 +244,14 @@ DType Proposal::dtype() {
 
 const Tensor& Proposal::any(int min_rank, int max_rank) {
   max_rank = std::max(min_rank, std::min(max_rank, builder_.vocabulary().engine().max_rank));
-  if (!target_.empty() && line_.operands.empty()) {
-    const Tensor& target = use(target_);
+  if (!wish_.target.empty() && line_.operands.empty()) {
+    const Tensor& target = use(wish_.target);
     if (target.rank() < min_rank || target.rank() > max_rank) throw Abandoned();
     return target;
   }
+  if (const Tensor* source = unread_source(); source != nullptr && source->rank() >= min_rank &&
+                                              source->rank() <= max_rank && takes(source->dtype))
+    return use(wish_.source);
   if (op_.normalizes && builder_.theme().scale == Scale::large && percent(70))
     return use(fresh(long_lanes(random(), min_rank), dtype(), "spikes"));
   const bool follows_graph = builder_.theme().gradients && percent(85);
@@ -240,6 +269,9 @@ const Tensor& Proposal::any(int min_rank, int max_rank) {
 }
 
 const Tensor& Proposal::shaped(const Shape& shape, DType dtype) {
+  if (const Tensor* source = unread_source();
+      source != nullptr && source->shape == shape && source->dtype == dtype)
+    return use(wish_.source);
   std::string name;
   if (op_.role == Role::compute && percent(5)) name = alias(shape, dtype);
   if (name.empty() && op_.role == Role::compute && percent(30)) {

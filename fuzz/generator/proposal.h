@@ -7,6 +7,19 @@
 
 namespace strain::fuzz {
 
+/// What a line should be like, besides its op.
+struct Wish {
+  bool is_broken = false;
+  /// It writes to this tensor in place.
+  std::string target = {};
+  /// It reads this tensor.
+  std::string source = {};
+  bool is_plain = false;
+};
+
+/// Adds a line of `op` to the builder, if one of a few drafts will do.
+bool propose(Builder& builder, const Op& op, const Wish& wish = {});
+
 /// One line as its op drafts it. Operands are taken from the builder's tensors, or declared there
 /// as they are needed. Unless the line is submitted and taken, those declarations are taken back.
 class Proposal final : public Draft {
@@ -14,8 +27,7 @@ class Proposal final : public Draft {
   /// Thrown where an operand cannot be had within the program's budget.
   struct Abandoned {};
 
-  /// Given a `target`, the line writes to that tensor in place.
-  Proposal(Builder& builder, const Op& op, std::string target = {});
+  Proposal(Builder& builder, const Op& op, Wish wish = {});
   ~Proposal() override;
   Proposal(const Proposal&) = delete;
   Proposal& operator=(const Proposal&) = delete;
@@ -39,10 +51,12 @@ class Proposal final : public Draft {
   const Tensor& operand(std::size_t index) const override;
   DType dtype() override;
   std::int64_t size() override { return builder_.theme().size(random()); }
-  Scalar scalar(DType dtype) override { return draw_scalar(random(), dtype); }
+  Scalar scalar(DType dtype) override;
 
  private:
   bool takes(DType dtype) const;
+  /// The wish's source, if the line does not read it yet; or null.
+  const Tensor* unread_source() const;
   /// The name of one of the builder's tensors that `fits`, or empty. From the latest back, each has
   /// the chance `recency` in a hundred.
   std::string existing(const std::function<bool(const Tensor&)>& fits, int recency = 50);
@@ -74,7 +88,7 @@ class Proposal final : public Draft {
 
   Builder& builder_;
   const Op& op_;
-  std::string target_;
+  Wish wish_;
   Instruction line_;
   /// What the model made of the draft.
   std::optional<Plan> plan_;

@@ -29,6 +29,7 @@ Scalar scalar_of(Real value, DType dtype) {
 std::string_view draw_fill(Random& random, bool wild) {
   if (wild) return random.percent(12) ? "edges" : random.pick({"special", "special", "wide"});
   if (random.percent(4)) return "clustered";
+  if (random.percent(5)) return "decimals";
   // Small integers come most often, since sums of them are exact in any order.
   return random.pick({"ints", "ints", "ints", "ints", "arange", "uniform", "normal", "positive",
                       "positive", "nonzero"});
@@ -155,6 +156,14 @@ Scalar draw_scalar(Random& random, DType dtype) {
   const std::string_view fill = random.pick<std::string_view>(
       {"special", "special", "special", "special", "nonzero", "wide", "edges"});
   return scalar_of(fill_named(fill)(random, dtype, {{}, 0}), dtype);
+}
+
+Scalar draw_foldable(Random& random, DType dtype) {
+  const Real value = random.pick<Real>({0, 0, 0, 1, 1, 1, 1, -1, 2, 2, 0.5L});
+  if (value < 0 && format_of(dtype).lowest == 0) return scalar_of(1, dtype);
+  // Whole numbers are mostly written as integers, whatever the tensor holds.
+  const bool is_integer = value != 0.5L && dtype != DType::boolean && random.percent(60);
+  return scalar_of(value, is_integer ? DType::i64 : dtype);
 }
 
 Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {

@@ -30,6 +30,8 @@ struct Theme {
   int wildness;
   /// Most lines are of this family. A small family then gets as many programs as a large one.
   std::optional<Family> family = std::nullopt;
+  /// The engine takes whole programs, and may simplify and fuse their lines.
+  bool is_for_compiler = false;
 
   static Theme draw(Random& random, bool engine_has_gradients);
 
@@ -50,6 +52,8 @@ Shape long_lanes(Random& random, int min_rank);
 
 /// A value that `dtype` holds, often an awkward one.
 Scalar draw_scalar(Random& random, DType dtype);
+/// One for which an optimiser may have a rule: mostly 0 or 1.
+Scalar draw_foldable(Random& random, DType dtype);
 
 struct Placement {
   Ints strides;

@@ -109,6 +109,13 @@ PackedReal edges(Random& random, DType dtype, Place place) {
   return nearest(with_any_sign(random, dtype, size), dtype);
 }
 
+// No float holds most of these, so their sums and quotients land just beside a whole number.
+PackedReal decimals(Random& random, DType dtype, Place place) {
+  if (!is_floating(dtype)) return ints(random, dtype, place);
+  return nearest(with_any_sign(random, dtype, static_cast<Real>(random.between(1, 30)) / 10),
+                 dtype);
+}
+
 /// Whether a kernel may well start a block, its tail or a thread's share at `at`, along `length`.
 bool is_block_edge(std::int64_t at, std::int64_t length) {
   const std::int64_t block = at & -at;
@@ -138,7 +145,7 @@ struct NamedFill {
   Fill fill;
 };
 
-constexpr std::array<NamedFill, 11> kFills = {{{"ints", ints},
+constexpr std::array<NamedFill, 12> kFills = {{{"ints", ints},
                                                {"arange", arange},
                                                {"uniform", uniform},
                                                {"normal", normal},
@@ -148,7 +155,8 @@ constexpr std::array<NamedFill, 11> kFills = {{{"ints", ints},
                                                {"special", special},
                                                {"clustered", clustered},
                                                {"edges", edges},
-                                               {"spikes", spikes}}};
+                                               {"spikes", spikes},
+                                               {"decimals", decimals}}};
 
 }  // namespace
 

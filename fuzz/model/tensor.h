@@ -34,6 +34,9 @@ struct Storage {
   int writes = 0;
   /// On an engine without views: some other tensor may or may not share it, so it is never written.
   bool frozen = false;
+  /// In a forecast: a line has left the engine to choose between a view of it and a copy, or it is
+  /// the result of such a line.
+  bool may_be_shared = false;
 
   /// While an engine runs: its memory, and what that held after the last line.
   const std::byte* live = nullptr;

@@ -64,6 +64,12 @@ void join(Evaluation& e) {
   }
 }
 
+void mirror(Ints& index, const Shape& shape, const std::vector<bool>& flipped) {
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    if (flipped[dim]) index[dim] = shape[dim] - 1 - index[dim];
+  }
+}
+
 void roll_rule(const Line& line, Plan& plan) {
   const Ints dims = line.args.ints("dims");
   refuse_unless(line.args.ints("shifts").size() == std::max<std::size_t>(dims.size(), 1),
@@ -248,18 +254,21 @@ std::vector<Op> copy_ops() {
        .dtypes = kAnyDType,
        .rule =
            [](const Line& line, Plan& plan) {
-             dim_set(line.args.ints("dims"), line[0].rank());
+             const std::vector<bool> flipped = dim_set(line.args.ints("dims"), line[0].rank());
              like_input(line, plan);
+             if (!line.contract.flips_as_view) return;
+             plan.aliasing = Aliasing::view;
+             for_each_index(line[0].shape, [&](std::int64_t, Ints index) {
+               mirror(index, line[0].shape, flipped);
+               plan.results[0].positions.push_back(
+                   line[0].positions[flat_index(index, line[0].shape)]);
+             });
            },
        .formula =
            [](Evaluation& e) {
              const Shape& shape = e.line[0].shape;
              const std::vector<bool> flipped = dim_set(e.line.args.ints("dims"), std::ssize(shape));
-             rearrange(e, [&](Ints& index) {
-               for (std::size_t dim = 0; dim < shape.size(); ++dim) {
-                 if (flipped[dim]) index[dim] = shape[dim] - 1 - index[dim];
-               }
-             });
+             rearrange(e, [&](Ints& index) { mirror(index, shape, flipped); });
            },
        .propose = [](Draft& d) { d.set("dims", list_of(d.dims(d.any().rank()))); },
        .signed_zero = true},

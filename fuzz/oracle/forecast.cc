@@ -5,6 +5,7 @@
 #include "fuzz/oracle/compare.h"
 #include "fuzz/oracle/evaluate.h"
 #include "fuzz/oracle/memory.h"
+#include "fuzz/oracle/transcript.h"
 
 namespace strain::fuzz {
 namespace {
@@ -92,6 +93,10 @@ void Forecast::commit(const Line& line, const Plan& plan, const std::vector<Numb
     write(tensor, values[k], result.dtype,
           line.op.signed_zero && contract_for(line, plan).keeps_sign_of_zero);
     if (k == 0 && is_differentiable(line, plan)) gradients_.assign(tensor, values[k]);
+  }
+  if (leaves_choice_of_view(line, plan)) {
+    line[0].storage->may_be_shared = true;
+    for (const Tensor& result : results) result.storage->may_be_shared = true;
   }
   scope_.commit(line, plan, std::move(results));
 }

@@ -78,7 +78,9 @@ class Observer {
   /// that result.
   virtual void see_unjudged(const Tensor& /*result*/) {}
   /// The lines have passed one by one, and the engine is about to run them whole. False skips that.
-  virtual bool enter_whole(const Finding& /*at_last_line*/, int /*way*/) { return true; }
+  virtual bool enter_whole(const Finding& /*at_last_line*/) { return true; }
+  /// A whole run has left a tensor wrong. With true, that is no finding, and the rest are checked.
+  virtual bool excuses(const Finding& /*finding*/) { return false; }
 };
 
 }  // namespace strain::fuzz

@@ -10,7 +10,6 @@
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/lockstep.h"
-#include "fuzz/oracle/whole.h"
 #include "fuzz/oracle/whole_only.h"
 
 namespace strain::fuzz {
@@ -45,9 +44,7 @@ struct Tally final : Observer {
     has_skipped = has_skipped || !runs;
     return runs;
   }
-  bool enter_whole(const Finding& at_last_line, int way) override {
-    return inner.enter_whole(at_last_line, way);
-  }
+  bool enter_whole(const Finding& at_last_line) override { return inner.enter_whole(at_last_line); }
   void in_engine(bool inside) override { inner.in_engine(inside); }
   void leave(const Instruction& /*instruction*/, Outcome last, std::string_view /*why*/) override {
     outcome = last;
@@ -100,22 +97,45 @@ std::array<Ints, 4> cotangent_strides(const Shape& shape) {
   return {contiguous_strides(shape), column_major, gapped, Ints(shape.size(), 0)};
 }
 
-std::optional<Finding> Oracle::judge(const Program& program, Observer& observer, Observer& prober) {
-  std::optional<Finding> finding = run(program, observer, prober);
+std::optional<Finding> Oracle::judge(const Program& program, Observer& observer, Observer& prober,
+                                     Ways ways) {
+  std::optional<Finding> finding = run(program, observer, prober, ways);
+  if (finding && finding->in_whole_run && ways.first > 0)
+    blame_first_mode(program, *finding, prober);
   if (finding && finding->in_whole_run) blame_shortest_prefix(program, *finding, prober);
   if (finding && is_about_gradients(*finding)) blame_gradient(program, *finding, prober);
   if (finding && may_be_rounding(*finding)) blame_accumulator(program, *finding, prober);
   return finding;
 }
 
-std::optional<Finding> Oracle::run(const Program& program, Observer& observer, Observer& prober) {
-  if (info_.runs_only_whole) return run_only_whole(program, adapter_, info_, arena_, observer);
+std::optional<Finding> Oracle::run(const Program& program, Observer& observer, Observer& prober,
+                                   Ways ways) {
+  if (info_.runs_only_whole)
+    return run_only_whole(program, adapter_, info_, arena_, observer, ways);
   if (!info_.runs_whole) return run_in_lockstep(program, adapter_, info_, arena_, observer, prober);
   Transcript transcript;
   std::optional<Finding> finding =
       run_in_lockstep(program, adapter_, info_, arena_, observer, prober, &transcript);
   WholeOutcome whole;
-  return finding ? finding : run_whole(transcript, adapter_, info_, arena_, observer, whole);
+  return finding ? finding : run_whole(transcript, adapter_, info_, arena_, observer, ways, whole);
+}
+
+Program Oracle::lines_for_engine(const Program& program, Observer& observer) {
+  return fuzz::lines_for_engine(program, adapter_, info_, arena_, observer);
+}
+
+Ways Oracle::ways_like(const Finding& finding) const {
+  return info_.programs_per_compile > 0 ? Ways::only(finding.way)
+                                        : Ways::in_mode(mode_of(finding.way));
+}
+
+void Oracle::blame_first_mode(const Program& program, Finding& finding, Observer& prober) {
+  for (int way = finding.way % kWholeWays; way < finding.way; way += kWholeWays) {
+    if (std::optional<Finding> sooner = run(program, prober, prober, Ways::only(way))) {
+      finding = *std::move(sooner);
+      return;
+    }
+  }
 }
 
 // A whole run cannot tell which line went wrong, but the shortest failing prefix ends with it.
@@ -128,7 +148,7 @@ void Oracle::blame_shortest_prefix(const Program& program, Finding& finding, Obs
     prefix.push_back(instruction);
     if (role_of(instruction) == Role::create) continue;
     probes.begin_run();
-    if (std::optional<Finding> sooner = run(prefix, probes, prober)) {
+    if (std::optional<Finding> sooner = run(prefix, probes, prober, ways_like(finding))) {
       finding = *std::move(sooner);
       return;
     }
@@ -181,11 +201,13 @@ void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& 
       const auto fails_with = [&](const Ints& strides) {
         probes.begin_run();
         const std::optional<Finding> again =
-            run(with_probe(prefix, scope, names[0], strides), probes, prober);
+            run(with_probe(prefix, scope, names[0], strides), probes, prober, ways_like(finding));
         return again && again->kind == finding.kind && is_about_gradients(*again);
       };
-      if (std::ranges::none_of(cotangent_strides(scope.find(names[0])->shape), fails_with))
-        continue;
+      // A compiler gives its backward pass the layout that it wants.
+      const std::array layouts = cotangent_strides(scope.find(names[0])->shape);
+      const std::size_t tried = info_.programs_per_compile > 0 ? 1 : layouts.size();
+      if (std::ranges::none_of(std::span(layouts).first(tried), fails_with)) continue;
       // The op that is to blame may be one whose probe did not run.
       if (probes.has_skipped) return;
       finding.blames_gradient = true;

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "fuzz/oracle/arena.h"
-#include "fuzz/oracle/observer.h"
+#include "fuzz/oracle/whole.h"
 #include "strain/fuzz/adapter.h"
 
 namespace strain::fuzz {
@@ -23,12 +22,20 @@ class Oracle {
   /// `run_only_whole` does. One at a `backward` or `grad` line is filed under the first op whose
   /// own gradient is wrong, and a wrong value that a narrow accumulator explains is filed as that.
   /// `observer` follows the program itself, and `prober` the further runs that look for the cause.
-  std::optional<Finding> judge(const Program& program, Observer& observer, Observer& prober);
+  /// A whole run is in one of `ways`, though its finding may name an earlier mode.
+  std::optional<Finding> judge(const Program& program, Observer& observer, Observer& prober,
+                               Ways ways = {});
   /// The same with no search for the cause. The tensors of its last run keep their memory until the
   /// next.
-  std::optional<Finding> run(const Program& program, Observer& observer, Observer& prober);
+  std::optional<Finding> run(const Program& program, Observer& observer, Observer& prober,
+                             Ways ways = {});
+  /// For an engine that runs only whole programs. See the function of that name.
+  Program lines_for_engine(const Program& program, Observer& observer);
 
  private:
+  void blame_first_mode(const Program& program, Finding& finding, Observer& prober);
+  /// For the further runs that look for the cause of `finding`.
+  Ways ways_like(const Finding& finding) const;
   void blame_shortest_prefix(const Program& program, Finding& finding, Observer& prober);
   void blame_accumulator(const Program& program, Finding& finding, Observer& prober);
   void blame_gradient(const Program& program, Finding& finding, Observer& prober);

@@ -30,7 +30,7 @@ Positions positions_of(const Layout& layout) {
 }
 
 bool shows(const Description& given, const Storage& storage, const Positions& positions) {
-  return positions.empty() || (given.storage == storage.live && is_sane(given.layout) &&
+  return positions.empty() || (given.storage == storage.live && is_sane(given.layout, true) &&
                                positions_of(given.layout) == positions);
 }
 

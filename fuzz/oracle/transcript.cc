@@ -4,6 +4,12 @@
 
 namespace strain::fuzz {
 
+bool leaves_choice_of_view(const Line& line, const Plan& plan) {
+  return line.op.role == Role::compute &&
+         (plan.aliasing == Aliasing::either || plan.result_is_contiguous ||
+          (line.op.family == Family::views && line.op.formula));
+}
+
 // In a whole run the engine may choose other strides for its results, and so other copies.
 void Transcript::add(const Line& line, const Plan& plan) {
   lines_.push_back(&line.instruction);
@@ -14,14 +20,7 @@ void Transcript::add(const Line& line, const Plan& plan) {
   const bool on_result = !line[0].storage->size_is_known;
   may_be_refused_ = may_be_refused_ || (plan.needs_strides && on_result);
   if ((plan.reads_storage && on_result) || (has_chosen_ && line.destination != nullptr)) give_up();
-  has_chosen_ = has_chosen_ || plan.aliasing == Aliasing::either || plan.result_is_contiguous ||
-                (line.op.family == Family::views && line.op.formula);
-}
-
-bool Transcript::depends_on_layouts(const Line& line, const Plan& plan) const {
-  if (line.op.role != Role::compute) return false;
-  return ((plan.needs_strides || plan.reads_storage) && !line[0].storage->size_is_known) ||
-         (has_chosen_ && line.destination != nullptr);
+  has_chosen_ = has_chosen_ || leaves_choice_of_view(line, plan);
 }
 
 void Transcript::finish(const Scope& scope, bool is_lost) {

@@ -7,6 +7,10 @@
 
 namespace strain::fuzz {
 
+/// Whether the engine may give a view of the line's operand where the model has a copy, or the
+/// reverse, once it chooses the strides of its results.
+bool leaves_choice_of_view(const Line& line, const Plan& plan);
+
 /// What a run in lockstep, or a forecast, leaves for the whole run of the same program. It borrows
 /// the instructions.
 class Transcript {
@@ -15,16 +19,12 @@ class Transcript {
   void add(const Line& line, const Plan& plan);
   /// Says that the lines taken in do not account for the tensors.
   void give_up() { can_run_whole_ = false; }
-  /// Whether what the line does, or whether it is legal, rests on how the engine lays out results.
-  bool depends_on_layouts(const Line& line, const Plan& plan) const;
   void finish(const Scope& scope, bool is_lost);
 
   /// False where a correct engine may end a whole run with other values, or nothing is computed.
   bool can_run_whole() const { return can_run_whole_ && computes_; }
   /// A correct engine may refuse in a whole run a line that it has run by itself.
   bool may_be_refused() const { return may_be_refused_; }
-  /// Some line has left the engine a choice between a view and a copy.
-  bool has_chosen() const { return has_chosen_; }
   const std::vector<const Instruction*>& lines() const { return lines_; }
   /// A finding at the last of them, but for its kind and title.
   const Finding& last() const { return last_; }

@@ -24,6 +24,29 @@ bool same_elements(const Tensor& a, const Tensor& b) {
   });
 }
 
+/// A tensor of the model, and where the engine has it.
+struct Placed {
+  const std::string* name;
+  const Tensor* tensor;
+  Description given;
+};
+
+/// Whether the two span some of the same bytes. Neither is empty.
+bool overlap(const Description& a, const Description& b) {
+  const auto span_of = [](const Layout& layout) {
+    std::pair span(layout.offset, layout.offset + 1);
+    for (std::size_t dim = 0; dim < layout.shape.size(); ++dim)
+      (layout.strides[dim] < 0 ? span.first : span.second) +=
+          (layout.shape[dim] - 1) * layout.strides[dim];
+    const std::int64_t bytes = format_of(layout.dtype).bytes;
+    return std::pair(span.first * bytes, span.second * bytes);
+  };
+  if (a.storage != b.storage) return false;
+  const auto [a_start, a_end] = span_of(a.layout);
+  const auto [b_start, b_end] = span_of(b.layout);
+  return a_start < b_end && b_start < a_end;
+}
+
 /// One run. A check that fails throws a Finding.
 class Whole {
  public:
@@ -33,6 +56,7 @@ class Whole {
         outcome_(outcome),
         info_(info),
         arena_(arena),
+        observer_(observer),
         engine_(adapter, observer),
         scope_(info) {}
 
@@ -42,6 +66,7 @@ class Whole {
     const Lines later = lines.subspan(deferred.size());
     failure_ = engine_.attempt([&](Adapter& adapter) {
       adapter.set_threads(info_.threads);
+      if (!info_.modes.empty()) adapter.set_mode(mode_of(way));
       adapter.defer();
     });
     if (!run(deferred)) {
@@ -58,10 +83,19 @@ class Whole {
     failure_ = engine_.evaluate(kept, outputs);
     if (!run(later)) return judge_failure();
     // What the last line made comes last: it may be wrong only because its operand was overwritten.
-    for (const bool of_last_line : {false, true}) {
-      for (const auto& [name, tensor] : transcript_.tensors()) {
-        const bool is_held = engine_.holds(name) || no_gradient_.contains(name);
-        if (is_held && is_of_last_line(name) == of_last_line) check(name, tensor);
+    std::vector<const Scope::Tensors::value_type*> held;
+    for (const auto& named : transcript_.tensors()) {
+      if (engine_.holds(named.first) || no_gradient_.contains(named.first)) held.push_back(&named);
+    }
+    std::ranges::sort(held, {}, [&](const auto* named) {
+      return std::tuple(is_of_last_line(named->first), !named->second.is_declared,
+                        std::string_view(named->first));
+    });
+    for (const auto* named : held) {
+      try {
+        check(named->first, named->second);
+      } catch (const Finding& finding) {
+        if (!observer_.excuses(finding)) throw;
       }
     }
     for (const Tensor& destination : written_) accept_writes(destination);
@@ -70,7 +104,7 @@ class Whole {
                                                           ? "writes to a tensor that no line writes"
                                                           : "writes outside its destinations");
       add_evidence(finding, *stray);
-      throw std::move(finding);
+      if (!observer_.excuses(finding)) throw std::move(finding);
     }
     outcome_.has_ended = true;
   }
@@ -133,15 +167,27 @@ class Whole {
     throw std::move(finding);
   }
 
-  /// Whether a result that must be new lies in the storage of an input.
-  bool is_wrongly_shared(const Tensor& result, const Description& given) const {
-    if (result.count() == 0 || result.storage->size_is_known || result.storage->frozen ||
-        transcript_.has_chosen())
-      return false;
-    return std::ranges::any_of(scope_.tensors(), [&](const auto& named) {
-      return named.second.is_declared && named.second.count() > 0 &&
-             named.second.storage->live == given.storage;
-    });
+  /// Throws unless `tensor` shares memory with just those earlier tensors that it does in the
+  /// model.
+  void check_alias(const std::string& name, const Tensor& tensor, const Description& given) {
+    if (tensor.count() == 0 || tensor.storage->frozen) return;
+    const Placed placed{&name, &tensor, given};
+    for (const Placed& other : placed_) {
+      const bool is_one_storage = tensor.storage == other.tensor->storage;
+      if (is_one_storage ? given.storage == other.given.storage : !overlap(given, other.given))
+        continue;
+      if (tensor.storage->may_be_shared && other.tensor->storage->may_be_shared) continue;
+      const bool is_of_input = other.tensor->storage->size_is_known;
+      Finding finding = finding_of(Kind::wrong_alias, is_one_storage ? kViewIsCopy
+                                                      : is_of_input  ? kSharesWithInput
+                                                                     : kSharesWithResult);
+      finding.tensor = name;
+      finding.partner = *other.name;
+      finding.details.push_back({"tensor", name});
+      finding.details.push_back({is_one_storage ? "view of" : "shares", *other.name});
+      throw std::move(finding);
+    }
+    placed_.push_back(placed);
   }
 
   void check(const std::string& name, const Tensor& before) {
@@ -155,9 +201,9 @@ class Whole {
       if (!engine_.holds(name)) return zeros_like(before);
       const EngineSide::Inside inside(engine_);
       const Description given = engine_.describe(engine_[name]);
-      if (info_.runs_only_whole && is_wrongly_shared(before, given))
-        throw word(Kind::wrong_alias, "the result shares its storage with an input");
-      return copy_of(given, {before.dtype, before.shape}, word);
+      Tensor copy = copy_of(given, {before.dtype, before.shape}, word);
+      if (info_.runs_only_whole) check_alias(name, before, given);
+      return copy;
     }();
     const Tensor* bounds = &before;
     if (!info_.runs_only_whole) {
@@ -198,12 +244,14 @@ class Whole {
   WholeOutcome& outcome_;
   const EngineInfo& info_;
   Arena& arena_;
+  Observer& observer_;
   EngineSide engine_;
   Scope scope_;
   Scope::Tensors declared_;
   /// The destinations that lie in those.
   std::vector<Tensor> written_;
   std::set<std::string> no_gradient_;
+  std::vector<Placed> placed_;
   std::optional<Failure> failure_;
   const Instruction* failed_line_ = nullptr;
   std::optional<Scope> forecast_;
@@ -220,7 +268,7 @@ std::set<std::string> outputs_of(Lines deferred, Lines later, int way) {
     names.insert(line->results.begin(), line->results.end());
     if (form_of(*line) != Form::plain)
       names.insert(line->out.empty() ? line->operands[0] : line->out);
-    if (!line->operands.empty() && way == 1 + made++ % 2)
+    if (!line->operands.empty() && way % kWholeWays == 1 + made++ % 2)
       also.insert(line->results.begin(), line->results.end());
   }
   names.merge(also);
@@ -231,20 +279,40 @@ std::set<std::string> outputs_of(Lines deferred, Lines later, int way) {
   return names;
 }
 
+Ways draw_way(const EngineInfo& info, Random& random) {
+  int mode = 0;
+  std::int64_t shares = 0;
+  for (int k = 0; k < std::ssize(info.modes); ++k) {
+    const int share = info.modes[k].share;
+    if (share > 0 && random.below(shares += share) < share) mode = k;
+  }
+  // A compiler does most with the results that nobody asks for.
+  const int outputs =
+      info.runs_only_whole ? random.pick({0, 0, 0, 0, 1, 2}) : random.pick({0, 1, 2});
+  return Ways::only(mode * kWholeWays + outputs);
+}
+
 std::optional<Finding> run_whole(const Transcript& transcript, Adapter& adapter,
                                  const EngineInfo& info, Arena& arena, Observer& observer,
-                                 WholeOutcome& outcome) {
-  int way = 0;
-  try {
-    for (; way < kWholeWays && transcript.can_run_whole(); ++way) {
-      if (!observer.enter_whole(transcript.last(), way)) continue;
-      arena.reset();
+                                 Ways ways, WholeOutcome& outcome) {
+  const int modes = std::max(static_cast<int>(info.modes.size()), 1);
+  const int end = std::min(ways.end, modes * kWholeWays);
+  for (int way = ways.first; way < end && transcript.can_run_whole(); ++way) {
+    const auto in_this_way = [&](Finding finding) {
+      finding.way = way;
+      if (info.modes.empty()) return finding;
+      finding.stage = info.modes[mode_of(way)].name;
+      finding.filed_under = info.modes[mode_of(way)].engine;
+      return finding;
+    };
+    if (!observer.enter_whole(in_this_way(transcript.last()))) continue;
+    arena.reset();
+    try {
       Whole(transcript, adapter, info, arena, observer, outcome).run(way);
-      if (outcome.lacking_line != nullptr) break;
+    } catch (Finding& finding) {
+      return in_this_way(std::move(finding));
     }
-  } catch (Finding& finding) {
-    finding.way = way;
-    return std::move(finding);
+    if (outcome.lacking_line != nullptr) break;
   }
   return std::nullopt;
 }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <climits>
 #include <optional>
 #include <set>
 #include <span>
 
+#include "fuzz/model/random.h"
 #include "fuzz/oracle/arena.h"
 #include "fuzz/oracle/observer.h"
 #include "fuzz/oracle/transcript.h"
@@ -14,6 +16,21 @@ namespace strain::fuzz {
 /// the results in between kept too: an engine must not reuse the memory of those.
 inline constexpr int kWholeWays = 3;
 
+/// Finding::way numbers those three for each of the engine's modes in turn.
+inline int mode_of(int way) { return way / kWholeWays; }
+
+/// The ways in which a program is run whole, from `first` up to `end`.
+struct Ways {
+  int first = 0;
+  int end = INT_MAX;
+
+  static Ways only(int way) { return {way, way + 1}; }
+  static Ways in_mode(int mode) { return {mode * kWholeWays, (mode + 1) * kWholeWays}; }
+};
+
+/// One way, with each mode as likely as its share.
+Ways draw_way(const EngineInfo& info, Random& random);
+
 /// The names that the engine must compute: those that no deferred line reads after their last
 /// write, those that a later line names, and in all but the first way, every other one of the rest.
 std::set<std::string> outputs_of(std::span<const Instruction* const> deferred,
@@ -23,6 +40,11 @@ std::set<std::string> outputs_of(std::span<const Instruction* const> deferred,
 inline std::string_view expected_of_whole_run(bool runs_only_whole) {
   return runs_only_whole ? "the results of a valid program" : "the results of the run line by line";
 }
+
+/// Finding::what for a wrong alias.
+inline constexpr std::string_view kSharesWithInput = "the result shares its storage with an input";
+inline constexpr std::string_view kSharesWithResult = "two results share their memory";
+inline constexpr std::string_view kViewIsCopy = "a view is a copy";
 
 /// What became of the whole runs of a program that gave no finding.
 struct WholeOutcome {
@@ -41,6 +63,6 @@ struct WholeOutcome {
 /// under the last line.
 std::optional<Finding> run_whole(const Transcript& transcript, Adapter& adapter,
                                  const EngineInfo& info, Arena& arena, Observer& observer,
-                                 WholeOutcome& outcome);
+                                 Ways ways, WholeOutcome& outcome);
 
 }  // namespace strain::fuzz

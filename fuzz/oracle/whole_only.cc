@@ -19,6 +19,13 @@ struct LeftOut {
   std::string_view why = {};
 };
 
+/// Whether what the line does, or whether it is legal, rests on how the engine lays out results.
+bool depends_on_layouts(const Line& line, const Plan& plan) {
+  if (line.op.role != Role::compute) return false;
+  return ((plan.needs_strides || plan.reads_storage) && !line[0].storage->size_is_known) ||
+         (line.destination != nullptr && line.destination->storage->may_be_shared);
+}
+
 /// Chooses the lines for the engine, as the model runs them.
 class Selection {
  public:
@@ -35,8 +42,7 @@ class Selection {
     const Role role = line->op.role;
     if (has_gradients_ && !is_of_gradients(role) && role != Role::drop)
       return LeftOut{Outcome::skipped, "the whole program ends at its first gradient"};
-    if (transcript_.depends_on_layouts(*line, plan) ||
-        (has_values_ && line->destination != nullptr))
+    if (depends_on_layouts(*line, plan) || (has_values_ && line->destination != nullptr))
       return LeftOut{Outcome::skipped, "it depends on where the engine puts its results"};
     need_.add(forecast_.scope(), *line, plan);
     observer_.expect_memory(instruction, need_.bytes());
@@ -125,8 +131,24 @@ void leave_all(const Lines& lines, const WholeOutcome& whole, Observer& observer
 
 }  // namespace
 
+Program lines_for_engine(const Program& program, Adapter& adapter, const EngineInfo& info,
+                         Arena& arena, Observer& observer) {
+  arena.reset();
+  Selection selection(adapter, info, arena, observer);
+  Program lines;
+  for (const Instruction& instruction : program) {
+    if (selection.add(instruction, true)) {
+      selection.leave_out(instruction);
+    } else {
+      lines.push_back(instruction);
+    }
+  }
+  return lines;
+}
+
 std::optional<Finding> run_only_whole(const Program& program, Adapter& adapter,
-                                      const EngineInfo& info, Arena& arena, Observer& observer) {
+                                      const EngineInfo& info, Arena& arena, Observer& observer,
+                                      Ways ways) {
   std::set<const Instruction*> left_out;
   // An adapter may turn a line down as it records it. The program is then tried without that line.
   for (bool is_first = true;; is_first = false) {
@@ -143,7 +165,8 @@ std::optional<Finding> run_only_whole(const Program& program, Adapter& adapter,
     }
     const Transcript& transcript = selection.finish();
     WholeOutcome whole;
-    if (auto finding = run_whole(transcript, adapter, info, arena, observer, whole)) return finding;
+    if (auto finding = run_whole(transcript, adapter, info, arena, observer, ways, whole))
+      return finding;
     if (whole.lacking_line == nullptr) {
       leave_all(transcript.lines(), whole, observer);
       return std::nullopt;

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "fuzz/oracle/arena.h"
-#include "fuzz/oracle/observer.h"
+#include "fuzz/oracle/whole.h"
 
 namespace strain::fuzz {
 
@@ -14,6 +13,11 @@ inline constexpr std::string_view kAwaitsWholeRun = "it is judged with the whole
 /// alone. The model runs first, and leaves out each line that a correct engine might refuse, or run
 /// in more than one way. A line has passed only if a tensor that depends on it was within bounds.
 std::optional<Finding> run_only_whole(const Program& program, Adapter& adapter,
-                                      const EngineInfo& info, Arena& arena, Observer& observer);
+                                      const EngineInfo& info, Arena& arena, Observer& observer,
+                                      Ways ways);
+
+/// The lines that such a run would give to the engine. Only the model runs.
+Program lines_for_engine(const Program& program, Adapter& adapter, const EngineInfo& info,
+                         Arena& arena, Observer& observer);
 
 }  // namespace strain::fuzz

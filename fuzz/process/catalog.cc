@@ -8,6 +8,7 @@
 #include <set>
 
 #include "fuzz/process/process.h"
+#include "fuzz/process/python.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -16,11 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array<std::string_view, 3> kSanitizers = {"address", "none", "thread"};
-
-/// "libtorch" for "libtorch@1.13".
-std::string_view without_version(std::string_view engine) {
-  return engine.substr(0, engine.find('@'));
-}
 
 std::ptrdiff_t rank_of(std::string_view sanitizer) {
   return std::find(kSanitizers.begin(), kSanitizers.end(), sanitizer) - kSanitizers.begin();
@@ -43,8 +39,7 @@ std::set<std::string> all_of(const std::vector<Fuzzer>& fuzzers, std::string Fuz
 
 std::string no_such_engine(const std::vector<Fuzzer>& fuzzers, const std::string& engine) {
   const std::set<std::string> built = all_of(fuzzers, &Fuzzer::engine);
-  std::vector<std::string_view> names;
-  names.reserve(built.size());
+  std::vector<std::string_view> names(kPythonEngines.begin(), kPythonEngines.end());
   for (const std::string& name : built) names.push_back(without_version(name));
   for (const OptionalEngine& missing : missing_engines(fuzzers)) {
     names.push_back(missing.name);
@@ -53,7 +48,8 @@ std::string no_such_engine(const std::vector<Fuzzer>& fuzzers, const std::string
     }
   }
   const std::string hint = engine.find('@') == std::string::npos ? suggestion(engine, names) : "";
-  return fmt::format("no engine '{}' is built, only {}{}", engine, joined(built, ", "), hint);
+  return fmt::format("no engine '{}' is built, only {}, and in Python {}{}", engine,
+                     joined(built, ", "), joined(kPythonEngines, ", "), hint);
 }
 
 Fuzzer at_path(const Choice& choice) {
@@ -63,7 +59,8 @@ Fuzzer at_path(const Choice& choice) {
     throw std::runtime_error(
         "a shared library runs with no sanitizer; for one, build a target with strain_add_adapter");
   }
-  const TargetInfo info = describe(choice.engine);
+  const TargetInfo info =
+      describe({.path = choice.engine, .target = {}, .engine = {}, .sanitizer = {}});
   if (!choice.sanitizer.empty() && choice.sanitizer != info.sanitizer) {
     throw std::runtime_error(fmt::format("{} was built for --sanitizer {}, not {}", choice.engine,
                                          info.sanitizer, choice.sanitizer));
@@ -92,6 +89,7 @@ std::vector<std::string> Fuzzer::command(const std::vector<std::string>& argumen
   std::vector<std::string> words = {path};
   if (is_library(path))
     words = {own_target_folder() / "library-host", "--library=" + path.string()};
+  if (is_python_engine(engine)) words = python_command(*this);
   words.insert(words.end(), flags.begin(), flags.end());
   words.insert(words.end(), arguments.begin(), arguments.end());
   return words;
@@ -104,6 +102,7 @@ std::string OptionalEngine::how_to_get() const {
 std::vector<OptionalEngine> missing_engines(const std::vector<Fuzzer>& fuzzers) {
   std::vector<OptionalEngine> missing;
   for (const std::string_view name : split(STRAIN_OUTSIDE_ENGINES, ' ')) {
+    if (is_python_engine(name)) continue;
     const auto is_it = [&](const Fuzzer& fuzzer) { return without_version(fuzzer.engine) == name; };
     if (std::none_of(fuzzers.begin(), fuzzers.end(), is_it)) missing.push_back({name});
   }
@@ -133,6 +132,7 @@ std::vector<Fuzzer> list_fuzzers(const fs::path& folder) {
 }
 
 Fuzzer choose(const std::vector<Fuzzer>& fuzzers, const Choice& choice) {
+  if (is_python_engine(choice.engine)) return with_flags(python_fuzzer(choice), choice);
   if (choice.engine.find('/') != std::string::npos) return with_flags(at_path(choice), choice);
   const std::string engine = lower_case(choice.engine);
   const auto newest = std::find_if(fuzzers.begin(), fuzzers.end(), [&](const Fuzzer& fuzzer) {
@@ -155,10 +155,10 @@ Fuzzer choose(const std::vector<Fuzzer>& fuzzers, const Choice& choice) {
   return with_flags(left.front(), choice);
 }
 
-TargetInfo describe(const fs::path& executable, const std::vector<std::string>& arguments) {
+TargetInfo describe(const Fuzzer& fuzzer, const std::vector<std::string>& arguments) {
   std::optional<TargetInfo> info;
   // Some other libFuzzer target would ignore the question, and fuzz for ever but for `-runs`.
-  Launch launch{.command = Fuzzer{executable, {}, {}, {}}.command({"--describe", "-runs=0"}),
+  Launch launch{.command = fuzzer.command({"--describe", "-runs=0"}),
                 .on_message = [&](Message message) {
                   if (auto* answer = std::get_if<TargetInfo>(&message)) info = std::move(*answer);
                 }};
@@ -170,10 +170,11 @@ TargetInfo describe(const fs::path& executable, const std::vector<std::string>& 
     throw std::runtime_error(fmt::format(
         "{} was built for another version of Strain; rebuild it with this one", launch.command[0]));
   }
-  if ((!arguments.empty() || is_library(executable)) && ending.code == 2)
+  const bool is_hosted = is_library(fuzzer.path) || is_python_engine(fuzzer.engine);
+  if ((is_hosted || !arguments.empty() || !fuzzer.flags.empty()) && ending.code == 2)
     throw std::runtime_error(std::string(said));
   throw std::runtime_error(fmt::format("{} does not answer as a fuzz target of Strain{}{}",
-                                       executable.string(), said.empty() ? "" : ": ",
+                                       fuzzer.path.string(), said.empty() ? "" : ": ",
                                        said.substr(0, said.find('\n'))));
 }
 

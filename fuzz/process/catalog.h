@@ -14,7 +14,12 @@ namespace strain::fuzz {
 /// the fuzz target `library-host`.
 bool is_library(const std::filesystem::path& path);
 
-/// One libFuzzer executable, or an engine's shared library.
+/// "libtorch" for "libtorch@1.13".
+inline std::string_view without_version(std::string_view engine) {
+  return engine.substr(0, engine.find('@'));
+}
+
+/// One libFuzzer executable, an engine's shared library, or the interpreter of an engine in Python.
 struct Fuzzer {
   std::filesystem::path path;
   std::string target;
@@ -24,7 +29,7 @@ struct Fuzzer {
   /// For the engine, as both the command and the executable take them: "--cpu=avx2".
   std::vector<std::string> flags = {};
 
-  /// The executable, any `--library=`, the flags and then `arguments`.
+  /// What starts its worker, the flags and then `arguments`.
   std::vector<std::string> command(const std::vector<std::string>& arguments) const;
 };
 
@@ -37,6 +42,8 @@ struct Choice {
   /// Empty for the engine's own choice.
   std::string cpu = {};
   std::string device = {};
+  /// The interpreter, for an engine in Python.
+  std::string python = {};
 };
 
 /// An engine that has an adapter, but is built only where it is installed.
@@ -59,11 +66,9 @@ std::vector<Fuzzer> list_fuzzers(const std::filesystem::path& folder);
 /// name is the path of a fuzz target, or of a library.
 Fuzzer choose(const std::vector<Fuzzer>& fuzzers, const Choice& choice);
 
-/// Starts the executable with `arguments`, and asks what it is. Throws std::runtime_error with what
+/// Starts the worker with `arguments`, and asks what it is. Throws std::runtime_error with what
 /// it printed if it gives no answer.
-TargetInfo describe(const std::filesystem::path& executable,
-                    const std::vector<std::string>& arguments = {});
-inline TargetInfo describe(const Fuzzer& fuzzer) { return describe(fuzzer.path, fuzzer.flags); }
+TargetInfo describe(const Fuzzer& fuzzer, const std::vector<std::string>& arguments = {});
 
 /// "libtorch 1.13.0", or "native 0.1.0 under ASan".
 std::string label_of(const TargetInfo& info);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "fuzz/oracle/whole.h"
 #include "fuzz/process/catalog.h"
 #include "fuzz/process/process.h"
 #include "fuzz/reduce/bug.h"
@@ -68,6 +69,15 @@ class Bench {
   /// One of the requests for a probe, in a child that has run nothing else.
   Replay probe(Request request, std::string_view input, const Limits& limits);
 
+  /// From now on, programs are run whole only in these ways. Gives those before.
+  Ways keep_to(Ways ways) {
+    status_->first_way.set(ways.first);
+    status_->end_of_ways.set(ways.end);
+    return std::exchange(ways_, ways);
+  }
+  /// It is known once an input has run.
+  bool compiles_slowly() const { return status_->compiles_slowly.get() != 0; }
+
  private:
   Replay serve(Request request, std::string_view input, const Limits& limits);
 
@@ -75,6 +85,7 @@ class Bench {
   std::function<bool()> should_stop_;
   SharedStatus status_;
   std::optional<Server> server_;
+  Ways ways_;
   bool has_child_ = false;
 };
 

@@ -69,13 +69,13 @@ Symptom symptom_for_title(const Identity& identity) {
   return symptom;
 }
 
-std::string_view ending_of(const Symptom& symptom) {
-  return symptom.of_whole_run ? kInAWholeRun : "";
+std::string ending_of(const Symptom& symptom) {
+  return symptom.of_whole_run ? whole_run_ending(symptom.stage) : "";
 }
 
 std::string titled(const std::string& ops, const Identity& identity, const Symptom& symptom) {
   const std::string subject = std::string(symptom.of_gradient ? kGradientOf : "") + ops;
-  const std::string_view end = ending_of(symptom);
+  const std::string end = ending_of(symptom);
   if (!symptom.site.empty())
     return fmt::format("{}: {} in {}{}", subject, symptom.what, symptom.site, end);
   // An engine's message varies with the op and the shapes, so a trigger is the better name.
@@ -135,6 +135,8 @@ Finding sign_of(const Finding& finding, const Finding& with_stack) {
                .subject = finding.subject,
                .blames_gradient = finding.blames_gradient,
                .in_whole_run = finding.in_whole_run,
+               .stage = finding.stage,
+               .filed_under = finding.filed_under,
                .signal = finding.signal,
                .site = with_stack.site,
                .function = finding.function,
@@ -193,6 +195,7 @@ bool is_same_bug(const Identity& known, const Identity& found) {
   if (known.op.empty() || found.op.empty()) return false;
   const Symptom one(known.sign);
   const Symptom other(found.sign);
+  if (one.filed_under != other.filed_under) return false;
   if (one.group != other.group || one.group == Symptom::Group::other) return false;
   if (needs(known, Trait::after_backward) && needs(found, Trait::after_backward)) return true;
   if (one.of_gradient != other.of_gradient || one.of_whole_run != other.of_whole_run) return false;

@@ -50,7 +50,8 @@ Traits without_echoes(Traits traits) {
 }
 
 std::string size_sentence(Search& search) {
-  if (std::string tail = describe_lengths(search); !tail.empty()) return tail;
+  if (std::string tail = search.is_slow() ? "" : describe_lengths(search); !tail.empty())
+    return tail;
   const Survey& survey = search.survey();
   std::int64_t most_that_pass = 0;
   for (const Search::Contrast& contrast : search.contrasts()) {
@@ -95,7 +96,7 @@ std::vector<std::string> sentences_for(Search& search, Traits needed) {
     if ((needed >> index & 1U) != 0) sentences.push_back(sentence_for(search, index));
   }
   sentences.push_back(size_sentence(search));
-  if (search.survey().threads == 0) {
+  if (search.survey().threads == 0 && !search.is_slow()) {
     // Some engines start every program on several threads.
     Program serial = search.program();
     serial.insert(serial.begin(),
@@ -134,7 +135,8 @@ std::vector<std::string> kin_of(Search& search, Traits needed, std::vector<Findi
     return each.survey.op == survey.op && (trigger & ~each.survey.traits) != 0;
   });
   const auto fails_alike = [&](const Op& op) {
-    if (op.family != survey.op->family || contrast == search.contrasts().end()) return false;
+    if (search.is_slow() || op.family != survey.op->family || contrast == search.contrasts().end())
+      return false;
     const std::optional<Trial> with = search.look_at(with_op(search.program(), survey.culprit, op));
     if (!with || !with->finding) return false;
     const Symptom shown(*with->finding);

@@ -22,6 +22,8 @@ struct Trials {
   /// The notes hold the tensors that lines made only if they are `wanted`.
   std::function<Trial(const std::string& text, bool wanted)> run;
   std::function<bool()> should_hurry = [] { return false; };
+  /// A new program costs a compile, so the reduction does not look at other ops or lengths.
+  bool is_slow = false;
 };
 
 /// Past this many lines, edits of one line at a time would take too long.
@@ -54,6 +56,7 @@ class Search {
   /// The latest finding on the way that may be the same bug with a plainer symptom.
   const std::optional<Finding>& plainer() const { return plainer_; }
   bool is_spent() const;
+  bool is_slow() const { return trials_.is_slow; }
 
   /// Puts the candidate in the place of the program if it has the same bug. Lines whose operands
   /// are gone are dropped first, and destinations, cotangents and indices are fitted to their

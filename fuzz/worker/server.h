@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <system_error>
 
 #include "fuzz/finding/messages.h"
@@ -39,25 +40,26 @@ inline void write_all(int descriptor, std::string_view bytes) {
 
 inline void end_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
-/// Starts this executable again, without the handlers that a runtime runs at a fork. Gives -1 if it
-/// cannot.
-inline pid_t spawn_child(std::vector<std::string> arguments) {
-  std::string self = "/proc/self/exe";
-  std::vector<char*> pointers = {self.data()};
+/// Runs this process's command again, without the handlers that a runtime runs at a fork. Gives -1
+/// if it cannot.
+inline pid_t spawn_child() {
+  std::vector<std::string> arguments;
+  std::ifstream command("/proc/self/cmdline");
+  for (std::string word; std::getline(command, word, '\0');) arguments.push_back(word);
+  std::vector<char*> pointers;
   for (std::string& argument : arguments) {
     if (argument == kServe) argument = kServeAsChild;
     pointers.push_back(argument.data());
   }
   pointers.push_back(nullptr);
   pid_t child = 0;
-  errno = posix_spawn(&child, self.c_str(), nullptr, nullptr, pointers.data(), environ);
+  errno = posix_spawn(&child, "/proc/self/exe", nullptr, nullptr, pointers.data(), environ);
   return errno == 0 ? child : -1;
 }
 
 /// Starts a child whenever a request waits and none lives. Returns in a forked child alone. Loading
 /// the engine is what makes a new worker slow, and that is done by now.
-inline void start_each_child(Status& status, bool can_fork,
-                             const std::vector<std::string>& arguments) {
+inline void start_each_child(Status& status, bool can_fork) {
   for (;;) {
     pollfd requests{STDIN_FILENO, POLLIN, 0};
     while (poll(&requests, 1, -1) < 0 && errno == EINTR) {
@@ -65,7 +67,7 @@ inline void start_each_child(Status& status, bool can_fork,
     if ((requests.revents & POLLHUP) != 0) leave(2);
     // What the engine printed as it loaded would be printed again by each fork.
     std::fflush(nullptr);
-    const pid_t child = can_fork ? fork_child() : spawn_child(arguments);
+    const pid_t child = can_fork ? fork_child() : spawn_child();
     if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a child");
     if (child == 0) return;
     status.child.set(child);

@@ -144,6 +144,8 @@ struct Status {
   Counter work;
   /// How long the engine says that one call may take.
   Counter slow_call_ms;
+  /// One if each new program costs it a slow compile.
+  Counter compiles_slowly;
   /// The latest input without the lines that were skipped, its hash, and the line that is running.
   Text<kMaxInput> input;
   std::uint64_t input_key = 0;
@@ -199,6 +201,11 @@ struct Status {
   /// Set under `--known`, where a new bug must not be taken for one more case of an old one.
   /// Workers then tell failures apart by their common traits too, and so send more of them.
   Counter wants_all_traits;
+
+  /// Set during a reduction: a replay runs a program whole only in the ways from the first up to
+  /// the end. With an end of zero, it tries them all.
+  Counter first_way;
+  Counter end_of_ways;
 
   /// The input as far as it has run. A replay skips nothing, and might meet an old bug first.
   std::string_view input_as_run() {

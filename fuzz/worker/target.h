@@ -32,6 +32,9 @@ class Target {
 
   virtual TargetInfo info() const = 0;
 
+  /// True for an input from the corpus that would take too long to run again, and serves only as a
+  /// parent.
+  virtual bool keeps_without_running(std::string_view /*input*/) { return false; }
   /// Throws ProgramError for an input that means nothing to the target. The worker fills in the
   /// finding's `input` and `cost` if they are left empty.
   virtual std::optional<Finding> run(std::string_view input) = 0;

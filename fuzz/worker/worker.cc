@@ -79,7 +79,7 @@ class Worker {
     const bool is_child = supervised_ && std::ranges::count(words, kServeAsChild) > 0;
     if (is_child) end_with_parent();
     const Loaded loaded = load_engine != nullptr ? load_engine(words) : Loaded();
-    if (starts_children) start_each_child(host_.status, loaded.can_fork, words);
+    if (starts_children) start_each_child(host_.status, loaded.can_fork);
     host_.status.outside_engine.set(0);
     target_ = make_target(host_);
     host_.status.idle_memory.set(resident_mib(getpid()));
@@ -98,6 +98,7 @@ class Worker {
     status.heartbeat.add();
     status.input_key = std::hash<std::string_view>()(input);
     if (status.avoids(status.input_key)) return kDiscard;
+    if (target_->keeps_without_running(input)) return 0;
     status.input.set(input);
     status.keys.fill(status.input_key);
     status.op.set("");

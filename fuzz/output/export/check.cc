@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "fuzz/ops/rules.h"
+#include "fuzz/oracle/whole.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz::exporting {
@@ -215,30 +216,44 @@ void Check::layout() {
 }
 
 void Check::aliasing() {
+  if (script_.partner) {
+    return finding_.what == kViewIsCopy ? is_view(script_.witness.value(), *script_.partner)
+                                        : is_apart(script_.witness.value(), *script_.partner);
+  }
   const Step& step = script_.steps.back();
   for (const Variable& tensor : step.results) {
     if (tensor.count() == 0) continue;
-    const std::int64_t bytes = format_of(tensor.dtype).bytes;
     if (script_.plan.aliasing != Aliasing::fresh) {
       long_strides(tensor, tensor.strides);
-      expect_.equal(fmt::format("the bytes from {} to {}", step[0].id, tensor.id),
-                    ints(bytes_between(step[0], tensor)),
-                    literal(Ints{(tensor.offset - step[0].offset) * bytes}, code_));
+      is_view(tensor, step[0]);
       continue;
     }
     for (const Variable& operand : step.operands) {
-      if (operand.count() == 0) continue;
-      const std::int64_t size = format_of(operand.dtype).bytes;
-      const std::string distance = code_.fresh("bytes_apart");
-      code_.declare(distance, bytes_between(operand, tensor), "const auto");
-      const auto end = static_cast<std::int64_t>(extent(operand.shape, operand.strides, 0));
-      code_.open(fmt::format(
-          fmt::runtime(code_.is_python() ? "if {0} <= {1} < {2}" : "if ({0} <= {1} && {1} < {2})"),
-          -operand.offset * size, distance, end * size));
-      expect_.fail(tensor.id + " in memory of its own", quoted("that of " + operand.id));
-      code_.close();
+      if (operand.count() > 0) is_apart(tensor, operand);
     }
   }
+}
+
+void Check::is_view(const Variable& tensor, const Variable& base) {
+  const std::int64_t bytes = format_of(tensor.dtype).bytes;
+  expect_.equal(fmt::format("the bytes from {} to {}", base.id, tensor.id),
+                ints(bytes_between(base, tensor)),
+                literal(Ints{(tensor.offset - base.offset) * bytes}, code_));
+}
+
+void Check::is_apart(const Variable& tensor, const Variable& other) {
+  const auto bytes_in = [](const Variable& each, std::int64_t elements) {
+    return elements * format_of(each.dtype).bytes;
+  };
+  const std::string distance = code_.fresh("bytes_apart");
+  code_.declare(distance, bytes_between(other, tensor), "const auto");
+  const auto end = static_cast<std::int64_t>(extent(other.shape, other.strides, 0));
+  const std::int64_t own_end = script_.partner ? bytes_in(tensor, tensor.count()) - 1 : 0;
+  code_.open(fmt::format(
+      fmt::runtime(code_.is_python() ? "if {0} <= {1} < {2}" : "if ({0} <= {1} && {1} < {2})"),
+      -bytes_in(other, other.offset) - own_end, distance, bytes_in(other, end)));
+  expect_.fail(tensor.id + " in memory of its own", quoted("that of " + other.id));
+  code_.close();
 }
 
 // The stride of a dim of one element is never used, so it may be anything.

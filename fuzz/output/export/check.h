@@ -32,6 +32,8 @@ class Check {
   void dtypes();
   void layout();
   void aliasing();
+  void is_view(const Variable& tensor, const Variable& base);
+  void is_apart(const Variable& tensor, const Variable& other);
   void long_strides(const Variable& tensor, const Ints& wanted);
 
   /// What a finding about shapes or dtypes may be of.

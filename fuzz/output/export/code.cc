@@ -45,9 +45,9 @@ std::vector<std::string_view> pieces_of(std::string_view text) {
 
 bool is_standard(std::string_view include, Dialect dialect) {
   if (dialect == Dialect::cpp) return include.find_first_of("./") == std::string_view::npos;
-  const std::set<std::string_view> modules = {"array", "copy",      "ctypes",   "math",
-                                              "mmap",  "os",        "resource", "signal",
-                                              "sys",   "threading", "time"};
+  const std::set<std::string_view> modules = {"array",  "copy", "ctypes",    "math",
+                                              "mmap",   "os",   "pathlib",   "resource",
+                                              "signal", "sys",  "threading", "time"};
   return modules.contains(include);
 }
 
@@ -102,6 +102,16 @@ void Code::include(std::string_view what) { add_once(includes_, what); }
 void Code::preface(std::string_view text) { add_once(prefaces_, text); }
 
 void Code::define(std::string_view text) { add_once(definitions_, trimmed(text)); }
+
+void Code::start_with(std::string_view module) {
+  constexpr std::string_view kImport = "import ";
+  for (module = trimmed(module); module.starts_with(kImport);) {
+    const std::size_t end = std::min(module.find('\n'), module.size());
+    include(module.substr(kImport.size(), end - kImport.size()));
+    module = trimmed(module.substr(end));
+  }
+  if (!module.empty()) definitions_.emplace(definitions_.begin(), module);
+}
 
 std::string Code::fresh(std::string_view hint) {
   std::string name(hint);

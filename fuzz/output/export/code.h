@@ -44,11 +44,15 @@ class Code {
   /// Code for file scope, which is kept once however often it is given. Give what it uses first.
   /// Its name needs an underscore or a capital, which no tensor's identifier has.
   void define(std::string_view text);
+  /// The start of a Python module, which goes before every definition. The imports that it begins
+  /// with join the others.
+  void start_with(std::string_view module);
   /// An identifier that this body does not have yet: `hint`, or that with a number.
   std::string fresh(std::string_view hint);
 
   /// The prefaces, the includes and the definitions.
   std::string head() const;
+  const std::string& body() const { return body_; }
   /// Gives the body, and starts another under the same head.
   std::string take_body();
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "fuzz/oracle/whole.h"
 #include "fuzz/output/export/body.h"
 #include "fuzz/output/export/spelled.h"
 #include "fuzz/program/text.h"
@@ -60,6 +61,7 @@ struct Job {
   /// Writes the exhibit's statements, and adds what they need to `recipe`.
   void write(const Exhibit& exhibit, Code& code, Recipe& recipe) const {
     const Script script = script_of(exhibit, engine);
+    if (!info.modes.empty()) engine.adapter.set_mode(mode_of(exhibit.finding.way));
     const std::unique_ptr<Writer> writer = calls_adapter ? make_writer_through_adapter(script, code)
                                                          : own_writer(script, engine.adapter, code);
     write_body(script, *writer, request.language == Language::gtest, code);

@@ -13,7 +13,7 @@ namespace strain::fuzz {
 
 /// The engine that reproducers are written for.
 struct ExportedEngine {
-  const Adapter& adapter;
+  Adapter& adapter;
   /// "address", "thread" or "none".
   std::string sanitizer;
   /// The values of `--cpu` and `--device`, under "cpu" and "device".

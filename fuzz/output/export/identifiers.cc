@@ -22,7 +22,8 @@ constexpr std::string_view kReserved =
     " yield abs all any bytes enumerate len list map max min ord print range set slice sorted str"
     " sum tuple type zip array copy ctypes math mmap os resource signal sys threading time"
     // Engines.
-    " at c10 mlx mx np strain torch xt backend ctx device error graph pool ";
+    " at c10 jax jnp lax mlx mx np onnx op ort strain torch xt backend ctx device error graph "
+    "pool ";
 
 }  // namespace
 

@@ -193,6 +193,7 @@ class Walk {
   void find_witness() {
     const std::string name = finding_.witness ? finding_.witness->name : finding_.tensor;
     if (scope_.find(name) != nullptr) script_.witness = variables_.at(name);
+    if (scope_.find(finding_.partner) != nullptr) script_.partner = variables_.at(finding_.partner);
   }
 
   void choose_outputs() {
@@ -232,6 +233,7 @@ void mark_uses(Script& script) {
   std::set<std::string> used;
   for (const Variable& output : script.outputs) used.insert(output.id);
   if (script.witness) used.insert(script.witness->id);
+  if (script.partner) used.insert(script.partner->id);
   if (script.repeated) used.insert(script.repeated->id);
   for (const Variable& result : script.steps.back().results) used.insert(result.id);
   std::set<std::string> dropped;

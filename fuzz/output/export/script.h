@@ -79,6 +79,8 @@ struct Script {
   std::vector<Variable> released = {};
   /// The tensor that the finding's witness is of.
   std::optional<Variable> witness = {};
+  /// See Finding::partner.
+  std::optional<Variable> partner = {};
   /// Where the finding is that a call gives two values: the last step is the failing line once
   /// more, and this is what it gives.
   std::optional<Variable> repeated = {};

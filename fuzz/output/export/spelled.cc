@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "fuzz/output/export/python_head.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz::exporting {
@@ -32,12 +33,16 @@ class Spelled final : public Writer {
     if (!code.is_python()) {
       code.include("<cmath>");
       code.include("<cstdint>");
+      if (!spelling_.head.empty()) code.define(spelling_.head);
     }
-    if (!spelling_.head.empty()) code.define(spelling_.head);
     statement(spelling_.start);
   }
 
-  void end() override { statement(spelling_.end); }
+  void end() override {
+    statement(spelling_.end);
+    if (code.is_python() && !spelling_.head.empty())
+      code.start_with(needed_part_of(spelling_.head, code.body()));
+  }
 
   void set_threads(int count) override {
     statement(count == 1 ? spelling_.one_thread : spelling_.threads,
@@ -55,9 +60,13 @@ class Spelled final : public Writer {
          {"strides", literal(tensor.strides, code)},
          {"offset", std::to_string(tensor.offset)}});
     code.declare(tensor.id, value);
+    if (step.is_deferred) inputs_.push_back(tensor.id);
   }
 
-  void compute(const Step& step) override { name_results(step, spell_(step)); }
+  void compute(const Step& step) override {
+    if (step.is_deferred && has_function()) return deferred_.push_back(&step);
+    name_results(step, spell_(step));
+  }
 
   void backward(const Step& step) override {
     const std::string none = code.is_python() ? "None" : "{}";
@@ -71,10 +80,13 @@ class Spelled final : public Writer {
     code.declare(step.results.at(0).id, expression(spelling_.grad, "read a gradient", step[0]));
   }
 
-  void drop(const Variable& tensor) override { statement(spelling_.drop, {{"x", tensor.id}}); }
+  void drop(const Variable& tensor) override {
+    if (!has_function()) statement(spelling_.drop, {{"x", tensor.id}});
+  }
   void defer() override { statement(spelling_.defer); }
 
   void evaluate() override {
+    if (has_function()) return compile_and_call();
     for (const Variable& tensor : script.released) {
       if (is_named(tensor)) drop(tensor);
     }
@@ -110,6 +122,23 @@ class Spelled final : public Writer {
   }
 
  private:
+  bool has_function() const { return code.is_python() && !spelling_.compile.empty(); }
+
+  void compile_and_call() {
+    const std::string inputs = joined(inputs_, ", ");
+    const std::string outputs = fmt::format("({}{})", joined(ids_of(script.outputs), ", "),
+                                            script.outputs.size() == 1 ? "," : "");
+    code.line("");
+    code.open(fmt::format("def the_program({})", inputs));
+    for (const Step* step : deferred_) name_results(*step, spell_(*step));
+    code.statement("return " + outputs);
+    code.close();
+    code.line("");
+    const std::string call =
+        fmt::format("{}({})", filled(spelling_.compile, {{"program", "the_program"}}), inputs);
+    script.outputs.empty() ? code.statement(call) : code.declare(outputs, call);
+  }
+
   void statement(const std::string& pattern, const Words& words = {}) {
     if (!pattern.empty()) code.statement(filled(pattern, words));
   }
@@ -134,6 +163,8 @@ std::vector<int64_t> as_vector(const Range& range) {
 
   Spelling spelling_;
   SpellStep spell_;
+  std::vector<std::string> inputs_;
+  std::vector<const Step*> deferred_;
 };
 
 }  // namespace

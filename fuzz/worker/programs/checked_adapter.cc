@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "fuzz/ops/table.h"
 #include "fuzz/program/dtype.h"
 #include "fuzz/worker/programs/promises.h"
@@ -13,6 +15,13 @@ CheckedAdapter::CheckedAdapter(std::unique_ptr<Adapter> inner)
   for (const std::string& name : info_.dtypes)
     takes_[static_cast<std::size_t>(dtype_or_error(name, "the engine"))] = true;
   apply_promises(info_);
+  const auto is_fuzzed = [](const Mode& mode) { return mode.share > 0; };
+  const auto is_amiss = [](const Mode& mode) { return mode.share < 0 || mode.name.empty(); };
+  if (!info_.modes.empty() &&
+      (std::ranges::none_of(info_.modes, is_fuzzed) || std::ranges::any_of(info_.modes, is_amiss)))
+    throw std::runtime_error("each of the engine's modes needs a name, and one a share above zero");
+  if (!info_.runs_only_whole && (!info_.modes.empty() || info_.programs_per_compile != 0))
+    throw std::runtime_error("modes and programs_per_compile need runs_only_whole");
   if (!info_.runs_only_whole) return;
   info_.runs_whole = true;
   // One invalid line would cost the whole program.

@@ -83,7 +83,7 @@ bool Watch::enter(const Step& step) {
   return !avoided;
 }
 
-bool Watch::enter_whole(const Finding& /*at_last_line*/, int /*way*/) {
+bool Watch::enter_whole(const Finding& /*at_last_line*/) {
   status_.keys = whole_keys_;
   status_.op.set(kWholeProgram);
   return std::ranges::none_of(whole_keys_, [&](std::uint64_t key) { return status_.avoids(key); });
@@ -97,16 +97,14 @@ void Watch::in_engine(bool inside) {
 
 void Guide::on_features(const Step& step, const Features& features, bool avoided) {
   if (avoided) return status().avoided.add();
-  if (step.line.op.role != Role::create) features.count();
+  if (step.line.op.role != Role::create && programs_ == 1) features.count();
   entered_.emplace_back(step.line.instruction.line, features);
   status().line = step.line.instruction.line;
 }
 
-bool Guide::enter_whole(const Finding& at_last_line, int way) {
-  // One way for each program is enough over a campaign. A replay tries them all.
-  const bool is_its_turn = status().programs.get() % kWholeWays == static_cast<std::uint64_t>(way);
-  const bool runs = is_its_turn && Watch::enter_whole(at_last_line, way);
-  if (runs && !std::exchange(has_run_whole_, true)) status().whole_runs.add();
+bool Guide::enter_whole(const Finding& at_last_line) {
+  const bool runs = Watch::enter_whole(at_last_line);
+  if (runs && !std::exchange(has_run_whole_, true)) status().whole_runs.add(programs_);
   return runs;
 }
 
@@ -143,13 +141,12 @@ void Narrator::on_features(const Step& step, const Features& /*features*/, bool 
   host_.send(Suspect{std::move(finding)});
 }
 
-bool Narrator::enter_whole(const Finding& at_last_line, int way) {
+bool Narrator::enter_whole(const Finding& at_last_line) {
   Finding finding = at_last_line;
   finding.last_op = std::exchange(finding.op, kWholeProgram);
-  finding.way = way;
   finding.details = {{"expected", std::string(expected_of_whole_run(runs_only_whole_))}};
   host_.send(Suspect{std::move(finding)});
-  return Watch::enter_whole(at_last_line, way);
+  return Watch::enter_whole(at_last_line);
 }
 
 // The supervisor keeps every note, so a long program's later ones are brief.

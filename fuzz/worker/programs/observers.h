@@ -16,7 +16,7 @@ class Watch : public Observer {
 
   void expect_memory(const Instruction& instruction, std::int64_t bytes) override;
   bool enter(const Step& step) override;
-  bool enter_whole(const Finding& at_last_line, int way) override;
+  bool enter_whole(const Finding& at_last_line) override;
   void in_engine(bool inside) override;
 
  protected:
@@ -37,10 +37,12 @@ class Watch : public Observer {
 };
 
 /// For fuzzing: also feeds libFuzzer's counters and the campaign's totals.
-class Guide final : public Watch {
+class Guide : public Watch {
  public:
-  using Watch::Watch;
-  bool enter_whole(const Finding& at_last_line, int way) override;
+  /// The input joins that many `programs`. The features of several are not counted here, since
+  /// libFuzzer would give them all to one.
+  explicit Guide(StatusRows& rows, std::size_t programs = 1) : Watch(rows), programs_(programs) {}
+  bool enter_whole(const Finding& at_last_line) override;
   void leave(const Instruction& instruction, Outcome outcome, std::string_view why) override;
 
  private:
@@ -49,6 +51,7 @@ class Guide final : public Watch {
   /// By their line numbers. An engine that runs only whole programs enters all before it leaves
   /// one.
   std::vector<std::pair<int, Features>> entered_;
+  std::size_t programs_;
   bool has_run_whole_ = false;
 };
 
@@ -57,7 +60,7 @@ class Narrator final : public Watch {
  public:
   Narrator(Host& host, StatusRows& rows, bool runs_only_whole)
       : Watch(rows), host_(host), runs_only_whole_(runs_only_whole) {}
-  bool enter_whole(const Finding& at_last_line, int way) override;
+  bool enter_whole(const Finding& at_last_line) override;
   void see(const Tensor& result) override;
   bool wants_unjudged() const override { return host_.wants_tensors; }
   void see_unjudged(const Tensor& result) override;

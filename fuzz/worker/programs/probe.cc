@@ -52,9 +52,9 @@ class Keeper final : public Watch {
   void see(const Tensor& tensor) override {
     if (tensor.storage->size_is_known) declared_.emplace(tensor.storage.get(), tensor);
   }
-  bool enter_whole(const Finding& at_last_line, int way) override {
+  bool enter_whole(const Finding& at_last_line) override {
     forget();
-    return Watch::enter_whole(at_last_line, way);
+    return Watch::enter_whole(at_last_line);
   }
 
   /// For when another run takes their memory.
@@ -110,7 +110,7 @@ std::optional<Finding> run_probe(Request request, const Program& program, Oracle
   fill_the_heap(fillers);
   Keeper keeper(rows);
   Later later(rows, keeper);
-  std::optional<Finding> finding = oracle.run(program, keeper, later);
+  std::optional<Finding> finding = oracle.run(program, keeper, later, ways_in(host.status));
   std::string where = finding ? keeper.find_write() : "";
   if (where.empty() && find_write_past_fence != nullptr) {
     where = find_write_past_fence();

@@ -15,6 +15,7 @@
 #include "fuzz/reduce/survey.h"
 #include "fuzz/worker/memory.h"
 #include "fuzz/worker/own_heap.h"
+#include "fuzz/worker/programs/batches.h"
 #include "fuzz/worker/programs/mirrored_adapter.h"
 #include "fuzz/worker/programs/observers.h"
 #include "fuzz/worker/programs/probe.h"
@@ -45,6 +46,9 @@ class Programs final : public Target {
       throw std::runtime_error("the engine has none of the ops to fuzz");
     const double slow_call_ms = std::clamp(oracle_.info().slow_call_seconds * 1e3, 0.0, 1e9);
     host.status.slow_call_ms.set(static_cast<std::uint64_t>(slow_call_ms));
+    if (oracle_.info().programs_per_compile > 0)
+      batches_.emplace(oracle_, *adapter_, vocabulary_, rows_);
+    host.status.compiles_slowly.set(batches_ ? 1 : 0);
     host.status.outside_engine.set(1);
     fill_new_heap_with(kHeapFiller);
   }
@@ -55,17 +59,27 @@ class Programs final : public Target {
     return info;
   }
 
+  bool keeps_without_running(std::string_view input) override {
+    if (!batches_ || batches_->has_offered(input)) return false;
+    const OwnHeap own_heap;
+    batches_->add_parent(read_or_nothing(input));
+    return true;
+  }
+
   std::optional<Finding> run(std::string_view input) override {
     const OwnHeap own_heap;
-    Guide guide(rows_);
     host_.status.needed_memory.set(0);
+    if (batches_) return batches_->run_offered();
+    Guide guide(rows_);
     // The lines are counted by their newlines, to leave out those that are skipped.
     if (!input.starts_with("strain 1\n")) host_.status.input.set(plain_text(input));
     if (input != latest_input_) {
       latest_ = read_quickly(input);
       latest_input_ = input;
     }
-    return judge(latest_, guide);
+    // One way for each program is enough over a campaign. A replay tries them all.
+    Random random(host_.status.programs.get());
+    return judge(latest_, guide, draw_way(oracle_.info(), random));
   }
 
   std::optional<Finding> replay(std::string_view input) override {
@@ -77,7 +91,7 @@ class Programs final : public Target {
     const Program program = load_program(input, &need);
     host_.status.needed_memory.set(0);
     claim_memory(host_.status, need.bytes(), need.line());
-    return judge(program, narrator);
+    return judge(program, narrator, ways_in(host_.status));
   }
 
   std::optional<Finding> probe(Request request, std::string_view input) override {
@@ -104,6 +118,7 @@ class Programs final : public Target {
 
   std::optional<std::string> mutate(std::string_view input, Random& random) override {
     const OwnHeap own_heap;
+    if (batches_) return batches_->offer(random);
     // A child mostly runs its parent's lines again, so early on a new program finds more. This is
     // the count of programs at which the two are equally likely.
     constexpr std::int64_t kYouth = 40'000;
@@ -115,7 +130,7 @@ class Programs final : public Target {
   std::optional<std::string> cross(std::string_view first, std::string_view second,
                                    Random& random) override {
     // libFuzzer picks the crossover as often as the mutator, which is the more useful by far.
-    if (random.percent(80)) return mutate(first, random);
+    if (batches_ || random.percent(80)) return mutate(first, random);
     const OwnHeap own_heap;
     return offer(fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
   }
@@ -142,9 +157,9 @@ class Programs final : public Target {
     }
   }
 
-  std::optional<Finding> judge(const Program& program, Observer& observer) {
+  std::optional<Finding> judge(const Program& program, Observer& observer, Ways ways) {
     Watch prober(rows_);
-    return oracle_.judge(program, observer, prober);
+    return oracle_.judge(program, observer, prober, ways);
   }
 
   Host& host_;
@@ -152,6 +167,7 @@ class Programs final : public Target {
   std::unique_ptr<Adapter> adapter_;
   Oracle oracle_;
   Vocabulary vocabulary_;
+  std::optional<Batches> batches_;
   /// The input that was last made or run, and its program.
   std::optional<std::string> latest_input_;
   Program latest_;

@@ -2,10 +2,17 @@
 
 #include <vector>
 
+#include "fuzz/oracle/whole.h"
 #include "fuzz/reduce/traits.h"
 #include "fuzz/worker/status.h"
 
 namespace strain::fuzz {
+
+/// Those in which the supervisor wants a replay to run its program whole.
+inline Ways ways_in(const Status& status) {
+  const auto end = static_cast<int>(status.end_of_ways.get());
+  return end == 0 ? Ways() : Ways{static_cast<int>(status.first_way.get()), end};
+}
 
 /// Ties this worker's tables of ops, dtypes and traits to the names in a Status, which it borrows.
 class StatusRows {

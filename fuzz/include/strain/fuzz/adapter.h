@@ -158,6 +158,8 @@ struct Contract {
   bool divides_by_reciprocal = false;
   /// The same call on the same tensors gives the same result again.
   bool repeats_results = true;
+  /// `flip` gives a view with negative strides, and not a copy.
+  bool flips_as_view = false;
 };
 
 /// Sets the field of Contract that has this name. Yes is 1, and no is 0. An empty `op` or `dtype`
@@ -167,6 +169,17 @@ struct Promise {
   double value = 0;
   std::string op = {};
   std::string dtype = {};
+};
+
+/// One way in which a compiler runs a whole program: up to some stage, or with some option.
+struct Mode {
+  /// It ends a finding's title, after "in": "optimisation level 2".
+  std::string name;
+  /// How often a campaign picks it, beside the others. With zero, it only serves to tell which
+  /// stage goes wrong first.
+  int share = 1;
+  /// The engine whose bug it is if this mode fails, where that is another one.
+  std::string engine = {};
 };
 
 struct EngineInfo {
@@ -195,6 +208,12 @@ struct EngineInfo {
   double slow_call_seconds = 0;
   /// Strain fills this in from the promises that name a dtype.
   std::map<DType, std::map<std::string, Contract, std::less<>>> dtype_contracts = {};
+  /// The plainest comes first, and a finding names the first that fails. See Adapter::set_mode.
+  std::vector<Mode> modes = {};
+  /// For an engine that runs only whole programs, and takes far longer to compile one than to run
+  /// it: a campaign joins this many into one, and runs that on many sets of data. The adapter must
+  /// keep its latest compiled program for as long as only the data changes.
+  int programs_per_compile = 0;
 
   const Contract& contract_of(std::string_view op) const {
     const auto found = op_contracts.find(op);
@@ -288,6 +307,12 @@ class Adapter {
   virtual std::string spell(const Call& /*call*/, Dialect /*dialect*/) const {
     throw Unsupported("the adapter does not spell its calls");
   }
+
+  /// Chooses one of EngineInfo::modes, before `defer` or `spelling`.
+  virtual void set_mode(int /*index*/) {}
+  /// How many places in the compiler have been reached so far, such as lines or passes. With
+  /// EngineInfo::programs_per_compile, the programs that raise it get more children.
+  virtual std::uint64_t places_reached() { return 0; }
 };
 
 /// Each adapter defines this, and becomes one fuzz target.

@@ -96,6 +96,17 @@ typedef struct StrainPromise {
   const char* dtype;
 } StrainPromise;
 
+/// One way in which a compiler runs a whole program: up to some stage, or with some option.
+typedef struct StrainMode {
+  /// It ends a finding's title, after "in": "optimisation level 2".
+  const char* name;
+  /// How often a campaign picks it, beside the others. With zero, it only serves to tell which
+  /// stage goes wrong first.
+  int32_t share;
+  /// Null, or the other engine whose bug it is if this mode fails.
+  const char* engine;
+} StrainMode;
+
 typedef struct StrainInfo {
   size_t size;
   const char* name;
@@ -117,6 +128,12 @@ typedef struct StrainInfo {
   int32_t has_device_memory;
   /// How long one call may take on a correct engine, if that is more than a moment.
   double slow_call_seconds;
+  /// The plainest comes first, and a finding names the first that fails. They need `set_mode`.
+  const StrainMode* modes;
+  size_t mode_count;
+  /// With `runs_only_whole` and a slow compiler: a campaign joins this many programs into one, and
+  /// runs that on many sets of data. Keep the latest compiled program while only the data changes.
+  int64_t programs_per_compile;
 } StrainInfo;
 
 enum { STRAIN_CPP = 0, STRAIN_PYTHON = 1 };
@@ -180,6 +197,11 @@ typedef struct StrainAdapter {
   /// operands and then any `out`.
   StrainStatus (*spell)(const StrainCall* call, const StrainVariable* variables, int32_t dialect,
                         const char** source);
+
+  /// Chooses one of the modes, before `defer` or `spelling`.
+  StrainStatus (*set_mode)(int32_t index);
+  /// How many places in the compiler have been reached so far, such as lines or passes.
+  uint64_t (*places_reached)(void);
 } StrainAdapter;
 
 // NOLINTEND(modernize-use-using)

@@ -17,7 +17,8 @@ enum class Dialect : std::uint8_t { cpp, python };
 /// patterns, in which Strain replaces each `$word`. `$x` is a tensor's name. A finding that needs a
 /// pattern which is empty gets a reproducer that calls the adapter instead.
 struct Spelling {
-  /// The includes or imports, and any helper functions.
+  /// The includes or imports, and any helper functions. In Python, a `def` or a `class` that
+  /// follows two blank lines is left out of a reproducer that does not use it.
   std::string head;
   /// The command is `c++ FLAGS repro.cc -o repro LIBRARIES`, and a shell reads it. Both may use
   /// $PREFIX, which is where the engine is installed.
@@ -66,6 +67,10 @@ struct Spelling {
   /// These start and end a whole run, whose `$outputs` are names between commas.
   std::string defer;
   std::string evaluate;
+
+  /// In Python, in place of those two: the whole run's lines become a function, which takes the
+  /// declared tensors and gives a tuple. This expression compiles it, under the name `$program`.
+  std::string compile;
 };
 
 /// Source text that reads back with the same type and bits: "true", "3", "3.0", "{2, 3}". In C++ it

@@ -1,0 +1,25 @@
+#pragma once
+
+// The engines that run in the user's Python interpreter.
+
+#include <array>
+
+#include "fuzz/process/catalog.h"
+
+namespace strain::fuzz {
+
+inline constexpr std::array<std::string_view, 5> kPythonEngines = {"inductor", "jax", "numpy",
+                                                                   "onnxruntime", "torch"};
+
+/// Whether `--engine` names one of those, with or without a version, or a Python file.
+bool is_python_engine(std::string_view engine);
+
+/// For such a choice. Its `path` is the interpreter: that of `--python`, or else the one that the
+/// wheel is installed in, or that ci/engines has installed, or `python3`. Throws
+/// std::runtime_error, with the way to get one, if there is none.
+Fuzzer python_fuzzer(const Choice& choice);
+
+/// The words that start its worker, up to the flags.
+std::vector<std::string> python_command(const Fuzzer& fuzzer);
+
+}  // namespace strain::fuzz

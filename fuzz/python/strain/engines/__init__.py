@@ -1,0 +1,1 @@
+"""The engines that come with Strain. Each module imports its engine, and defines one class."""
