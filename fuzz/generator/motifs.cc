@@ -115,7 +115,9 @@ void add_diamond(Builder& builder) {
   if (random.percent(40)) other = add_reader(builder, random.pick({unary, binary}), statistic);
   for (int attempt = 0; attempt < 4 && !other.empty(); ++attempt) {
     const Op* op = draw_of(builder, binary, Form::plain);
-    if (op == nullptr || op->max_operands != 2 || !op->elementwise) continue;
+    if (op == nullptr || op->max_operands != 2 ||
+        std::ranges::any_of(op->parameters, &Parameter::required))
+      continue;
     Instruction line{.op = std::string(op->name), .operands = {source, other}};
     const std::optional<Plan> plan = builder.judge(line);
     if (!plan || plan->legality != Legality::valid) continue;
