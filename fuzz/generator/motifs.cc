@@ -41,6 +41,167 @@ std::string add_reader(Builder& builder, Family family, const std::string& sourc
   return add_line(builder, family, {.source = source, .is_plain = true});
 }
 
+/// Gives the name of a new tensor, or nothing. One element is often a number that folds.
+std::string add_tensor(Builder& builder, DType dtype, const Shape& shape) {
+  Random& random = builder.random();
+  Instruction line{
+      .op = "tensor",
+      .attributes = {{"dtype", std::string(name_of(dtype))}, {"shape", list_of(shape)}}};
+  if (count(shape) == 1 && dtype != DType::boolean && random.percent(50)) {
+    line.set("value", value_of(draw_foldable(random, dtype)));
+  } else {
+    builder.theme().draw_data(random, dtype, count(shape), line);
+  }
+  const Instruction* added = builder.add(std::move(line));
+  return added != nullptr ? added->results[0] : "";
+}
+
+/// Gives the name of the line's first result, or nothing unless every engine must run it.
+std::string add_if_valid(Builder& builder, Instruction line) {
+  const std::optional<Plan> plan = builder.judge(line);
+  if (!plan || plan->legality != Legality::valid) return {};
+  const Instruction* added = builder.add(std::move(line), *plan);
+  return added != nullptr ? added->results[0] : "";
+}
+
+/// Elementwise arithmetic of the two. It mostly adds or scales, as that is what merges with others.
+std::string add_joint(Builder& builder, const std::string& first, const std::string& second) {
+  Random& random = builder.random();
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const Op* op = builder.vocabulary().draw(
+        random, random.pick<bool (*)(const Op&)>({
+                    [](const Op& each) { return each.elementwise && each.sums; },
+                    [](const Op& each) {
+                      return each.elementwise && each.is_linear && !each.scalar_operand.empty();
+                    },
+                    [](const Op& each) { return each.elementwise && each.max_operands == 2; },
+                }));
+    if (op == nullptr) continue;
+    const bool needs_attribute = std::ranges::any_of(op->parameters, &Parameter::required);
+    if (needs_attribute || !builder.vocabulary().has(*op, Form::plain)) continue;
+    std::string joint =
+        add_if_valid(builder, {.op = std::string(op->name), .operands = {first, second}});
+    if (!joint.empty()) return joint;
+  }
+  return {};
+}
+
+/// A scale, a bias or a residual: `source` meets one number, one for each index of a dim, or a
+/// tensor like itself. Any of those may have more dims than `source`, which a fuser may overlook.
+std::string add_affine(Builder& builder, const std::string& source) {
+  Random& random = builder.random();
+  const Tensor& like = *builder.scope().find(source);
+  Shape shape = like.shape;
+  if (random.percent(80)) {
+    const std::int64_t rank = like.rank();
+    const std::int64_t kept = random.pick<std::int64_t>({rank, rank - 1, random.between(0, rank)});
+    for (std::int64_t dim = 0; dim < rank; ++dim) shape[dim] = dim == kept ? shape[dim] : 1;
+    if (random.percent(70))
+      shape.erase(shape.begin(), shape.begin() + std::max<std::int64_t>(kept, 0));
+  }
+  if (random.percent(10)) shape.insert(shape.begin(), random.between(1, 2));
+  const std::string other = add_tensor(builder, like.dtype, shape);
+  if (other.empty()) return {};
+  return random.percent(70) ? add_joint(builder, source, other) : add_joint(builder, other, source);
+}
+
+/// A line whose result can stand for the tensor `name`. It may do nothing, permute, scale, convert
+/// or compare. Gives `name` itself if no such line was found.
+std::string add_stand_in(Builder& builder, const std::string& name) {
+  Random& random = builder.random();
+  const DType dtype = builder.scope().find(name)->dtype;
+  const Shape shape = builder.scope().find(name)->shape;
+  const Family family =
+      dtype == DType::boolean ? binary : random.pick({views, views, views, binary, unary, copies});
+  const bool reorders = family == views && random.percent(60);
+  const bool converts = dtype == DType::boolean || (family == copies && random.percent(50));
+  const std::size_t start = builder.program().size();
+  for (int attempt = 0; attempt < 12; ++attempt) {
+    Shape from = shape;
+    if (reorders) random.shuffle(from);
+    const std::string source =
+        reorders || converts ? add_tensor(builder, converts ? random.among(kDTypes) : dtype, from)
+                             : name;
+    if (!source.empty()) {
+      const bool is_affine = family == binary && !converts;
+      std::string made =
+          is_affine ? add_affine(builder, source) : add_reader(builder, family, source);
+      const Tensor* tensor = builder.scope().find(made);
+      if (tensor != nullptr && tensor->dtype == dtype && tensor->shape == shape) return made;
+    }
+    builder.truncate(start);
+  }
+  return name;
+}
+
+/// A line of the family in which any operand, and not only the first, may come from another line.
+std::string add_with_prologues(Builder& builder, Family family) {
+  if (add_reader(builder, family, {}).empty()) return {};
+  Instruction line = builder.program().back();
+  builder.truncate(builder.program().size() - 1);
+  for (std::string& name : line.operands) {
+    if (builder.is_pinned(*builder.scope().find(name))) continue;
+    for (int lines = builder.random().pick({0, 0, 1, 1, 1, 2}); lines > 0; --lines)
+      name = add_stand_in(builder, name);
+  }
+  return add_if_valid(builder, std::move(line));
+}
+
+/// A layer of a network: a product, a window or a norm, with a scale, a bias and an activation.
+void add_layer(Builder& builder) {
+  Random& random = builder.random();
+  std::string latest =
+      add_with_prologues(builder, random.pick({linear, linear, linear, nn, nn, binary}));
+  for (int more = random.pick({0, 1, 1, 1, 2, 2, 3}); more > 0 && !latest.empty(); --more) {
+    latest = random.percent(60)
+                 ? add_affine(builder, latest)
+                 : add_reader(builder, random.pick({unary, unary, binary, views, nn}), latest);
+  }
+}
+
+/// An op between two changes of layout or of dtype, which an optimiser may move through it, or
+/// cancel.
+void add_sandwich(Builder& builder) {
+  Random& random = builder.random();
+  std::string latest = add_reader(builder, random.pick({views, views, copies}), {});
+  if (latest.empty()) return;
+  Instruction again = builder.program().back();
+  for (int more = random.pick({0, 1, 1, 1, 2}); more > 0 && !latest.empty(); --more) {
+    latest = add_reader(builder, random.pick({unary, binary, reductions, views, copies, indexing}),
+                        latest);
+  }
+  if (latest.empty()) return;
+  again.operands[0] = latest;
+  const Op& op = *find_op(again.op);
+  if (random.percent(50) || add_if_valid(builder, std::move(again)).empty())
+    propose(builder, op, {.source = latest, .is_plain = true});
+}
+
+/// Several lines read parts of one dim that tile it, or nearly do. They may become one split.
+void add_parts(Builder& builder) {
+  Random& random = builder.random();
+  const Op* op = builder.vocabulary().draw(
+      random, [](const Op& each) { return each.to_show_range != nullptr; });
+  const std::string whole = add_reader(builder, random.pick({unary, binary, copies, linear}), {});
+  if (op == nullptr || whole.empty()) return;
+  const Shape shape = builder.scope().find(whole)->shape;
+  if (shape.empty()) return;
+  const std::int64_t dim = random.below(std::ssize(shape));
+  for (std::int64_t start = 0, left = random.between(2, 4); start < shape[dim] && left > 0;
+       --left) {
+    const std::int64_t rest = shape[dim] - start;
+    const std::int64_t length = left == 1 ? rest : random.between(1, (rest + 1) / 2);
+    const std::string part =
+        add_if_valid(builder, {.op = std::string(op->name),
+                               .operands = {whole},
+                               .attributes = op->to_show_range(dim, start, length)});
+    if (!part.empty() && random.percent(40))
+      add_reader(builder, random.pick({unary, views, copies}), part);
+    start += random.percent(90) ? length : random.between(0, length + 1);
+  }
+  if (random.percent(30)) add_reader(builder, views, whole);
+}
+
 /// Each line reads the result of the one before, and nothing else does.
 void add_chain(Builder& builder, const std::vector<Family>& families) {
   std::string latest;
@@ -91,14 +252,9 @@ void add_write_hazard(Builder& builder) {
   if (writes_first) overwrite();
   if (random.percent(55)) {
     const Tensor& like = *builder.scope().find(read);
-    Instruction other{.op = "tensor",
-                      .attributes = {{"dtype", std::string(name_of(like.dtype))},
-                                     {"shape", list_of(like.shape)}}};
-    builder.theme().draw_data(random, like.dtype, like.count(), other);
-    if (const Instruction* added = builder.add(std::move(other))) {
-      add_line(builder, random.pick({copies, copies, binary}),
-               {.target = added->results[0], .source = read});
-    }
+    const std::string other = add_tensor(builder, like.dtype, like.shape);
+    if (!other.empty())
+      add_line(builder, random.pick({copies, copies, binary}), {.target = other, .source = read});
   } else if (random.percent(70)) {
     add_reader(builder, random.pick({binary, unary, copies, reductions, indexing}), read);
   }
@@ -113,18 +269,9 @@ void add_diamond(Builder& builder) {
   const std::string source = builder.program().back().operands[0];
   std::string other = statistic;
   if (random.percent(40)) other = add_reader(builder, random.pick({unary, binary}), statistic);
-  for (int attempt = 0; attempt < 4 && !other.empty(); ++attempt) {
-    const Op* op = draw_of(builder, binary, Form::plain);
-    if (op == nullptr || op->max_operands != 2 ||
-        std::ranges::any_of(op->parameters, &Parameter::required))
-      continue;
-    Instruction line{.op = std::string(op->name), .operands = {source, other}};
-    const std::optional<Plan> plan = builder.judge(line);
-    if (!plan || plan->legality != Legality::valid) continue;
-    const std::string joint = builder.add(std::move(line), *plan)->results[0];
-    if (random.percent(60)) add_reader(builder, random.pick({unary, reductions, binary}), joint);
-    return;
-  }
+  const std::string joint = other.empty() ? "" : add_joint(builder, source, other);
+  if (!joint.empty() && random.percent(60))
+    add_reader(builder, random.pick({unary, reductions, binary}), joint);
 }
 
 }  // namespace
@@ -134,8 +281,9 @@ void add_motif(Builder& builder) {
   const bool can_write = draw_of(builder, binary, Form::in_place) != nullptr;
   if (can_write && !builder.theme().gradients && random.percent(25))
     return add_write_hazard(builder);
-  random.pick({add_fusible, add_fusible, add_fusible, add_foldable, add_foldable, add_diamond})(
-      builder);
+  random.pick({add_fusible, add_fusible, add_fusible, add_fusible, add_foldable, add_foldable,
+               add_foldable, add_layer, add_layer, add_layer, add_diamond, add_sandwich,
+               add_parts})(builder);
   if (!builder.program().empty() && random.percent(10)) add_twins(builder);
 }
 
