@@ -14,6 +14,7 @@
 #include "fuzz/output/json.h"
 #include "fuzz/output/known_list.h"
 #include "fuzz/output/markdown.h"
+#include "fuzz/process/python.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
@@ -126,6 +127,23 @@ bool Folder::may_replace(const std::string& path) const {
          is_ours(kInputName) && is_ours("report.md") && is_ours("finding.txt");
 }
 
+void Folder::save_report(const fs::path& folder, const SavedFinding& saved,
+                         const Summary& summary) const {
+  const bool is_stored = !saved.bug.report.empty();
+  std::string report = is_stored ? saved.bug.report : markdown_of(saved, summary, exporter_);
+  try {
+    // A stored report may come from elsewhere, so its code is never run.
+    const std::string reproducer = is_stored ? "" : reproducer_in(report);
+    for (const auto& [extension, bytes] : files_saved_by(reproducer, summary.fuzzer))
+      write_own(folder / ("model" + extension), bytes);
+  } catch (const std::runtime_error& error) {
+    const std::string_view why = error.what();
+    report +=
+        fmt::format("\nThere is no model file: {}\n", printable(why.substr(0, why.find('\n'))));
+  }
+  write_own(folder / "report.md", report);
+}
+
 void Folder::save(std::string_view group, SavedFinding& saved, const Summary& summary) const {
   if (saved.path.empty()) {
     // A finding that no longer counts keeps its files.
@@ -152,9 +170,7 @@ void Folder::save(std::string_view group, SavedFinding& saved, const Summary& su
   if (!saved.bug.log.empty()) write_own(folder / "log.txt", saved.bug.log);
   saved.replay = replay_command(summary.fuzzer, path_ / saved.path);
   write_own(folder / "finding.txt", render_with_program(saved, summary));
-  if (group == "findings")
-    write_own(folder / "report.md",
-              saved.bug.report.empty() ? markdown_of(saved, summary, exporter_) : saved.bug.report);
+  if (group == "findings") save_report(folder, saved, summary);
   write_whole(folder / kFindingName, json_of(saved));
   if (!is_new) return;
   make_folder(home.parent_path());

@@ -46,6 +46,9 @@ class Folder {
   void release(const std::string& path) const;
 
  private:
+  void save_report(const std::filesystem::path& folder, const SavedFinding& saved,
+                   const Summary& summary) const;
+
   std::filesystem::path path_;
   Descriptor lock_;
   mutable ExportServer exporter_;

@@ -215,7 +215,11 @@ int export_command(ExportOptions options, bool json) {
   }
 
   for (const Exported& exported : files) {
-    if (!exported.path.empty()) save(exported, inputs);
+    if (!exported.path.empty()) {
+      save(exported, inputs);
+      for (const auto& [extension, bytes] : files_saved_by(exported.text, fuzzer))
+        save({fs::path(exported.path).replace_extension(extension), bytes}, inputs);
+    }
     if (exported.path.empty() && !json) fmt::print("{}", exported.text);
   }
   if (files.empty() && errors.empty()) errors.emplace_back("no program has a finding to export");

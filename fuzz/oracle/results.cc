@@ -81,10 +81,11 @@ Tensor adopt_result(const Scope& scope, const StorageIndex& storages, const Line
                     const Plan& plan, std::size_t index, const Description& given) {
   const Result& result = plan.results[index];
   const Checker checker{given.layout, result, wording_at(line, plan)};
-  checker.check_form(false);
+  checker.check_form(plan.aliasing != Aliasing::fresh);
 
   const bool is_view =
       plan.aliasing != Aliasing::fresh && shows(given, *line[0].storage, result.positions);
+  if (!is_view) checker.check_form(false);
   checker.check(is_view || plan.aliasing != Aliasing::view, Kind::wrong_alias,
                 "the view shows other elements",
                 result.positions.empty()

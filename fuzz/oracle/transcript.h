@@ -15,6 +15,9 @@ bool leaves_choice_of_view(const Line& line, const Plan& plan);
 /// the instructions.
 class Transcript {
  public:
+  /// The lines of a forecast have been chosen so that no write meets a storage that may be shared.
+  explicit Transcript(bool is_of_forecast = false) : is_of_forecast_(is_of_forecast) {}
+
   /// Takes in a line that the engine ran, and the oracle passed.
   void add(const Line& line, const Plan& plan);
   /// Says that the lines taken in do not account for the tensors.
@@ -35,6 +38,7 @@ class Transcript {
   std::vector<const Instruction*> lines_;
   Finding last_;
   Scope::Tensors tensors_;
+  bool is_of_forecast_;
   bool can_run_whole_ = true;
   bool computes_ = false;
   bool may_be_refused_ = false;

@@ -89,7 +89,7 @@ class Selection {
   EngineSide engine_;
   Forecast forecast_;
   MemoryNeed need_;
-  Transcript transcript_;
+  Transcript transcript_{true};
   bool has_gradients_ = false;
   /// Some result may share any tensor's memory.
   bool has_values_ = false;

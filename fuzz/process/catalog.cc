@@ -110,8 +110,10 @@ std::vector<OptionalEngine> missing_engines(const std::vector<Fuzzer>& fuzzers) 
 }
 
 fs::path own_target_folder() {
-  return (fs::canonical("/proc/self/exe").parent_path() / STRAIN_TARGETS_FROM_BIN)
-      .lexically_normal();
+  // The executable may be replaced while a campaign runs.
+  static const fs::path folder =
+      (fs::canonical("/proc/self/exe").parent_path() / STRAIN_TARGETS_FROM_BIN).lexically_normal();
+  return folder;
 }
 
 std::vector<Fuzzer> list_fuzzers(const fs::path& folder) {
@@ -124,7 +126,7 @@ std::vector<Fuzzer> list_fuzzers(const fs::path& folder) {
     fuzzers.push_back(
         {entry.path(), std::string(parts[0]), std::string(parts[1]), std::string(parts[2])});
   }
-  if (fuzzers.empty()) {
+  if (fuzzers.empty() && !fs::exists(folder / "python")) {
     throw std::runtime_error(fmt::format("there is no fuzz target in {}", folder.string()));
   }
   std::sort(fuzzers.begin(), fuzzers.end(), comes_before);

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 
+#include "fuzz/process/process.h"
 #include "fuzz/process/scratch.h"
 #include "fuzz/process/spawn.h"
+#include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -58,6 +61,11 @@ fs::path default_interpreter(const std::string& engine) {
   return find_program("python3");
 }
 
+// Through a link to its prefix, an interpreter would not find its libraries.
+fs::path interpreter_of(const Fuzzer& fuzzer) {
+  return fs::canonical(fuzzer.path.parent_path()) / fuzzer.path.filename();
+}
+
 }  // namespace
 
 bool is_python_engine(std::string_view engine) {
@@ -88,14 +96,33 @@ Fuzzer python_fuzzer(const Choice& choice) {
       is_file ? "install python3" : OptionalEngine{without_version(engine)}.how_to_get()));
 }
 
+std::map<std::string, std::string> files_saved_by(const std::string& reproducer,
+                                                  const Fuzzer& fuzzer) {
+  if (!is_python_engine(fuzzer.engine) || reproducer.find("__file__") == std::string::npos)
+    return {};
+  std::string folder = scratch_folder() / "reproducer-XXXXXX";
+  check_errno(mkdtemp(folder.data()) != nullptr, folder);
+  const fs::path script = fs::path(folder) / "repro.py";
+  std::ofstream(script) << reproducer;
+  const Launch launch{.command = {interpreter_of(fuzzer), script},
+                      .limits = Limits().impatient(),
+                      .on_message = [](const Message&) {}};
+  const Ending ending = run_worker(launch, SharedStatus());
+  std::map<std::string, std::string> files;
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    if (file != script) files[file.extension()] = read_input(file);
+  }
+  fs::remove_all(folder);
+  if (files.empty()) throw std::runtime_error("the reproducer has saved no file: " + ending.log);
+  return files;
+}
+
 std::vector<std::string> python_command(const Fuzzer& fuzzer) {
   const fs::path folder = own_target_folder() / "python";
   // In the wheel, the command and its targets are inside the package.
   const fs::path package =
       fs::exists(folder / "strain") ? folder / "strain" : (folder / "../../..").lexically_normal();
-  // Through a link to its prefix, an interpreter would not find its libraries.
-  const fs::path python = fs::canonical(fuzzer.path.parent_path()) / fuzzer.path.filename();
-  return {python,
+  return {interpreter_of(fuzzer),
           "-B",
           package / "worker.py",
           folder / "host.so",

@@ -24,3 +24,24 @@ if(STRAIN_INSTALL)
   install(DIRECTORY python/strain DESTINATION ${STRAIN_TARGET_DIR}/python
           PATTERN __pycache__ EXCLUDE)
 endif()
+
+# The wheel is the package, with the command and the targets that need no sanitizer inside it.
+# Each binary finds fmt beside itself, since the user's machine may lack that library.
+add_custom_target(strain_wheel)
+set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+function(strain_add_to_wheel folder)
+  add_dependencies(strain_wheel ${ARGN})
+  set_property(TARGET ${ARGN} APPEND PROPERTY LINK_OPTIONS "LINKER:-rpath,$ORIGIN")
+  install(TARGETS ${ARGN} DESTINATION ${folder} ${in_wheel})
+  get_target_property(fmt_type fmt::fmt TYPE)
+  if(fmt_type STREQUAL "SHARED_LIBRARY")
+    install(FILES $<TARGET_FILE:fmt::fmt> RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt>
+            DESTINATION ${folder} ${in_wheel})
+  endif()
+endfunction()
+strain_add_to_wheel(${CMAKE_INSTALL_BINDIR} strain)
+strain_add_to_wheel(${STRAIN_TARGET_DIR} programs_native_none library_host strain_preload)
+strain_add_to_wheel(${STRAIN_TARGET_DIR}/python strain_python_host)
+install(DIRECTORY python/strain/ DESTINATION . ${in_wheel} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${STRAIN_TARGET_DIR}/symptoms
+        DESTINATION ${STRAIN_TARGET_DIR} ${in_wheel})

@@ -15,10 +15,10 @@ namespace {
 bool run_passes(Search& search) try {
   for (std::size_t steps = 0; steps < search.steps().size();) {
     steps = search.steps().size();
-    // The first two make each later candidate cheap.
-    for (const auto pass :
-         {shorten_long_program, shrink_large_tensors, drop_lines, cut_lines, simplify_calls,
-          drop_lines, simplify_layouts, simplify_dtypes, shrink_shapes, simplify_values}) {
+    // The first three make each later candidate cheap.
+    for (const auto pass : {halve_strands, shorten_long_program, shrink_large_tensors, drop_lines,
+                            cut_lines, simplify_calls, drop_lines, simplify_layouts,
+                            simplify_dtypes, shrink_shapes, simplify_values}) {
       pass(search);
     }
   }

@@ -89,6 +89,7 @@ class Search {
 };
 
 // The passes. Each tries one kind of edit all over the program.
+void halve_strands(Search& search);
 void shorten_long_program(Search& search);
 void shrink_large_tensors(Search& search);
 void drop_lines(Search& search);

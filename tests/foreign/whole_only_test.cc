@@ -69,6 +69,30 @@ TEST(WholeOnly, DoesNotCountALineThatNothingJudgedDependsOn) {
   EXPECT_EQ(whole(kX + "y = exp x\ndrop y\nz = abs x", giving("exp", 1)), "pUpp");
 }
 
+TEST(WholeOnly, LeavesOutOnlyTheWritesThatAChoiceOfViewWouldChange) {
+  const std::string lines = kX + "w = tensor shape=[2] value=1\ny = reshape x shape=[3,1]\n";
+  EXPECT_EQ(whole(lines + "neg_ w"), "pppp");
+  EXPECT_EQ(whole(lines + "neg_ x"), "pppS");
+  EXPECT_EQ(whole(lines + "neg_ y"), "pppS");
+}
+
+TEST(WholeOnly, NewDataKeepsTheLinesOfAProgram) {
+  const Tampered native;
+  const Vocabulary vocabulary(native, {});
+  const Program program = load_program(
+      "strain 1\n" + kX + "i = tensor dtype=i64 shape=[2] values=[2,0]\ny = gather x i dim=0\n");
+  std::set<std::string> declarations;
+  Random random(1);
+  for (int trial = 0; trial < 20; ++trial) {
+    const Program changed = redraw_all_data(program, vocabulary, random);
+    ASSERT_EQ(changed.size(), program.size());
+    declarations.insert(print_instruction(changed[0]));
+    for (const std::size_t at : {1, 2})
+      EXPECT_EQ(print_instruction(changed[at]), print_instruction(program[at]));
+  }
+  EXPECT_GT(declarations.size(), 10);
+}
+
 TEST(WholeOnly, FindsNothingInACorrectEngine) {
   auto tampered = std::make_unique<Tampered>();
   tampered->declared.runs_only_whole = true;

@@ -15,11 +15,18 @@ cd "$scratch" || exit 1
 # Writes p.strain, whose line 3 applies the op to a vector.
 program_of() { printf 'strain 1\nx = tensor shape=[2] values=[1,2]\ny = %s x\n' "$1" >p.strain; }
 
+# Inductor's precompiled header takes seconds to make, so the tests share it.
+export STRAIN_SCRATCH=$build/scratch
+
+# Prints the interpreter that ci/engines has installed for an engine in Python, if it has.
+python_of() { compgen -G "$build/engines/${1%@*}@*/bin/python" | tail -n 1 || true; }
+
 # needs_engine NAME...: skips the test unless each is built. A bare name stands for any version.
 needs_engine() {
   local engine
   for engine; do
     compgen -G "$build/libexec/strain/programs-${engine}[@-]*" >/dev/null && continue
+    [[ -e $source/fuzz/python/strain/engines/${engine%@*}.py && $(python_of "$engine") ]] && continue
     echo "Skipped: $engine is not built."
     exit 77
   done

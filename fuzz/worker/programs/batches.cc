@@ -99,7 +99,7 @@ std::string Batches::offer(Random& random) {
 
 void Batches::plan(Random& random) {
   const EngineInfo& info = oracle_.info();
-  const Selector::Kind kind{info.gradients && random.percent(25), random.percent(20)};
+  const Selector::Kind kind{info.gradients && random.percent(20), random.percent(20)};
   const int size = kind.is_big ? (info.programs_per_compile + 1) / 2 : info.programs_per_compile;
   const bool has_threads = kind.is_big && random.percent(30);
   members_.clear();

@@ -12,6 +12,8 @@ namespace strain::fuzz {
 namespace {
 
 constexpr int kRivals = 8;
+/// A compile takes time for each op, and a bug seldom needs more than these.
+constexpr std::size_t kMostOps = 5;
 constexpr int kMostDraws = 600;
 constexpr std::size_t kMostParents = 1024;
 /// Scalar steps. A program past this is big, and is run on fewer sets of data.
@@ -101,7 +103,7 @@ std::optional<Selector::Candidate> Selector::choose(Kind kind, Random& random) {
     if (!kind.has_gradients && has(program, Role::backward)) continue;
     std::optional<Candidate> candidate = examine(program);
     if (!candidate || candidate->has_gradients != kind.has_gradients ||
-        (candidate->work > kSmallWork) != kind.is_big)
+        (candidate->work > kSmallWork) != kind.is_big || candidate->features.size() > kMostOps)
       continue;
     ++rivals;
     if (!best || novelty_of(*candidate) > novelty_of(*best)) best = std::move(candidate);

@@ -38,20 +38,35 @@ FAILURES = {
     ).backward(),
     "gelu-grad-overlapping-cotangent": lambda: F.gelu(leaf(2, 2)).backward(ones(3).unfold(0, 2, 1)),
     "pow-grad-bool-exponent": lambda: (leaf(1) ** tensor([True])).backward(),
-    "scatter-grad-empty-index": lambda: zeros(2).scatter(0, zeros(0).long(), leaf(2)).sum().backward(),
+    "scatter-grad-empty-index": lambda: (
+        zeros(2).scatter(0, zeros(0).long(), leaf(2)).sum().backward()
+    ),
     "slice-least-bound": lambda: ones(4)[: -sys.maxsize],
-    "sum-expanded-out": lambda: torch.sum(ones(39023, 1), -1, True, out=zeros(1, 1).expand(39023, 1)),
+    "sum-expanded-out": lambda: torch.sum(
+        ones(39023, 1), -1, True, out=zeros(1, 1).expand(39023, 1)
+    ),
     "var-grad-one-element": lambda: leaf(1).var().backward(),
     "where-out-dtype": lambda: torch.where(tensor([True]), ones(1), ones(1), out=zeros(1).long()),
-    "chunk-grad-unused-piece": lambda: optimised("x, y = torch.chunk(a * a, 2); return y * y", leaf(2)),
+    "chunk-grad-unused-piece": lambda: optimised(
+        "x, y = torch.chunk(a * a, 2); return y * y", leaf(2)
+    ),
     "chunk-unused-piece-with-write": lambda: optimised(
         "x, y, z = torch.chunk(a, 3); b.neg_(); return y, z", leaf(3), ones(1)
     ),
-    "grad-condition-is-int": lambda: optimised("x, y = torch.chunk(a * a, 2); return x * x", leaf(2)),
-    "grad-keeps-promoted-dtype": lambda: optimised("return a.mm(a) * b", leaf(1, 1), ones(1, 1).double()),
-    "matmul-grad-empty": lambda: optimised("y = a.matmul(b); return y * y", leaf(2, 2, 0), leaf(0, 2)),
+    "grad-condition-is-int": lambda: optimised(
+        "x, y = torch.chunk(a * a, 2); return x * x", leaf(2)
+    ),
+    "grad-keeps-promoted-dtype": lambda: optimised(
+        "return a.mm(a) * b", leaf(1, 1), ones(1, 1).double()
+    ),
+    "matmul-grad-empty": lambda: optimised(
+        "y = a.matmul(b); return y * y", leaf(2, 2, 0), leaf(0, 2)
+    ),
     "mm-sum-adds-in-place": lambda: optimised(
-        "return a.mm(c) + (a + 1).mm(c) + (a + 2).mm(c) + b.mm(c)", ones(2, 1), ones(1, 1), ones(1, 1)
+        "return a.mm(c) + (a + 1).mm(c) + (a + 2).mm(c) + b.mm(c)",
+        ones(2, 1),
+        ones(1, 1),
+        ones(1, 1),
     ),
     "softmax-grad-half-to-float": lambda: optimised(
         "return torch.softmax(a, 0, dtype=torch.float32) * b", leaf(2, dtype=torch.half), ones(2)

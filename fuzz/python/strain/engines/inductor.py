@@ -98,9 +98,12 @@ class Inductor(Compiler, Torch):
             )
 
     def warm_up(self) -> None:
-        # This goes through all of Inductor's Python, and needs no C++.
-        if self.can_fork:
-            torch.compile(lambda x: x @ x)(torch.ones(3, 3))
+        if not self.can_fork:
+            return
+        # A product needs no C++. Until its header is precompiled, that would take too long here.
+        has_header = any(self._cache.parent.glob("torchinductor_*/precompiled_headers/*.?ch"))
+        warm = (lambda x: (x @ x).sin().sum(0)) if has_header else (lambda x: x @ x)
+        torch.compile(warm)(torch.ones(3, 3))
 
     def state(self) -> Hashable:
         return self.threads

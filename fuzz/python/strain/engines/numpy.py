@@ -38,9 +38,11 @@ class _Rows(ArrayRows):
             text = super().function(name, call, *arguments)
             # NumPy gives a scalar in the place of an array without dims.
             return f"np.asarray({text})" if not call.results or call.results[0].rank == 0 else text
-        if call.results and destination.dtype != call.results[0].dtype and name == "round":
-            raise Unsupported("round computes in the dtype of its destination")
-        return super().function(name, call, *arguments, f"out={destination}")
+        converts = call.results and destination.dtype != call.results[0].dtype
+        if converts and name == "round":
+            raise Unsupported("round takes no rule for casting")
+        casting = 'casting="unsafe"' if converts else ""
+        return super().function(name, call, *arguments, f"out={destination}", casting)
 
     def unary(self, call: Call) -> str:
         if call.op == "sign" and call.compute == "bool":
@@ -127,6 +129,7 @@ class NumPy(arrays.ArrayEngine):
         Promise("function_ulps", 4),
         Promise("refuses_invalid", False),
         Promise("flips_as_view", True, "flip"),
+        Promise("takes_nan", False, "sign"),
         Promise("floors_as_python", True),
         Promise("picks_first_of_ties", True),
         *(
