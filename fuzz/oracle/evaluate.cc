@@ -49,9 +49,8 @@ std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& p
                                  Precision precision) {
   Contract contract = promised;
   if (plan.compute == DType::bf16 && promised.flushes_in_bf16) contract.flushes_subnormals = true;
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    if (is_floating(line[k].dtype)) widen_to_contract(inputs[k], line[k].dtype, contract);
-  }
+  for (std::size_t k = 0; k < inputs.size(); ++k)
+    widen_to_contract(inputs[k], line[k].dtype, contract);
   Tape* tape = gradients != nullptr ? &gradients->begin_line(line, plan, inputs) : nullptr;
   if (tape != nullptr && may_flush(plan.compute, contract)) tape->note_flushing();
   Evaluation e{line,
