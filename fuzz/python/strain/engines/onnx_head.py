@@ -44,6 +44,12 @@ class GraphBuilder:
 op = GraphBuilder()
 
 
+def written_out_norm(x: str, axes: list[int], eps: Any) -> Any:
+    centred = op.Sub(x, op.ReduceMean(x, axes))
+    variance = op.ReduceMean(op.Pow(centred, type(eps)(2)), axes)
+    return op.Div(centred, op.Sqrt(op.Add(variance, eps)))
+
+
 def model_of(program: Any, feed: dict[str, Any], constants: Sequence[Any] = ()) -> Any:
     model = onnx.ModelProto(ir_version=10, opset_import=[{"version": 21}])
     op.graph = model.graph

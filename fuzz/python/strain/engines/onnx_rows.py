@@ -335,10 +335,13 @@ def _scatter(call: Call) -> str:
 
 def _layer_norm(call: Call) -> str:
     shape, eps = call.attributes["normalized_shape"], float(call.attributes["eps"])
-    if not _fits_attribute(call, eps):
-        raise Unsupported("epsilon has 32 bits")
     if 0 in shape:
         raise Unsupported(_EMPTY_MEAN)
+    # Exports for older opsets have it written out, and several fusers look for that.
+    if len(call.operands) == 1 and call.compute != "f16":
+        return f"written_out_norm({call[0]}, {list(range(-len(shape), 0))}, {_number(call, eps)})"
+    if not _fits_attribute(call, eps):
+        raise Unsupported("epsilon has 32 bits")
     weights = call.operands[1:] or [f"np.ones({shape}, {DTYPES[call.compute]})"]
     return _node("LayerNormalization", call[0], *weights, axis=-len(shape), epsilon=eps)
 
