@@ -124,7 +124,10 @@ class Samples {
                       with_traits ? traits_of(*drawn) : std::vector<std::string>(), text});
     Outcomes outcomes(rows_);
     Watch prober(rows_);
-    const std::optional<Finding> finding = oracle_.judge(load_program(text), outcomes, prober);
+    // Each mode costs a compile, and all of them spell an op alike.
+    const Ways ways = oracle_.info().modes.empty() ? Ways() : draw_way(oracle_.info(), random);
+    const std::optional<Finding> finding =
+        oracle_.judge(load_program(text), outcomes, prober, ways);
     finding ? host_.send(*finding) : host_.send(outcomes.note());
   }
 
