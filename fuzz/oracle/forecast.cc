@@ -38,6 +38,15 @@ void write(const Tensor& tensor, const Numbers& results, DType result, bool sign
   }
 }
 
+/// What may lie on either side of zero is rounded to a zero of either sign.
+void blur_zeros(const Numbers& operands, Numbers& rounded) {
+  for (std::size_t at = 0; at < rounded.size(); ++at) {
+    const Number& x = operands[at];
+    if (rounded[at].is_zero() && !x.is_exact() && x.low() <= 0 && x.high() >= 0)
+      rounded[at].radius = 0x1p-1074;
+  }
+}
+
 /// Whether the order of the elements is certain, with no two alike.
 bool has_no_ties(const Numbers& elements) {
   std::vector<Real> values;
@@ -64,6 +73,8 @@ std::vector<Numbers> Forecast::values_of(const Line& line, Plan& plan,
   if (line.op.role == Role::grad) return {gradients_.of(line[0])};
   if (line.op.role != Role::compute || plan.aliasing == Aliasing::view) return {};
   std::vector<Numbers> values = evaluate(line, plan, contract_for(line, plan), gradients_, inputs);
+  if (line.op.rounds && inputs.size() == 1 && is_floating(plan.results[0].dtype))
+    blur_zeros(inputs[0], values[0]);
   if (!line.op.picks) return values;
   // The engine's choice among ties is not at hand, and where it need not sort, neither is its
   // order.
