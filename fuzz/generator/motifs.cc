@@ -87,7 +87,7 @@ std::string add_joint(Builder& builder, const std::string& first, const std::str
 }
 
 /// A scale, a bias or a residual: `source` meets one number, one for each index of a dim, or a
-/// tensor like itself. Any of those may have more dims than `source`, which a fuser may overlook.
+/// tensor like itself. Any of those may broadcast `source`, which a fuser may overlook.
 std::string add_affine(Builder& builder, const std::string& source) {
   Random& random = builder.random();
   const Tensor& like = *builder.scope().find(source);
@@ -99,6 +99,8 @@ std::string add_affine(Builder& builder, const std::string& source) {
     if (random.percent(70))
       shape.erase(shape.begin(), shape.begin() + std::max<std::int64_t>(kept, 0));
   }
+  if (!shape.empty() && shape.back() == 1 && like.shape.back() == 1 && random.percent(30))
+    shape.back() = random.between(2, 3);
   if (random.percent(10)) shape.insert(shape.begin(), random.between(1, 2));
   const std::string other = add_tensor(builder, like.dtype, shape);
   if (other.empty()) return {};
@@ -139,8 +141,14 @@ std::string add_with_prologues(Builder& builder, Family family) {
   if (add_reader(builder, family, {}).empty()) return {};
   Instruction line = builder.program().back();
   builder.truncate(builder.program().size() - 1);
+  // Where all sizes are equal, a mix-up of dims gives wrong values, and not an error.
+  const std::int64_t side =
+      family == linear && builder.random().percent(40) ? builder.random().between(2, 4) : 0;
   for (std::string& name : line.operands) {
-    if (builder.is_pinned(*builder.scope().find(name))) continue;
+    const Tensor& operand = *builder.scope().find(name);
+    if (builder.is_pinned(operand)) continue;
+    if (side > 0) name = add_tensor(builder, operand.dtype, Shape(operand.shape.size(), side));
+    if (name.empty()) return {};
     for (int lines = builder.random().pick({0, 0, 1, 1, 1, 2}); lines > 0; --lines)
       name = add_stand_in(builder, name);
   }
@@ -235,6 +243,28 @@ void add_foldable(Builder& builder) {
   add_reader(builder, random.percent(70) ? family : random.pick({binary, unary, copies}), first);
 }
 
+/// Short chains side by side, some of which end by meeting their source again, as a gate does. A
+/// peephole rule is for one pair of ops among hundreds, so a program tries many if that is cheap.
+void add_peepholes(Builder& builder) {
+  Random& random = builder.random();
+  const std::string source =
+      add_tensor(builder, builder.theme().dtype, builder.theme().shape(random, 0, 4));
+  const bool is_cheap = builder.vocabulary().engine().programs_per_compile == 0;
+  for (int chains = is_cheap ? 8 : 2; chains > 0 && !source.empty(); --chains) {
+    std::string latest = source;
+    Family family = random.pick({unary, unary, unary, binary, binary, views, copies});
+    for (int lines = random.pick({2, 2, 3}); lines > 0 && !latest.empty(); --lines) {
+      if (family == binary && random.percent(50)) {
+        const bool is_gate = latest != source && random.percent(60);
+        latest = is_gate ? add_joint(builder, source, latest) : add_affine(builder, latest);
+      } else {
+        latest = add_reader(builder, family, latest);
+      }
+      family = random.pick({family, family, binary, binary, unary});
+    }
+  }
+}
+
 /// A tensor is read through a view or a copy, and is written before or after that is used. A
 /// compiler that turns writes into values, and back, must keep their order.
 void add_write_hazard(Builder& builder) {
@@ -282,8 +312,8 @@ void add_motif(Builder& builder) {
   if (can_write && !builder.theme().gradients && random.percent(25))
     return add_write_hazard(builder);
   random.pick({add_fusible, add_fusible, add_fusible, add_fusible, add_foldable, add_foldable,
-               add_foldable, add_layer, add_layer, add_layer, add_diamond, add_sandwich,
-               add_parts})(builder);
+               add_foldable, add_layer, add_layer, add_layer, add_diamond, add_sandwich, add_parts,
+               add_peepholes, add_peepholes})(builder);
   if (!builder.program().empty() && random.percent(10)) add_twins(builder);
 }
 
