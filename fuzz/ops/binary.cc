@@ -125,12 +125,24 @@ Number whole_quotient(const Math& m, const Number& a, const Number& b, bool floo
   return {wrapped(top / bottom - (rounds_down ? 1 : 0), m.dtype())};
 }
 
-Number quotient(const Math& m, const Number& a, const Number& b, bool by_number) {
-  return by_number && m.contract().divides_by_reciprocal ? m.scale_down(a, b) : m.div(a, b);
+/// The promise covers a number, and a tensor whose elements each serve several quotients.
+bool may_take_reciprocal(const Evaluation& e) {
+  if (!e.math.contract().divides_by_reciprocal) return false;
+  return e.in.size() == 1 || e.in[1].size() < e.out[0].size() || repeats(e.line[1].positions);
+}
+
+Number quotient(const Math& m, const Number& a, const Number& b, bool by_reciprocal) {
+  return by_reciprocal ? m.scale_down(a, b) : m.div(a, b);
 }
 
 Number floor_of(const Math& m, const Number& x) {
   return m.round(m.stairs([](auto y) { return std::floor(y); }, x));
+}
+
+/// Whether the engine may take this remainder for zero, and so not see which sign it has.
+bool may_vanish(const Math& m, Real rest) {
+  return may_flush(m.dtype(), m.contract()) && rest != 0 &&
+         std::fabs(rest) < format_of(m.dtype()).min_normal;
 }
 
 // Python takes (a - fmod(a, b)) / b, lowers it by one where the signs call for that, and goes to
@@ -139,6 +151,7 @@ std::optional<Number> floor_as_python(const Math& m, const Number& a, const Numb
   if (!a.is_exact() || !b.is_exact() || b.is_zero()) return std::nullopt;
   const Real rest = std::fmod(Real{a.value}, Real{b.value});
   if (std::isnan(rest)) return Number::nan();
+  if (may_vanish(m, rest)) return Number::unknown();
   const bool crosses = rest != 0 && (rest < 0) != (b.value < 0);
   const Real whole = std::nearbyint((a.value - rest) / b.value) - (crosses ? 1 : 0);
   // The fourth rounding is that of a reciprocal.
@@ -146,8 +159,8 @@ std::optional<Number> floor_as_python(const Math& m, const Number& a, const Numb
                                                        : std::nullopt;
 }
 
-Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_number) {
-  Number ratio = quotient(m, a, b, by_number);
+Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_reciprocal) {
+  Number ratio = quotient(m, a, b, by_reciprocal);
   if (m.contract().floors_rounded_quotient) return floor_of(m, ratio);
   if (m.contract().floors_as_python && ratio.is_known()) {
     if (const std::optional<Number> exact = floor_as_python(m, a, b)) return *exact;
@@ -161,15 +174,17 @@ Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_n
 
 /// An engine may take its slope as zero times that of the quotient, so that stays on the tape.
 Step rounded_division(const Evaluation& e, bool floors) {
-  return [floors, by_number = e.in.size() == 1](const Math& m, const Number& a, const Number& b) {
+  return [floors, by_reciprocal = may_take_reciprocal(e)](const Math& m, const Number& a,
+                                                          const Number& b) {
     if (!m.is_floating()) return whole_quotient(m, a, b, floors);
-    return floors ? floor_quotient(m, a, b, by_number)
-                  : m.round(m.trunc(quotient(m, a, b, by_number)));
+    return floors ? floor_quotient(m, a, b, by_reciprocal)
+                  : m.round(m.trunc(quotient(m, a, b, by_reciprocal)));
   };
 }
 
 Number remainder_of(const Math& m, const Number& a, const Number& b) {
   Number rest = m.fmod(a, b);
+  if (may_vanish(m, rest.value)) rest.radius = HUGE_VAL;
   // A quotient that rounds to a whole number leaves the slope in b open by one.
   const bool crosses = rest.value != 0 && (rest.value < 0) != (b.value < 0);
   if (b.is_tracked() && std::fabs(rest.value) <= 8 * m.roundoff() * a.size()) m.mark_singular();
@@ -217,8 +232,9 @@ Op div() {
   op.formula = [](Evaluation& e) {
     const std::string& mode = e.line.args.word("rounding_mode");
     if (mode != "none") return each_division(e, rounded_division(e, mode == "floor"));
+    const bool by_reciprocal = may_take_reciprocal(e);
     each_pair(e, [&](const Math& m, const Number& a, const Number& b) {
-      return quotient(m, a, b, e.in.size() == 1);
+      return quotient(m, a, b, by_reciprocal);
     });
   };
   op.propose = [](Draft& d) {

@@ -14,7 +14,8 @@ namespace strain::fuzz {
 /// then gives what each tensor may hold. It borrows both arguments.
 class Forecast {
  public:
-  Forecast(const EngineInfo& info, Arena& arena) : info_(info), arena_(arena), scope_(info) {
+  Forecast(const EngineInfo& info, Arena& arena)
+      : info_(info), arena_(arena), scope_(info), gradients_(info.contract) {
     gradients_.expect_all_results_at_once();
   }
 

@@ -50,7 +50,9 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
   Numbers seeds = read_shadow(root);
   const Numbers weights = cotangent == nullptr ? Numbers{{1}} : read_shadow(*cotangent);
   for (std::size_t at = 0; at < seeds.size(); ++at) {
-    const bool is_known = weights[at].is_exact() && !root.lineage->irregular;
+    const bool may_vanish = may_flush(root.dtype, contract_) && !weights[at].is_zero() &&
+                            weights[at].size() < format_of(root.dtype).min_normal;
+    const bool is_known = weights[at].is_exact() && !may_vanish && !root.lineage->irregular;
     seeds[at] = {weights[at].value, is_known ? 0 : HUGE_VAL, seeds[at].node};
   }
   tape_.sweep(seeds, root.lineage->last_line, [&](std::int32_t line, const Numbers& gradients) {

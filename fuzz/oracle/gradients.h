@@ -11,7 +11,8 @@ namespace strain::fuzz {
 /// Follows a program's differentiable lines on a tape, and keeps what each leaf's gradient must be.
 class Gradients {
  public:
-  explicit Gradients(const Contract& contract = {}) : tape_(contract.keeps_gradients_in_f32) {}
+  explicit Gradients(const Contract& contract = {})
+      : contract_(contract), tape_(contract.keeps_gradients_in_f32) {}
 
   /// For a whole run.
   void expect_all_results_at_once() { tape_.sweep_every_singular_line(); }
@@ -39,6 +40,7 @@ class Gradients {
     Numbers gradient;
   };
 
+  Contract contract_;
   Tape tape_;
   /// By their lines on the tape.
   std::map<std::int32_t, Leaf> leaves_;
