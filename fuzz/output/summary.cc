@@ -164,10 +164,11 @@ std::string replay_command(const Fuzzer& fuzzer, const std::filesystem::path& fi
 std::string progress_line(const Summary& summary) {
   const std::uint64_t programs = summary.totals.programs;
   const double rate = summary.seconds > 0 ? static_cast<double>(programs) / summary.seconds : 0;
-  return fmt::format("{:.0f} s: {} ({} a second), {} in the corpus, {}", summary.seconds,
-                     counted(programs, summary.fuzzer.target == "programs" ? "program" : "input"),
-                     grouped(std::llround(rate)), grouped(summary.corpus),
-                     count_of_findings(summary));
+  return fmt::format(
+      "{:.0f} s: {} ({} a second), {} in the corpus, {}", summary.seconds,
+      counted(programs, summary.fuzzer.target == "programs" ? "program" : "input"),
+      rate > 0 && rate < 10 ? fmt::format("{:.1f}", rate) : grouped(std::llround(rate)),
+      grouped(summary.corpus), count_of_findings(summary));
 }
 
 std::string render(const Stale& entry) {
@@ -209,8 +210,12 @@ std::string render(const Summary& summary) {
   const Totals& totals = summary.totals;
   if (!totals.ops.empty()) text += table_of(totals.ops);
   text += fmt::format("{}, {}\n", engine, progress_line(summary));
-  if (totals.whole_runs > 0)
+  if (totals.whole_runs > totals.programs) {
+    text += fmt::format("{}, as each ran on many sets of data\n",
+                        counted(totals.whole_runs, "checked run"));
+  } else if (totals.whole_runs > 0) {
     text += fmt::format("{} also ran whole\n", counted(totals.whole_runs, "program"));
+  }
   if (totals.meant_valid > 0) {
     text += fmt::format("{}: {} undecided; of those meant to be valid, {} accepted\n",
                         counted(totals.instructions, "instruction"),

@@ -68,7 +68,7 @@ class Collector final : public Guide {
 };
 
 /// The ops that the tensor may have come through.
-std::string ops_behind(const Program& program, const std::string& tensor) {
+std::set<std::string> ops_behind(const Program& program, const std::string& tensor) {
   std::set<std::string> names = {tensor};
   std::set<std::string> ops;
   for (const Instruction& line : std::views::reverse(program)) {
@@ -76,9 +76,9 @@ std::string ops_behind(const Program& program, const std::string& tensor) {
     const bool has_effects = role_of(line) == Role::backward || form_of(line) != Form::plain;
     if (!has_effects && std::ranges::none_of(line.results, is_wanted)) continue;
     names.insert(line.operands.begin(), line.operands.end());
-    ops.insert(line.op);
+    ops.insert(std::string(find_op(line.op)->name));
   }
-  return joined(ops, " ");
+  return ops;
 }
 
 }  // namespace
@@ -190,11 +190,21 @@ Program Batches::with_new_data(const Program& program) {
 
 std::optional<Finding> Batches::confirm(const Member& member) {
   const Finding& suspicion = *member.suspicion;
-  // Each confirmation costs several compiles, so a bug that keeps coming back gets fewer and fewer.
-  const std::string key = fmt::format("{} {} {}", name_of(suspicion.kind), suspicion.reason,
-                                      ops_behind(member.failing, suspicion.tensor));
-  if (!std::has_single_bit(++times_suspected_[key])) return std::nullopt;
-  if (std::optional<Finding> alone = judge(print_program(member.failing))) return alone;
+  // Each confirmation costs several compiles, so an op that keeps getting the blame for one symptom
+  // gets fewer and fewer.
+  const std::string symptom = fmt::format("{} {} ", name_of(suspicion.kind), suspicion.reason);
+  const std::set<std::string> ops = ops_behind(member.failing, suspicion.tensor);
+  const auto is_usual = [&](const std::string& op) {
+    return times_suspected_.contains(symptom + op);
+  };
+  const auto usual = std::ranges::find_if(ops, is_usual);
+  if (usual != ops.end() && !std::has_single_bit(++times_suspected_[symptom + *usual]))
+    return std::nullopt;
+  if (std::optional<Finding> alone = judge(print_program(member.failing))) {
+    if (const Op* blamed = find_op(alone->op))
+      times_suspected_.try_emplace(symptom + std::string(blamed->name), 1);
+    return alone;
+  }
   // It takes some of the other programs too, or it does not fail every time.
   if (std::optional<Finding> together = judge(member.company)) return together;
   Finding once = suspicion;

@@ -60,7 +60,7 @@ class Batches {
   Ways ways_;
   Random random_{0};
   std::uint64_t places_reached_ = 0;
-  /// By the symptom and the op that made the wrong tensor.
+  /// By the symptom and an op that has had the blame for it.
   std::map<std::string, std::uint64_t> times_suspected_;
 };
 

@@ -103,7 +103,8 @@ class Inductor(Compiler, Torch):
         # A product needs no C++. Until its header is precompiled, that would take too long here.
         has_header = any(self._cache.parent.glob("torchinductor_*/precompiled_headers/*.?ch"))
         warm = (lambda x: (x @ x).sin().sum(0)) if has_header else (lambda x: x @ x)
-        torch.compile(warm)(torch.ones(3, 3))
+        for backend in ("aot_eager", "inductor"):
+            torch.compile(warm, backend=backend)(torch.ones(3, 3))
 
     def state(self) -> Hashable:
         return self.threads
