@@ -18,6 +18,16 @@ std::array<R, 2> ends_of(const Bounded<R>& x) {
   return {x.value - reach, x.value + reach};
 }
 
+/// A result that has overflowed even Real is still no infinity: a compiler may simplify it away, as
+/// in log(exp(x)). One that has overflowed double is left for `compute_in_range` to take again.
+template <typename R>
+R short_of_infinity(R value) {
+  if constexpr (std::is_same_v<R, Real>) {
+    if (std::isinf(value)) return std::copysign(0x1p16000L, value);
+  }
+  return value;
+}
+
 std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
   if (exponent < 0) return base == 1 || base == -1 ? (exponent % 2 == 0 ? 1 : base) : 0;
   std::uint64_t result = 1;
@@ -223,6 +233,10 @@ Number Math::div(const Number& a, const Number& b) const {
 
 Number Math::scale_down(const Number& a, const Number& b) const {
   Number result = div(a, b);
+  // An infinity times a reciprocal that is flushed is NaN.
+  if (std::isinf(a.value) && b.is_finite() && may_flush(dtype_, *contract_) &&
+      b.size() * format_of(dtype_).min_normal > 1)
+    result.radius = HUGE_VAL;
   if (!result.is_finite() || !b.is_finite()) return result;
   result.radius = std::max(result.radius, mul(a.untracked(), quotient({1}, b)).radius);
   return result;
@@ -241,7 +255,10 @@ Number Math::apply(const Function& function, const Number& x) const {
       if (!std::isfinite(low + high + value)) return Number::unknown();
       error = std::max(std::fabs(low - value), std::fabs(high - value));
     }
-    return with_function_error(value, error, function.is_reciprocal);
+    // The poles are at 0 and -1.
+    const bool may_overflow = std::isfinite(y.value) && y.value > 1;
+    return with_function_error(may_overflow ? short_of_infinity(value) : value, error,
+                               function.is_reciprocal);
   };
   Number result = compute_in_range(step, x);
   if (tracks(x)) connect(result, x, function.slope(untracked(), x, result));
@@ -272,7 +289,8 @@ Number Math::floating_pow(const Number& base, const Number& exponent) const {
     if (y.value < -1 && std::fabs(value) * format.min_normal > 1 &&
         std::fabs(value) < 2 * format.max && y.value == std::trunc(y.value))
       return Number::unknown();
-    return with_function_error(value, error, y.value < 0);
+    const bool may_overflow = std::isfinite(x.value) && std::isfinite(y.value) && x.value != 0;
+    return with_function_error(may_overflow ? short_of_infinity(value) : value, error, y.value < 0);
   };
   return round(compute_in_range(step, base, exponent), 2);
 }

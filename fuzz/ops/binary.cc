@@ -139,10 +139,10 @@ Number floor_of(const Math& m, const Number& x) {
   return m.round(m.stairs([](auto y) { return std::floor(y); }, x));
 }
 
-/// Whether the engine may take this remainder for zero, and so not see which sign it has.
-bool may_vanish(const Math& m, Real rest) {
-  return may_flush(m.dtype(), m.contract()) && rest != 0 &&
-         std::fabs(rest) < format_of(m.dtype()).min_normal;
+/// Whether the engine may take this step's result for zero, and go on from there.
+bool may_vanish(const Math& m, Real x) {
+  return may_flush(m.dtype(), m.contract()) && x != 0 &&
+         std::fabs(x) < format_of(m.dtype()).min_normal;
 }
 
 // Python takes (a - fmod(a, b)) / b, lowers it by one where the signs call for that, and goes to
@@ -161,6 +161,7 @@ std::optional<Number> floor_as_python(const Math& m, const Number& a, const Numb
 
 Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_reciprocal) {
   Number ratio = quotient(m, a, b, by_reciprocal);
+  if (by_reciprocal && may_vanish(m, 1 / Real{b.value})) return Number::unknown();
   if (m.contract().floors_rounded_quotient) return floor_of(m, ratio);
   if (m.contract().floors_as_python && ratio.is_known()) {
     if (const std::optional<Number> exact = floor_as_python(m, a, b)) return *exact;
