@@ -30,14 +30,18 @@ bool Steering::avoid(const std::vector<Identity>& bugs) {
                              (symptom.of_gradient ? bit(Trait::requires_grad) : 0);
       const auto [first, last] = triggers_.equal_range(op);
       const auto covers = [&](const auto& present) { return (present.second & ~trigger) == 0; };
-      if (trigger == 0 || triggers_.size() == Status::kMostTriggers ||
+      // A death in a whole run has no line whose features could be avoided in its place.
+      if ((trigger == 0 && !symptom.of_whole_run) || triggers_.size() == Status::kMostTriggers ||
           std::any_of(first, last, covers))
         continue;
       triggers_.emplace(op, trigger);
-      trigger_names_.push_back(op->spelling() + "\n" + joined(names_of(trigger, *op), "\n"));
+      const std::vector<std::string> traits = names_of(trigger, *op);
+      trigger_names_.push_back(op->spelling() + (traits.empty() ? "" : "\n") +
+                               joined(traits, "\n"));
+      const std::string lines =
+          traits.empty() ? "all lines" : "lines with " + joined(traits, " and ");
       if ((trigger & kOfOtherLines) == 0)
-        note(name, fmt::format("lines with {} are skipped, after '{}'",
-                               joined(names_of(trigger, *op), " and "), bug.title));
+        note(name, fmt::format("{} are skipped, after '{}'", lines, bug.title));
       is_new = true;
     }
   }

@@ -26,6 +26,7 @@ Action declare(Options& options) {
                Options::Need::required);
   options.text("--engine", choice.engine, "What runs the corpus (default: the campaigns' engine)",
                Options::Need::optional);
+  options.python(choice.python);
   options.sanitizer(choice.sanitizer);
   options.ranking(ranking);
   options.limits(merge.limits);

@@ -124,7 +124,7 @@ void Tape::sweep_in(const Numbers& seeds, std::int32_t root, const OnLeaf& on_le
   for (const Number& seed : seeds) {
     if (!seed.is_tracked()) continue;
     if (seed.is_finite()) {
-      inflows[seed.node].add(nearest_in<R>(seed).value, 0, format_of<double>(DType::f64));
+      inflows[seed.node].add(nearest_in<R>(seed).value, seed.radius, format_of<double>(DType::f64));
     } else {
       inflows[seed.node].unknown = true;
     }

@@ -52,8 +52,9 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
   for (std::size_t at = 0; at < seeds.size(); ++at) {
     const bool may_vanish = may_flush(root.dtype, contract_) && !weights[at].is_zero() &&
                             weights[at].size() < format_of(root.dtype).min_normal;
-    const bool is_known = weights[at].is_exact() && !may_vanish && !root.lineage->irregular;
-    seeds[at] = {weights[at].value, is_known ? 0 : HUGE_VAL, seeds[at].node};
+    const bool is_known = weights[at].is_exact() && !root.lineage->irregular;
+    const double radius = may_vanish ? static_cast<double>(weights[at].size()) : 0;
+    seeds[at] = {weights[at].value, is_known ? radius : HUGE_VAL, seeds[at].node};
   }
   tape_.sweep(seeds, root.lineage->last_line, [&](std::int32_t line, const Numbers& gradients) {
     Leaf& leaf = leaves_.at(line);

@@ -104,6 +104,13 @@ TEST(Contract, MayFlushASumThatCancels) {
   EXPECT_EQ(under(with(&Contract::flushes_subnormals), lines, giving("sum", 0)), "pp");
 }
 
+TEST(Contract, MayMissTheSignOfASubnormalRemainder) {
+  const std::string lines =
+      "x = tensor shape=[1] value=-0x1.01p-125\ny = remainder x other=0x1p-125";
+  EXPECT_EQ(outcomes_of(lines, giving("remainder", 0)), "remainder: wrong value (f32 or f64)");
+  EXPECT_EQ(under(with(&Contract::flushes_subnormals), lines, giving("remainder", 0)), "pU");
+}
+
 TEST(Contract, MayFlushASubnormalGradient) {
   const std::string lines =
       "x = tensor shape=[1] value=1 requires_grad=true\nc = tensor shape=[1] value=0x1p-130\n"
@@ -234,6 +241,8 @@ TEST(Contract, MayDivideByANumberThroughItsReciprocal) {
   const Tampered::Apply one_below = giving("div", 1 - 0x1p-24);
   EXPECT_EQ(outcomes_of(x + "y = div x other=41", one_below), "div: inaccurate value (f32 or f64)");
   EXPECT_EQ(under(by_reciprocal, x + "y = div x other=41", one_below), "pp");
+  EXPECT_EQ(under(by_reciprocal, x + "v = tensor shape=[2] value=41\ny = div v x", one_below),
+            "ppp");
   EXPECT_EQ(under(by_reciprocal, x + "y = div x x", one_below),
             "div: inaccurate value (f32 or f64)");
 }

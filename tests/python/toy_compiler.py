@@ -27,7 +27,7 @@ def toy_compile(program, level):
         raise AssertionError("the optimiser is lost")
 
     def run(*inputs):
-        program.__globals__["LEVEL"] = level
+        globals()["LEVEL"] = level
         results = program(*inputs)
         if level > 0 and FAULT == "alias":
             return [inputs[0] if np.array_equal(each, inputs[0]) else each for each in results]

@@ -85,7 +85,7 @@ class Engine(ABC):
 
     @classmethod
     def environment(cls, settings: Mapping[str, str]) -> Mapping[str, str]:
-        """The variables that the engine needs before it starts. Reproducers set them too."""
+        """The variables to set before `head` runs. Reproducers set them too."""
         return {}
 
     def warm_up(self) -> None:  # noqa: B027
