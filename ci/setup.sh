@@ -43,9 +43,14 @@ llvm_tool() {
 }
 
 # Configures build/ when it is new, or when packages have changed since, so that it sees new engines.
+# A precompiled header holds its own path, so ccache cannot share what uses one with a copy of the
+# source, such as that of ci/faults. STRAIN_PRECOMPILE=OFF turns them off in build/ for good.
 configure() {
   need_packages "${build_packages[@]}"
-  local stamp=$build/configured
+  local stamp=$build/configured precompile=${STRAIN_PRECOMPILE:-}
+  if [[ $precompile ]] && ! grep -qs "^STRAIN_PRECOMPILE:.*=$precompile$" "$build/CMakeCache.txt"; then
+    rm -f "$stamp"
+  fi
   if [[ -e $stamp && ! /var/lib/dpkg/status -nt $stamp && ! $root/CMakePresets.json -nt $stamp ]]; then
     return
   fi
@@ -58,7 +63,8 @@ configure() {
     launcher+=";CCACHE_SLOPPINESS=time_macros;ccache"
   fi
   cmake -S "$root" --preset default --log-level=WARNING "-DCMAKE_CXX_COMPILER=$compiler" \
-    "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher" >&2 || fail "CMake could not configure the build"
+    "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher" ${precompile:+"-DSTRAIN_PRECOMPILE=$precompile"} >&2 ||
+    fail "CMake could not configure the build"
   touch "$stamp"
 }
 

@@ -20,7 +20,11 @@ endfunction()
 
 # strain_precompile(<target> [<header>...]): parsing these headers again for each file would take a
 # third of the time before a new user's first campaign.
+option(STRAIN_PRECOMPILE "Precompile the standard headers" ON)
 function(strain_precompile target)
+  if(NOT STRAIN_PRECOMPILE)
+    return()
+  endif()
   target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <functional>
                             <map> <memory> <optional> <set> <span> <string> <variant> <vector>
                             <fmt/format.h> ${ARGN})

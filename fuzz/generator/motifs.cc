@@ -17,9 +17,9 @@ const Op* draw_of(Builder& builder, Family family, Form form) {
   std::int64_t weights = 0;
   for (const Op* op : builder.vocabulary().ops()) {
     const int weight = op->sums || op->picks ? 3 : 1;
-    if (op->family == family && builder.vocabulary().has(*op, form) &&
-        builder.random().below(weights += weight) < weight)
-      drawn = op;
+    if (op->family != family || !builder.vocabulary().has(*op, form)) continue;
+    weights += weight;
+    if (builder.random().below(weights) < weight) drawn = op;
   }
   return drawn;
 }

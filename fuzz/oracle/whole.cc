@@ -205,6 +205,8 @@ class Whole {
       if (info_.runs_only_whole) check_alias(name, before, given);
       return copy;
     }();
+    if (info_.runs_only_whole && observer_.wants_unjudged() && before.storage->writes == 0)
+      outcome_.seen.insert_or_assign(name, now);
     const Tensor* bounds = &before;
     if (!info_.runs_only_whole) {
       if (same_elements(now, before)) return;
@@ -284,7 +286,8 @@ Ways draw_way(const EngineInfo& info, Random& random) {
   std::int64_t shares = 0;
   for (int k = 0; k < std::ssize(info.modes); ++k) {
     const int share = info.modes[k].share;
-    if (share > 0 && random.below(shares += share) < share) mode = k;
+    shares += share;
+    if (share > 0 && random.below(shares) < share) mode = k;
   }
   // A compiler does most with the results that nobody asks for.
   const int outputs =

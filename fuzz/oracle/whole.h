@@ -52,6 +52,8 @@ struct WholeOutcome {
   bool has_ended = false;
   /// The tensors that had a bound for every element.
   std::set<std::string> judged = {};
+  /// Copies of those that no line writes, for an observer that wants to see tensors.
+  Scope::Tensors seen = {};
   /// What the engine said that it lacks, and the line, if it said so at one.
   std::optional<std::string> lack = {};
   const Instruction* lacking_line = nullptr;

@@ -116,7 +116,17 @@ std::set<const Instruction*> lines_behind(const Lines& lines, std::set<std::stri
 
 void leave_all(const Lines& lines, const WholeOutcome& whole, Observer& observer) {
   const std::set<const Instruction*> passed = lines_behind(lines, whole.judged);
+  std::map<std::string, const Instruction*> last_makers;
   for (const Instruction* line : lines) {
+    for (const std::string& name : line->results) last_makers[name] = line;
+  }
+  for (const Instruction* line : lines) {
+    const auto is_seen = [&](const std::string& name) {
+      return whole.seen.contains(name) && last_makers.at(name) == line;
+    };
+    if (std::ranges::all_of(line->results, is_seen)) {
+      for (const std::string& name : line->results) observer.see(whole.seen.at(name));
+    }
     if (whole.has_ended && passed.contains(line)) {
       observer.leave(*line, Outcome::passed, "");
     } else if (whole.has_ended) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "fuzz/ops/table.h"
+#include "fuzz/oracle/whole_only.h"
 
 namespace strain::fuzz {
 namespace {
@@ -107,7 +108,7 @@ Differences between(const Side& a, const Side& b, const Evidence& evidence) {
   // If both passed, what one lacks is a gradient of zero.
   if (!evidence.both_passed && (both == 0 || a.tensors().size() != b.tensors().size()))
     found.insert(Difference::not_run);
-  // An engine that runs only whole programs shows no line's results.
+  // An engine that runs only whole programs shows only the results that it has kept.
   if (!evidence.is_gradient && a.tensors().size() != b.tensors().size())
     found.insert(Difference::not_run);
   return found;
@@ -128,7 +129,8 @@ bool Side::was_tried() const {
 
 const std::vector<TensorNote>& Side::tensors() const {
   static const std::vector<TensorNote> none;
-  return note == nullptr ? none : note->results.empty() ? note->unjudged : note->results;
+  if (note == nullptr || note->why == kAwaitsWholeRun) return none;
+  return note->results.empty() ? note->unjudged : note->results;
 }
 
 Differences EnginePair::compare(const Instruction* instruction, const Side& a, const Side& b) {

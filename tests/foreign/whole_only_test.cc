@@ -79,7 +79,7 @@ TEST(WholeOnly, LeavesOutOnlyTheWritesThatAChoiceOfViewWouldChange) {
 TEST(WholeOnly, LeavesOpenTheSignOfAZeroThatIsRoundedFromEitherSide) {
   const std::string rest = "\nr = round t\ny = reciprocal r";
   const auto negative = giving("round", -0.0);
-  EXPECT_EQ(whole("x = tensor shape=[1] value=0\nt = tanh x" + rest, negative), "pUUU");
+  EXPECT_EQ(whole("x = tensor shape=[1] value=0\nt = tanh x" + rest, negative), "pppU");
   EXPECT_THAT(whole("t = tensor shape=[1] value=0.25" + rest, negative), HasSubstr("reciprocal"));
 }
 

@@ -249,7 +249,7 @@ TEST(Fill, GivesTheSameDataInEveryRelease) {
   EXPECT_EQ(digests,
             "ints=3873309767 arange=1853750747 uniform=4188490327 normal=2478013068 "
             "positive=935328909 nonzero=2944784005 wide=13106187 special=3299855761 "
-            "clustered=466262367 edges=2486079227 spikes=2235976584 ");
+            "clustered=466262367 edges=2486079227 spikes=2235976584 decimals=3177232142 ");
 }
 
 }  // namespace

@@ -31,7 +31,10 @@ namespace {
 Witness right_values(const Program& program) {
   EngineInfo engine;
   // The loosest promises of any engine.
-  engine.contract = {.function_ulps = 66, .accumulates_in_f32 = false, .function_error = 3e-6};
+  engine.contract = {.function_ulps = 66,
+                     .accumulates_in_f32 = false,
+                     .function_error = 3e-6,
+                     .reciprocal_ulps = 2};
   std::vector<const Instruction*> lines;
   for (const Instruction& instruction : program) lines.push_back(&instruction);
   Arena arena;

@@ -99,7 +99,7 @@ Array expand(const Step& s) {
   // The nearest `int` could make a valid shape of one with too many elements.
   const std::vector<int> sizes = narrowed(s.args.ints("shape"));
   mx::Shape shape(sizes.begin(), sizes.end());
-  for (int back = 1; back <= std::min<int>(s.rank(), std::ssize(shape)); ++back) {
+  for (int back = 1; back <= std::min<std::int64_t>(s.rank(), std::ssize(shape)); ++back) {
     int& size = shape[shape.size() - back];
     if (size == -1) size = s[0].shape(-back);
   }

@@ -68,7 +68,8 @@ class Walk {
       : script_(script), finding_(script.exhibit.finding), scope_(engine) {
     for (const LineNote& note : script.exhibit.notes) notes_[note.line] = &note;
     // Only a whole run blames a line that has passed.
-    is_whole_ = engine.runs_whole && (finding_.line == 0 || notes_.contains(finding_.line));
+    is_whole_ = engine.runs_only_whole ||
+                (engine.runs_whole && (finding_.line == 0 || notes_.contains(finding_.line)));
     is_deferring_ = is_whole_;
   }
 
