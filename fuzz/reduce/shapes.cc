@@ -269,7 +269,8 @@ std::string describe_lengths(Search& search) {
   std::map<std::string, Result> results;
   const auto look = [&](Program candidate) {
     const auto [entry, is_new] = results.try_emplace(print_program(candidate), Result::invalid);
-    if (!is_new || (elements_left -= search.survey().largest) < 0) return entry->second;
+    if (is_new) elements_left -= search.survey().largest;
+    if (!is_new || elements_left < 0) return entry->second;
     const std::optional<Trial> trial = search.look_at(std::move(candidate));
     if (!trial) return Result::invalid;
     const bool fails = trial->finding && Symptom(*trial->finding).op == search.symptom().op;

@@ -62,7 +62,8 @@ TEST(Oracle, SeesOneTermDroppedFromALongSoftmaxOrNormOfSpikes) {
   for (const std::string dtype : {"f32", "bf16"}) {
     for (const std::string op : {"softmax x dim=0", "layer_norm x normalized_shape=20000"}) {
       const auto lines = [&](const std::string& fill) {
-        return "x = tensor dtype=" + dtype + " shape=[20000] fill=" + fill + "\ny = " + op;
+        std::string text = "x = tensor shape=[20000] dtype=" + dtype;
+        return text.append(" fill=").append(fill).append("\ny = ").append(op);
       };
       EXPECT_EQ(outcomes_of(lines("uniform"), short_of_one), "pp") << dtype << " " << op;
       EXPECT_THAT(caught(lines("spikes"), short_of_one), testing::HasSubstr(": wrong value"))
