@@ -20,8 +20,8 @@ bool is_python_engine(std::string_view engine);
 /// std::runtime_error, with the way to get one, if there is none.
 Fuzzer python_fuzzer(const Choice& choice);
 
-/// The files, by their extensions, that a reproducer saves beside itself when it runs: a model, say.
-/// Only one that mentions `__file__` is run. Throws std::runtime_error if that saves nothing.
+/// The files, by their extensions, that a reproducer saves beside itself when it runs: a model,
+/// say. Only one that mentions `__file__` is run. Throws std::runtime_error if that saves nothing.
 std::map<std::string, std::string> files_saved_by(const std::string& reproducer,
                                                   const Fuzzer& fuzzer);
 
