@@ -99,6 +99,13 @@ class Whole {
       }
     }
     for (const Tensor& destination : written_) accept_writes(destination);
+    // A compiler may write a part of an input by storing all of it, which can change a NaN's bits.
+    for (const auto* named : held) {
+      const Tensor* input = scope_.find(named->first);
+      if (info_.runs_only_whole && input != nullptr && input->is_declared &&
+          input->storage->writes > 0)
+        accept_writes(*input);
+    }
     if (const auto stray = find_stray_write(declared_)) {
       Finding finding = finding_of(Kind::stray_write, stray->tensor->storage->writes == 0
                                                           ? "writes to a tensor that no line writes"

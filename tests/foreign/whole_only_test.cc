@@ -42,6 +42,19 @@ TEST(WholeOnly, JudgesTheInputsAndTheGapsInThem) {
   EXPECT_THAT(whole(gapped, fills_the_gap), HasSubstr("writes outside"));
 }
 
+TEST(WholeOnly, LetsAWriteToAPartOfAnInputStoreTheRestAgain) {
+  const auto storing = [](float value) -> Tampered::Apply {
+    return [value](Adapter& native, const Call& call) {
+      if (call.op == "neg")
+        *static_cast<float*>(const_cast<void*>(native.describe(*call.operands[0]).storage)) = value;
+      return native.apply(call);
+    };
+  };
+  const std::string lines = "x = tensor shape=[2] values=[nan,1]\nv = slice x start=1\nneg_ v";
+  EXPECT_EQ(whole(lines, storing(-NAN)), "ppp");
+  EXPECT_THAT(whole(lines, storing(0)), HasSubstr("in a whole run"));
+}
+
 TEST(WholeOnly, JudgesGradients) {
   const std::string lines =
       "x = tensor shape=[] value=1 requires_grad=true\ny = sin x\nbackward y\ng = grad x\n";
