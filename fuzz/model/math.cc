@@ -89,7 +89,8 @@ Number Math::with_function_error(R value, R error, bool is_reciprocal) const {
 void Math::connect(Number& result, const Number& x, const Number& slope) const {
   if (!result.is_tracked()) result.node = tape_->new_node();
   if (!result.is_finite()) tape_->note_value_out_of_range();
-  if (slope.is_exact()) return tape_->connect(x.node, result.node, slope);
+  if (slope.is_exact() || tape_->has_precise_slopes())
+    return tape_->connect(x.node, result.node, slope);
   // Backward may recompute the slope in the line's coarsest dtype, and not in this one.
   const double coarser = std::max(tape_->roundoff() / format_of<double>(dtype_).roundoff, 1.0);
   tape_->connect(x.node, result.node, {slope.value, slope.radius * coarser});
@@ -274,7 +275,10 @@ Number Math::floating_pow(const Number& base, const Number& exponent) const {
                         : std::pow(x.value, y.value);
     R error = 0;
     if (!x.is_exact() || !y.is_exact()) {
-      if (!(ends_of(x)[0] > 0)) return Number::unknown();
+      // A whole power is monotonic on either side of zero, and across it is furthest at an end.
+      const bool is_whole =
+          y.is_exact() && y.value == std::trunc(y.value) && (y.value >= 1 || ends_of(x)[1] < 0);
+      if (!(ends_of(x)[0] > 0) && !is_whole) return Number::unknown();
       for (const R b : ends_of(x)) {
         for (const R e : ends_of(y)) {
           const R corner = std::pow(b, e);

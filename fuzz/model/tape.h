@@ -24,6 +24,9 @@ class Tape {
       : in_f32_(in_f32), takes_double_(precision == Precision::enough) {}
   /// The engine differentiates all its results at once, and so may send zeros through any line.
   void sweep_every_singular_line() { swept_ = 0; }
+  /// The engine takes each slope as precisely as the step that it belongs to.
+  void keep_slopes_precise() { has_precise_slopes_ = true; }
+  bool has_precise_slopes() const { return has_precise_slopes_; }
   bool is_in_f32() const { return in_f32_; }
 
   /// Starts the record of one line, whose gradients the engine may round to any of `dtypes`.
@@ -94,6 +97,7 @@ class Tape {
   void sweep_line(std::int32_t number, Inflows<R>& inflows, const OnLeaf& on_leaf) const;
 
   bool in_f32_;
+  bool has_precise_slopes_ = false;
   /// Every line so far may round its gradients to 32 bits or fewer, so a sweep can run in double.
   bool takes_double_;
   // A vector would hold up to three times as much while it grows.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/table.h"
 
@@ -14,8 +16,16 @@ void each(Evaluation& e, const auto& step) {
   for (const Tensor* operand : e.line.operands) {
     sources.push_back(broadcast_sources(operand->shape, e.plan.results[0].shape));
   }
+  // The integers and masks of which the model does not know every element.
+  std::vector<std::size_t> open;
+  for (std::size_t k = 0; k < e.in.size(); ++k) {
+    if (!is_floating(e.line[k].dtype) && !std::ranges::all_of(e.in[k], &Number::is_known))
+      open.push_back(k);
+  }
   for (std::size_t at = 0; at < e.out[0].size(); ++at) {
-    e.out[0][at] = step([&](std::size_t k) -> const Number& { return e.in[k][sources[k][at]]; });
+    const auto item = [&](std::size_t k) -> const Number& { return e.in[k][sources[k][at]]; };
+    const auto is_open = [&](std::size_t k) { return !item(k).is_known(); };
+    e.out[0][at] = std::ranges::any_of(open, is_open) ? Number::unknown() : step(item);
   }
 }
 
@@ -221,11 +231,12 @@ Op division(std::string_view name, const Step& step) {
   op.formula = [step](Evaluation& e) { each_division(e, step); };
   op.propose = [](Draft& d) { propose_pair(d, "other", true); };
   op.divides = true;
+  op.arithmetic = Arithmetic::none;
   return op;
 }
 
 Op div() {
-  Op op = division("div", {});
+  Op op = with(Arithmetic::algebraic, division("div", {}));
   op.parameters.push_back({"rounding_mode", Type::word, false, "none", {"none", "trunc", "floor"}});
   op.rule = [](const Line& line, Plan& plan) {
     division_rule(line, plan, line.args.word("rounding_mode") == "none");
@@ -288,6 +299,7 @@ Op comparison(std::string_view name, bool (*holds)(Real, Real)) {
     binary_rule(line, plan);
     plan.results[0].dtype = DType::boolean;
   };
+  op.arithmetic = Arithmetic::none;
   return op;
 }
 
@@ -299,6 +311,7 @@ Op extremum(std::string_view name, bool largest) {
       },
       "");
   op.forms = kWithOut;
+  op.arithmetic = Arithmetic::none;
   return op;
 }
 
@@ -327,7 +340,8 @@ Op where() {
                 d.shaped(d.narrower(shape), d.partner(dtype));
               },
           .signed_zero = true,
-          .elementwise = true};
+          .elementwise = true,
+          .arithmetic = Arithmetic::none};
 }
 
 Op clamp() {
@@ -361,7 +375,8 @@ Op clamp() {
                 if (bounds != 1) d.set("min", value_of(d.scalar(d.partner(dtype))));
                 if (bounds != 2) d.set("max", value_of(d.scalar(d.partner(dtype))));
               },
-          .elementwise = true};
+          .elementwise = true,
+          .arithmetic = Arithmetic::none};
 }
 
 Op masked_fill() {
@@ -389,7 +404,8 @@ Op masked_fill() {
                 d.set("value", value_of(d.scalar(x.dtype)));
               },
           .signed_zero = true,
-          .elementwise = true};
+          .elementwise = true,
+          .arithmetic = Arithmetic::none};
 }
 
 }  // namespace

@@ -133,7 +133,8 @@ std::vector<Op> nn_ops() {
        .formula = cross_entropy_formula,
        .propose = propose_cross_entropy,
        .indexes = true,
-       .normalizes = true},
+       .normalizes = true,
+       .arithmetic = Arithmetic::transcendental},
   };
 }
 

@@ -31,6 +31,14 @@ enum class Family : std::uint8_t {
   nn
 };
 
+/// What kind of steps an op takes on floats, and so how else it could be computed.
+enum class Arithmetic : std::uint8_t {
+  /// It moves, compares or picks its operands, or jumps at some of them.
+  none,
+  algebraic,
+  transcendental,
+};
+
 /// One attribute in an op's signature.
 struct Parameter {
   enum class Type : std::uint8_t { flag, integer, number, ints, list, word, dtype };
@@ -149,6 +157,8 @@ struct Op {
   /// It takes a statistic of each lane that no data makes exact, as a softmax or a norm does. In a
   /// long lane, only a spike makes one dropped term show.
   bool normalizes = false;
+  /// The table makes it `none` for a view or a copy, and for an op that `picks` or `rounds`.
+  Arithmetic arithmetic = Arithmetic::algebraic;
   /// For a view that can show any layout of its operand's storage, or any range of one dim: the
   /// attributes that ask for that. The generator builds overlapping operands with these.
   Attributes (*to_show_layout)(const Layout& layout) = nullptr;

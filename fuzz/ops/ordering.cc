@@ -45,6 +45,24 @@ std::optional<Ints> picked_in(const Evaluation& e, const Lanes& results, std::in
   return picked;
 }
 
+/// Whether the engine may rank the two otherwise than the model does, because one is not exact.
+bool may_swap(const Number& a, const Number& b) {
+  if (!a.is_known() || !b.is_known()) return true;
+  return !(a.is_exact() && b.is_exact()) && a.low() <= b.high() && b.low() <= a.high();
+}
+
+/// Whether any of the first `count` in `order` stands in that relation to one after it.
+bool has_pair(const Ints& order, std::int64_t count, const Numbers& items, const auto& relation) {
+  for (std::int64_t step = 0; step < count; ++step) {
+    // Intervals that are apart from their neighbours are apart from all that come before the last.
+    const std::int64_t end = step + 1 < count ? step + 2 : std::ssize(order);
+    for (std::int64_t later = step + 1; later < end; ++later) {
+      if (relation(items[order[step]], items[order[later]])) return true;
+    }
+  }
+  return false;
+}
+
 enum class Freedom : std::uint8_t { none, among_ties, any_order };
 
 void leading_items(Evaluation& e, bool descending, Freedom freedom) {
@@ -56,6 +74,14 @@ void leading_items(Evaluation& e, bool descending, Freedom freedom) {
     Ints order(items.size());
     std::iota(order.begin(), order.end(), 0);
     sort_stably(order, items, descending);
+    const auto is_tie = [](const Number& a, const Number& b) {
+      return same_rank(a.value, b.value);
+    };
+    const bool is_unsure = has_pair(order, results.length(), items, may_swap);
+    const bool has_tie = e.picked.empty() && has_pair(order, results.length(), items, is_tie);
+    const bool has_choice = has_tie && freedom != Freedom::none;
+    // Even a stable sort may send the gradient of equal values to either.
+    if (is_unsure || has_tie) e.math.mark_singular();
     order.resize(results.length());
 
     const std::optional<Ints> picked = picked_in(e, results, lane, lanes.length());
@@ -65,8 +91,9 @@ void leading_items(Evaluation& e, bool descending, Freedom freedom) {
       if (picks_as_well(in_order, order, items)) order = *picked;
     }
     for (std::int64_t step = 0; step < results.length(); ++step) {
-      e.out[0][results.at(lane, step)] = items[order[step]];
-      e.out[1][results.at(lane, step)] = {static_cast<Real>(order[step])};
+      e.out[0][results.at(lane, step)] = is_unsure ? Number::unknown() : items[order[step]];
+      e.out[1][results.at(lane, step)] =
+          is_unsure || has_choice ? Number::unknown() : Number{static_cast<Real>(order[step])};
     }
   }
 }
@@ -100,7 +127,13 @@ void arg_extreme(Evaluation& e, bool largest) {
     if (index < 0 || index >= lanes.length() || !is_best(items[index])) {
       index = std::find_if(items.begin(), items.end(), is_best) - items.begin();
     }
-    e.out[0][lane] = {static_cast<Real>(index)};
+    const bool has_choice = e.picked.empty() && !e.math.contract().picks_first_of_ties;
+    const auto may_win = [&](const Number& item) {
+      return &item != &items[index] &&
+             (may_swap(item, items[index]) || (has_choice && is_best(item)));
+    };
+    e.out[0][lane] =
+        std::ranges::any_of(items, may_win) ? Number::unknown() : Number{static_cast<Real>(index)};
   }
 }
 

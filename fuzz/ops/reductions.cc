@@ -105,6 +105,7 @@ Op extremum(std::string_view name, bool largest) {
     plan.add(line[0].dtype, reduced_shape(line));
     refuse_empty_lanes(line);
   };
+  op.arithmetic = Arithmetic::none;
   return op;
 }
 
@@ -178,11 +179,13 @@ std::vector<Op> reduction_ops() {
       extremum("amax", true),
       extremum("amin", false),
       normalizing(5, var()),
-      normalizing(3, logsumexp()),
+      with(Arithmetic::transcendental, normalizing(3, logsumexp())),
       linear(scan("cumsum", kNumbers, kEveryForm, summed,
                   [](const Math& m, Numbers& items) { items = m.wide().running_sums(items); })),
-      normalizing(4, scan("softmax", kFloats, kWithOut, same, softmax_in_place)),
-      normalizing(4, scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place)),
+      with(Arithmetic::transcendental,
+           normalizing(4, scan("softmax", kFloats, kWithOut, same, softmax_in_place))),
+      with(Arithmetic::transcendental,
+           normalizing(4, scan("log_softmax", kFloats, kWithOut, same, log_softmax_in_place))),
   };
 }
 

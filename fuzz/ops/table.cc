@@ -29,6 +29,8 @@ std::vector<Op> make_table() {
       op.indexes = op.indexes || family == Family::indexing;
       op.is_linear = op.is_linear || op.sums || family == Family::views ||
                      family == Family::copies || family == Family::linear;
+      if (family == Family::views || family == Family::copies || op.picks || op.rounds)
+        op.arithmetic = Arithmetic::none;
       op.index = static_cast<int>(table.size());
       for (const Parameter& parameter : op.parameters) {
         if (parameter.fallback)

@@ -13,6 +13,11 @@ inline Op linear(Op op) {
   return op;
 }
 
+inline Op with(Arithmetic arithmetic, Op op) {
+  op.arithmetic = arithmetic;
+  return op;
+}
+
 const std::vector<Op>& op_table();
 
 /// The row for `name`, which may end in the underscore of an in-place form; or null.

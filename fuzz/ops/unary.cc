@@ -21,12 +21,13 @@ Op unary(std::string_view name, Set<DType> dtypes, bool signed_zero, const Step&
           .formula = [step](Evaluation& e) { each(e, step); },
           .propose = [](Draft& d) { d.any(); },
           .signed_zero = signed_zero,
-          .elementwise = true};
+          .elementwise = true,
+          .arithmetic = Arithmetic::none};
 }
 
 /// An op that turns integers into floats.
 Op floating(std::string_view name, const Step& step) {
-  Op op = unary(name, kAnyDType, false, step);
+  Op op = with(Arithmetic::algebraic, unary(name, kAnyDType, false, step));
   op.rule = [](const Line& line, Plan& plan) {
     plan.add(floating_dtype(line[0].dtype), line[0].shape);
   };
@@ -34,7 +35,8 @@ Op floating(std::string_view name, const Step& step) {
 }
 
 Op function(std::string_view name, const Function& f) {
-  return floating(name, [f](const Math& m, const Number& x) { return m.apply(f, x); });
+  return with(Arithmetic::transcendental,
+              floating(name, [f](const Math& m, const Number& x) { return m.apply(f, x); }));
 }
 
 Op rounding(std::string_view name, const Step& step) {
@@ -76,7 +78,7 @@ Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
 }
 
 Op gelu() {
-  Op op = unary("gelu", kFloats, false, {});
+  Op op = with(Arithmetic::transcendental, unary("gelu", kFloats, false, {}));
   op.parameters = {{"approximate", Type::word, false, "none", {"none", "tanh"}}};
   op.rule = [](const Line& line, Plan& plan) {
     like_input(line, plan);
@@ -117,7 +119,7 @@ std::vector<Op> unary_ops() {
       function("log", kLog),
       function("log1p", {[](auto x) { return std::log1p(x); }, Spread::monotonic,
                          [](auto& m, auto& x, auto&) { return m.div({1}, m.add(x, {1})); }}),
-      function("sqrt", kSqrt),
+      with(Arithmetic::algebraic, function("sqrt", kSqrt)),
       floating("rsqrt",
                [](const Math& m, const Number& x) {
                  // The root of zero is exact, though a function's bound does not say so.

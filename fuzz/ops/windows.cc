@@ -266,7 +266,8 @@ std::vector<Op> window_ops() {
                return items.empty() ? Number{-HUGE_VALL} : e.math.extreme(items, true, Ties::first);
              });
            },
-       .propose = [](Draft& d) { propose_window(d, d.any(3, 4), true, true); }},
+       .propose = [](Draft& d) { propose_window(d, d.any(3, 4), true, true); },
+       .arithmetic = Arithmetic::none},
       {.name = "avg_pool2d",
        .parameters = {kernel, stride, padding, flag("ceil_mode", false),
                       flag("count_include_pad", true)},

@@ -64,9 +64,8 @@ Arena::~Arena() {
   }
 }
 
-std::byte* Arena::allocate(std::int64_t elements, DType dtype) {
-  const std::size_t wanted = kMargin + static_cast<std::size_t>(elements) * format_of(dtype).bytes;
-  const std::size_t bytes = std::max(std::bit_ceil(wanted), page_size());
+std::span<std::byte> Arena::pages(std::size_t least_bytes) {
+  const std::size_t bytes = std::max(std::bit_ceil(least_bytes), page_size());
   std::vector<std::byte*>& spare = spare_[bytes];
   if (spare.empty()) {
     spare.push_back(map_between_guards(bytes));
@@ -75,8 +74,13 @@ std::byte* Arena::allocate(std::int64_t elements, DType dtype) {
   }
   used_.push_back({spare.back(), bytes});
   spare.pop_back();
+  return {used_.back().start, bytes};
+}
 
-  std::byte* const margin = used_.back().start + (guards_starts ? 0 : bytes - wanted);
+std::byte* Arena::allocate(std::int64_t elements, DType dtype) {
+  const std::size_t wanted = kMargin + static_cast<std::size_t>(elements) * format_of(dtype).bytes;
+  const std::span<std::byte> slot = pages(wanted);
+  std::byte* const margin = slot.data() + (guards_starts ? 0 : slot.size() - wanted);
   const Margin& pattern = sentinels(dtype);
   for (std::size_t at = 0; at + kMargin <= wanted; at += kMargin)
     std::memcpy(margin + at, pattern.data(), kMargin);

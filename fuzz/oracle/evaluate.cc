@@ -34,12 +34,18 @@ bool takes_attributes(const Line& line, const Contract& contract) {
   });
 }
 
-/// A formula carries bounds through floating arithmetic, but cannot branch on them: to order
-/// elements, or to use one as an index, a mask or an integer.
-bool can_follow(const Evaluation& e) {
+/// A formula carries bounds through floating arithmetic, but cannot branch on them: to use one as
+/// an index, a mask or an integer. One that takes each element apart loses only that element.
+bool can_follow(Evaluation& e) {
+  const bool is_apart = e.line.op.elementwise || e.plan.only_converts;
   for (std::size_t k = 0; k < e.in.size(); ++k) {
-    if (!e.line.op.picks && is_floating(e.line[k].dtype)) continue;
-    if (!std::ranges::all_of(e.in[k], [](const Number& x) { return x.is_exact(); })) return false;
+    if (is_floating(e.line[k].dtype)) continue;
+    for (Number& x : e.in[k]) {
+      if (x.is_exact()) continue;
+      if (!is_apart) return false;
+      x = Number::unknown();
+      e.math.mark_singular();
+    }
   }
   return true;
 }

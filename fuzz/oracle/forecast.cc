@@ -47,17 +47,6 @@ void blur_zeros(const Numbers& operands, Numbers& rounded) {
   }
 }
 
-/// Whether the order of the elements is certain, with no two alike.
-bool has_no_ties(const Numbers& elements) {
-  std::vector<Real> values;
-  for (const Number& x : elements) {
-    if (!x.is_exact() || std::isnan(x.value)) return false;
-    values.push_back(x.value);
-  }
-  std::ranges::sort(values);
-  return std::ranges::adjacent_find(values) == values.end();
-}
-
 }  // namespace
 
 std::vector<Numbers> Forecast::inputs_of(const Line& line) {
@@ -75,12 +64,9 @@ std::vector<Numbers> Forecast::values_of(const Line& line, Plan& plan,
   std::vector<Numbers> values = evaluate(line, plan, contract_for(line, plan), gradients_, inputs);
   if (line.op.rounds && inputs.size() == 1 && is_floating(plan.results[0].dtype))
     blur_zeros(inputs[0], values[0]);
-  if (!line.op.picks) return values;
-  // The engine's choice among ties is not at hand, and where it need not sort, neither is its
-  // order.
-  if (!plan.order_is_free && has_no_ties(inputs[0])) return values;
-  for (std::size_t k = plan.order_is_free ? 0 : values.size() - 1; k < values.size(); ++k)
-    std::ranges::fill(values[k], Number::unknown());
+  if (!plan.order_is_free) return values;
+  // The engine's order is not at hand.
+  for (Numbers& result : values) std::ranges::fill(result, Number::unknown());
   if (is_differentiable(line, plan)) gradients_.mark_singular();
   return values;
 }

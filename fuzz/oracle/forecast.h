@@ -20,6 +20,7 @@ class Forecast {
   }
 
   Scope& scope() { return scope_; }
+  Gradients& gradients() { return gradients_; }
 
   /// The operands' elements, if the line's formula reads them.
   static std::vector<Numbers> inputs_of(const Line& line);

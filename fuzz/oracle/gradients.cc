@@ -41,7 +41,7 @@ void Gradients::assign(const Tensor& tensor, const Numbers& results) {
   // Each element gets a node of its own, since an engine stores and rounds a gradient for each.
   for (std::size_t at = 0; at < results.size(); ++at) {
     const std::int32_t node = nodes[tensor.positions[at]] = tape_.new_node();
-    if (results[at].is_tracked()) tape_.connect(results[at].node, node, {1});
+    if (results[at].is_tracked()) tape_.connect(results[at].node, node, passing_);
     if (!results[at].is_known()) tape_.note_value_out_of_range();
   }
 }

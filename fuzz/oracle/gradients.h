@@ -17,6 +17,13 @@ class Gradients {
   /// For a whole run.
   void expect_all_results_at_once() { tape_.sweep_every_singular_line(); }
 
+  /// Each line may add this relative error to a gradient that passes it. The caller widens operands
+  /// itself for a backward that takes its slopes in a narrower dtype.
+  void allow_error(double error) {
+    passing_ = Number::around(1, error);
+    tape_.keep_slopes_precise();
+  }
+
   void add_leaf(const Tensor& leaf);
 
   /// Starts the record of a differentiable line, and gives the tape for its formula.
@@ -42,6 +49,7 @@ class Gradients {
 
   Contract contract_;
   Tape tape_;
+  Number passing_ = {1};
   /// By their lines on the tape.
   std::map<std::int32_t, Leaf> leaves_;
 };

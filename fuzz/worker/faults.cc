@@ -1,7 +1,6 @@
 #include "fuzz/worker/faults.h"
 
 #include <fmt/core.h>
-#include <ucontext.h>
 
 #include <array>
 
@@ -15,14 +14,6 @@ constexpr std::uintptr_t kLeastAddress = 1 << 16;
 
 /// A handler may not allocate. These are by whether it wrote, and whether the page is a guard.
 std::array<std::array<std::string, 2>, 2>* messages = nullptr;
-
-bool is_write([[maybe_unused]] const ucontext_t& context) {
-#ifdef __x86_64__
-  return (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
-#else
-  return false;
-#endif
-}
 
 void on_fault(int /*signal*/, siginfo_t* info, void* context) {
   const bool is_guard = info->si_code == SEGV_ACCERR;

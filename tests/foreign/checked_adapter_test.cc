@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "fuzz/worker/programs/promises.h"
+#include "fuzz/ops/promises.h"
 #include "tests/foreign/running.h"
 
 namespace strain::fuzz {

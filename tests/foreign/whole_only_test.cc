@@ -24,7 +24,29 @@ TEST(WholeOnly, BlamesTheFirstWrongLine) {
 TEST(WholeOnly, JudgesAnIndexThatNoTieLeavesOpen) {
   EXPECT_EQ(whole(kX + "y = argmax x"), "pp");
   EXPECT_THAT(whole(kX + "y = argmax x", giving("argmax", 2)), HasSubstr("argmax: wrong value"));
-  EXPECT_EQ(whole("x = tensor shape=[3] value=1\ny = argmax x", giving("argmax", 2)), "pU");
+  const std::string tie = "x = tensor shape=[3] value=1\ny = argmax x";
+  EXPECT_THAT(whole(tie, giving("argmax", 2)), HasSubstr("argmax: wrong value"));
+  const auto picks_any = [](EngineInfo& info) {
+    info.runs_only_whole = true;
+    info.contract.picks_first_of_ties = false;
+  };
+  EXPECT_EQ(opened(picks_any, tie, giving("argmax", 2)), "pU");
+}
+
+TEST(WholeOnly, JudgesTheOrderOfInexactValuesWhoseBoundsAreApart) {
+  const std::string apart = kX + "e = exp x\ny = argmax e";
+  EXPECT_EQ(whole(apart), "ppp");
+  EXPECT_THAT(whole(apart, giving("argmax", 2)), HasSubstr("argmax: wrong value"));
+  EXPECT_EQ(whole(kX + "e = exp x\nv, i = topk e k=2\ndrop v"), "pppp");
+  const std::string close = "x = tensor shape=[2] values=[1,1.0000001]\ne = exp x\n";
+  EXPECT_THAT(whole(close + "y = argmax e", giving("argmax", 0)), testing::EndsWith("U"));
+  EXPECT_THAT(whole(close + "v, i = sort e"), testing::EndsWith("U"));
+}
+
+TEST(WholeOnly, JudgesAWholePowerOfAnInexactNegativeValue) {
+  const std::string lines = "x = tensor shape=[1] value=-1\ns = sin x\ny = pow s exponent=2";
+  EXPECT_EQ(whole(lines), "ppp");
+  EXPECT_THAT(whole(lines, giving("pow", 0.7)), HasSubstr("pow: wrong value"));
 }
 
 TEST(WholeOnly, JudgesTheInputsAndTheGapsInThem) {

@@ -19,7 +19,7 @@ namespace {
 /// The sets of data for one compile: as many as fit in this many scalar steps, within these limits.
 constexpr std::int64_t kWorkOfBatch = 1 << 22;
 constexpr std::int64_t kLeastSets = 6;
-constexpr std::int64_t kMostSets = 64;
+constexpr std::int64_t kMostSets = 160;
 
 /// One program, in which each name starts with the number of the program that it is from. No line
 /// may follow a gradient, so those of all the programs come last.

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "fuzz/ops/promises.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/dtype.h"
-#include "fuzz/worker/programs/promises.h"
 
 namespace strain::fuzz {
 

@@ -1,4 +1,4 @@
-#include "fuzz/worker/programs/promises.h"
+#include "fuzz/ops/promises.h"
 
 #include <fmt/core.h>
 
