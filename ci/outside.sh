@@ -101,3 +101,9 @@ install_all_engines() {
   local prefix
   for prefix in $(prefixes_of); do install_prefix "$prefix" || true; done
 }
+
+# For the kernels of tests/kernels. It stays out of PyTorch's environment, where Inductor would load
+# it, and its interpreter needs none of the CUDA packages.
+install_triton() {
+  [[ -d $build/conda/triton/conda-meta ]] || conda_create "$build/conda/triton" --no-deps 'triton=3.6=*py313*'
+}

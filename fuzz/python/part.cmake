@@ -41,7 +41,7 @@ function(strain_add_to_wheel folder)
 endfunction()
 strain_add_to_wheel(${CMAKE_INSTALL_BINDIR} strain)
 strain_add_to_wheel(${STRAIN_TARGET_DIR} programs_native_none library_host strain_preload)
-strain_add_to_wheel(${STRAIN_TARGET_DIR}/python strain_python_host)
+strain_add_to_wheel(${STRAIN_TARGET_DIR}/python strain_python_host strain_python_check)
 install(DIRECTORY python/strain/ DESTINATION . ${in_wheel} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${STRAIN_TARGET_DIR}/symptoms
         DESTINATION ${STRAIN_TARGET_DIR} ${in_wheel})

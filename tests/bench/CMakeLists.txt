@@ -6,6 +6,10 @@ find_package(fmt REQUIRED)
 add_executable(explore_bench explore_bench.cc)
 target_link_libraries(explore_bench PRIVATE strain::explore benchmark::benchmark_main)
 
+add_executable(check_bench check_bench.cc)
+target_include_directories(check_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(check_bench PRIVATE strain::check)
+
 add_library(bench_unchecked OBJECT fuzzer/unchecked.cc)
 target_link_libraries(bench_unchecked PUBLIC strain_harness)
 add_library(bench_engine OBJECT engine/main.cc engine/own_engine.cc)

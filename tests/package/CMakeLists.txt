@@ -20,6 +20,7 @@ if(STRAIN_INSTALL)
   strain_package_check(archive FIXTURES_SETUP package)
   strain_package_check(find_package FIXTURES_REQUIRED package)
   strain_package_check(explorer FIXTURES_REQUIRED package)
+  strain_package_check(kernel_check FIXTURES_REQUIRED package)
   strain_package_check(command_runs_anywhere FIXTURES_REQUIRED package)
   add_test(NAME package.adapter
            COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER}

@@ -1,9 +1,12 @@
-"""Strain's Python side: the classes with which an engine in Python is described.
+"""Strain's Python side: `check` for a kernel, and the classes that describe an engine.
 
-docs/python.md is the manual. The programs, and the oracle that judges them, are in C++.
+docs/check.md and docs/python.md are the manuals. The oracle is in C++.
 """
 
 from strain.call import Call, Operand, Row, Unsupported
+from strain.checking.check import check
+from strain.checking.outcome import Finding, Inconclusive, Report, SpecError
+from strain.checking.spec import Index, Mask, Out, Scalar, Size, Tensor
 from strain.compiler import Compiler, Mode
 from strain.engine import Engine, Failure, Layout, Placed, Promise
 
@@ -12,11 +15,22 @@ __all__ = [
     "Compiler",
     "Engine",
     "Failure",
+    "Finding",
+    "Inconclusive",
+    "Index",
     "Layout",
+    "Mask",
     "Mode",
     "Operand",
+    "Out",
     "Placed",
     "Promise",
+    "Report",
     "Row",
+    "Scalar",
+    "Size",
+    "SpecError",
+    "Tensor",
     "Unsupported",
+    "check",
 ]

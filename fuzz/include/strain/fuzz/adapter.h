@@ -154,7 +154,7 @@ struct Contract {
   /// Where a number stands in for an operand beside f16 or bf16, the op computes in f32. Otherwise
   /// the number may be rounded to the half first.
   bool takes_numbers_in_f32 = false;
-  /// A division by a number may be a multiplication by its reciprocal.
+  /// A division by a number, or by a tensor that is broadcast, may multiply by its reciprocal.
   bool divides_by_reciprocal = false;
   /// The same call on the same tensors gives the same result again.
   bool repeats_results = true;
