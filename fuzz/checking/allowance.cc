@@ -24,7 +24,7 @@ bool has(const std::vector<Numbers>& operands, const auto& is_such) {
 bool is_nan(const Number& x) { return std::isnan(x.value.head()); }
 
 bool multiplies_matrices(const Op& op) {
-  return op.family == Family::linear || op.name == "conv2d";
+  return op.family == Family::linear || op.name.starts_with("conv");
 }
 
 }  // namespace

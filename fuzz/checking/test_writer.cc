@@ -42,7 +42,8 @@ T* at_guard_page(const std::vector<T>& data, bool before) {
 
 std::string_view python_name(DType dtype) {
   constexpr std::array<std::string_view, kDTypes.size()> kNames = {
-      "float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8", "bool"};
+      "float16", "bfloat16", "float32", "float64", "int32",         "int64",
+      "uint8",   "bool",     "int8",    "int16",   "float8_e4m3fn", "float8_e5m2"};
   return kNames[static_cast<std::size_t>(dtype)];
 }
 

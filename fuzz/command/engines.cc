@@ -45,6 +45,10 @@ std::string targets_of(const EngineEntry& engine) {
   return joined(targets, ", ");
 }
 
+std::string lacks_of(const TargetInfo& info) {
+  return info.lacked_dtypes.empty() ? "" : "; lacks " + printable(joined(info.lacked_dtypes, " "));
+}
+
 int engines_command(const std::string& python, bool json) {
   const std::vector<EngineEntry> engines = list_engines(python);
   if (json) {
@@ -55,7 +59,7 @@ int engines_command(const std::string& python, bool json) {
   for (const EngineEntry& engine : engines) {
     if (engine.info) {
       fmt::print("{:<17} {:<9} {:>3}  {}\n", engine.name, printable(engine.info->version),
-                 engine.info->ops.size(), targets_of(engine));
+                 engine.info->ops.size(), targets_of(engine) + lacks_of(*engine.info));
     } else {
       fmt::print("{:<17} {}\n", engine.name, printable(engine.problem));
     }

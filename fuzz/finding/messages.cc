@@ -6,7 +6,7 @@
 
 namespace strain::fuzz {
 
-STRAIN_FIELDS(TargetInfo, target, engine, version, ops, sanitizer)
+STRAIN_FIELDS(TargetInfo, target, engine, version, ops, sanitizer, lacked_dtypes)
 STRAIN_FIELDS(Suspect, finding)
 STRAIN_FIELDS(TensorNote, dtype, shape, strides, values, hash)
 STRAIN_FIELDS(LineNote, line, source, outcome, why, results, unjudged)

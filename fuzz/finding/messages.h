@@ -22,6 +22,8 @@ struct TargetInfo {
   std::vector<std::string> ops = {};
   /// The worker fills this in: "address", "thread" or "none".
   std::string sanitizer = {};
+  /// The dtypes of programs that the engine does not have.
+  std::vector<std::string> lacked_dtypes = {};
 };
 
 /// In a replay, before each line: the finding that it would be, but for its kind and title, if the

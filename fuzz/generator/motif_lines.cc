@@ -16,7 +16,7 @@ bool does_nothing(Builder& builder) {
   const Line line = builder.scope().resolve(last).value();
   const Tensor& made = *builder.scope().find(last.results.at(0));
   if (line.operands.size() != 1 || made.shape != line[0].shape || made.dtype != line[0].dtype ||
-      line.op.picks)
+      line.op.picks || line.op.has_residual)
     return false;
   if (!line.op.formula) return made.positions == line[0].positions;
   const Plan plan = builder.scope().judge(line);
@@ -161,8 +161,9 @@ std::string add_stand_in(Builder& builder, const std::string& name) {
     Shape from = shape;
     if (reorders) random.shuffle(from);
     const std::string source =
-        reorders || converts ? add_tensor(builder, converts ? random.among(kDTypes) : dtype, from)
-                             : name;
+        reorders || converts
+            ? add_tensor(builder, converts ? builder.vocabulary().draw_dtype(random) : dtype, from)
+            : name;
     if (!source.empty()) {
       const bool is_affine = family == binary && !converts;
       std::string made =

@@ -21,7 +21,8 @@ std::string add_with_prologues(Builder& builder, Family family) {
       family == linear && builder.random().percent(40) ? builder.random().between(2, 4) : 0;
   for (std::string& name : line.operands) {
     const Tensor& operand = *builder.scope().find(name);
-    if (builder.is_pinned(operand)) continue;
+    if (builder.is_pinned(operand) || (family == quantized && !is_floating(operand.dtype)))
+      continue;
     if (side > 0) name = add_tensor(builder, operand.dtype, Shape(operand.shape.size(), side));
     if (name.empty()) return {};
     for (int lines = builder.random().pick({0, 0, 1, 1, 1, 2}); lines > 0; --lines)
@@ -33,8 +34,8 @@ std::string add_with_prologues(Builder& builder, Family family) {
 /// A layer of a network: a product, a window or a norm, with a scale, a bias and an activation.
 void add_layer(Builder& builder) {
   Random& random = builder.random();
-  std::string latest =
-      add_with_prologues(builder, random.pick({linear, linear, linear, nn, nn, binary}));
+  std::string latest = add_with_prologues(
+      builder, random.pick({linear, linear, linear, nn, nn, nn, binary, quantized}));
   for (int more = random.pick({0, 1, 1, 1, 2, 2, 3}); more > 0 && !latest.empty(); --more) {
     latest = random.percent(60)
                  ? add_affine(builder, latest)
@@ -65,7 +66,8 @@ void add_parts(Builder& builder) {
   Random& random = builder.random();
   const Op* op = builder.vocabulary().draw(
       random, [](const Op& each) { return each.to_show_range != nullptr; });
-  const std::string whole = add_reader(builder, random.pick({unary, binary, copies, linear}), {});
+  const std::string whole =
+      add_reader(builder, random.pick({unary, binary, copies, linear, factories}), {});
   if (op == nullptr || whole.empty()) return;
   const Shape shape = builder.scope().find(whole)->shape;
   if (shape.empty()) return;
@@ -98,6 +100,8 @@ void add_chain(Builder& builder, const std::vector<Family>& families) {
 void add_fusible(Builder& builder) {
   Random& random = builder.random();
   std::vector<Family> families;
+  // A compiler folds what a factory makes into the lines that read it.
+  if (random.percent(10)) families.push_back(factories);
   if (random.percent(65)) families.push_back(random.pick({views, views, views, copies}));
   if (random.percent(50)) families.push_back(random.pick({binary, binary, unary, copies}));
   families.push_back(

@@ -7,6 +7,7 @@
 #include "fuzz/generator/motifs.h"
 #include "fuzz/generator/proposal.h"
 #include "fuzz/generator/twins.h"
+#include "fuzz/model/fill.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/name.h"
 
@@ -264,8 +265,9 @@ bool holds_indices(const Arguments& tensor) {
 
 void redraw_data(const Theme& theme, Random& random, Instruction& tensor) {
   const Arguments args = arguments_of(tensor);
-  // Indices stay in range.
-  if (holds_indices(args)) return tensor.set("seed", random.below(1000));
+  // Indices stay in range, and a matrix that must be regular stays so.
+  if (holds_indices(args) || (args.has("fill") && is_structured(args.word("fill"))))
+    return tensor.set("seed", random.below(1000));
   theme.draw_data(random, args.dtype("dtype"), count(args.ints("shape")), tensor);
 }
 
@@ -279,14 +281,14 @@ void change_values(Parent& parent, Builder& builder) {
 
 void change_dtype(Parent& parent, Builder& builder) {
   Random& random = builder.random();
-  const DType to = random.among(kDTypes);
+  const DType to = builder.vocabulary().draw_dtype(random);
   for (const std::size_t at : parent.tensors) {
     Instruction& tensor = parent.lines[at];
     if (arguments_of(tensor).dtype("dtype") != parent.theme.dtype ||
         holds_indices(arguments_of(tensor)))
       continue;
     tensor.set("dtype", std::string(name_of(to)));
-    if (!is_floating(to)) tensor.erase("requires_grad");
+    if (!kFloats.has(to)) tensor.erase("requires_grad");
     if (to == DType::boolean) tensor.erase("high");
     if (!arguments_of(tensor).has("fill")) redraw_data(parent.theme, random, tensor);
   }
@@ -379,6 +381,7 @@ Program redraw_all_data(Program program, const Vocabulary& vocabulary, Random& r
   std::set<std::string> indices;
   for (const Instruction& line : program) {
     if (find_op(line.op)->indexes) indices.insert(line.operands.at(1));
+    if (find_op(line.op)->counts) indices.insert(line.operands.back());
   }
   const Parent parent(program, vocabulary, random);
   Theme theme = parent.theme;

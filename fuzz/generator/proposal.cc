@@ -99,10 +99,14 @@ std::string Proposal::declare(Instruction tensor) {
   return added->results[0];
 }
 
+bool Proposal::draws_leaf(DType dtype) {
+  return builder_.theme().gradients && kFloats.has(dtype) && op_.role == Role::compute &&
+         percent(75);
+}
+
 std::string Proposal::fresh(const Shape& shape, DType dtype, std::string_view fill) {
   const Theme& theme = builder_.theme();
-  const bool is_leaf =
-      theme.gradients && is_floating(dtype) && op_.role == Role::compute && percent(75);
+  const bool is_leaf = draws_leaf(dtype);
   Instruction tensor = declaration(shape, dtype, !is_leaf);
   const bool at_edges = op_.rounds && theme.scale != Scale::plain && percent(40);
   theme.draw_data(random(), dtype, count(shape), tensor, at_edges ? "edges" : fill);
@@ -111,11 +115,12 @@ std::string Proposal::fresh(const Shape& shape, DType dtype, std::string_view fi
 }
 
 std::string Proposal::computed(const Shape& shape, DType dtype) {
-  // This is in the domain of every such op. One NaN in a cotangent would leave nothing to judge.
+  // This is in the domain of most such ops. One NaN in a cotangent would leave nothing to judge.
   std::string source = fresh(shape, dtype, op_.role == Role::compute ? "" : "positive");
   for (int attempt = 0; attempt < 4; ++attempt) {
     const Op* op = builder_.vocabulary().draw(random(), [](const Op& each) {
-      return each.formula && each.max_operands == 1 && each.parameters.empty();
+      return each.formula && each.max_operands == 1 && each.parameters.empty() &&
+             !each.has_residual;
     });
     if (op == nullptr) break;
     Instruction line{.op = std::string(op->name), .operands = {source}};
@@ -204,7 +209,7 @@ std::string Proposal::destination(const Result& result) {
   }
   if (!name.empty()) return name;
   // What a destination held must not show in the result, and NaN would show through anything.
-  const DType dtype = percent(95) ? result.dtype : random().among(kDTypes);
+  const DType dtype = percent(95) ? result.dtype : any_dtype();
   Instruction tensor = declaration(result.shape, dtype, false);
   tensor.set("value", is_floating(dtype) ? Value(std::nan(""))
                                          : Value(std::int64_t{dtype == DType::boolean ? 1 : 99}));
@@ -237,8 +242,8 @@ Scalar Proposal::scalar(DType dtype) {
 }
 
 DType Proposal::dtype() {
-  DType dtype = percent(92) ? builder_.theme().dtype : random().among(kDTypes);
-  while (!takes(dtype)) dtype = random().among(kDTypes);
+  DType dtype = percent(92) ? builder_.theme().dtype : any_dtype();
+  while (!takes(dtype)) dtype = any_dtype();
   return dtype;
 }
 
@@ -326,6 +331,23 @@ const Tensor& Proposal::distinct_index(const Shape& shape, std::int64_t bound, s
     values.push_back((run[step] + Random(salt + lane).below(bound)) % bound);
   });
   tensor.set("values", list_of(values));
+  return use(declare(std::move(tensor)));
+}
+
+const Tensor& Proposal::filled(const Shape& shape, DType dtype, std::string_view fill) {
+  Instruction tensor = declaration(shape, dtype, false);
+  if (count(shape) > 0) {
+    tensor.set("fill", std::string(fill));
+    tensor.set("seed", between(0, 999));
+  }
+  if (draws_leaf(dtype)) tensor.set("requires_grad", true);
+  return use(declare(std::move(tensor)));
+}
+
+const Tensor& Proposal::listed(const Shape& shape, DType dtype, const Ints& values) {
+  if (wide_count(shape) > 4 * kMaxListed) throw Abandoned();
+  Instruction tensor = declaration(shape, dtype, false);
+  if (!values.empty()) tensor.set("values", list_of(values));
   return use(declare(std::move(tensor)));
 }
 

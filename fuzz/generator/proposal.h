@@ -47,14 +47,19 @@ class Proposal final : public Draft {
   const Tensor& divisor(const Shape& shape, DType dtype) override;
   const Tensor& index(const Shape& shape, std::int64_t bound) override;
   const Tensor& distinct_index(const Shape& shape, std::int64_t bound, std::int64_t dim) override;
+  const Tensor& filled(const Shape& shape, DType dtype, std::string_view fill) override;
+  const Tensor& listed(const Shape& shape, DType dtype, const Ints& values) override;
   void differentiable() override;
   const Tensor& operand(std::size_t index) const override;
   DType dtype() override;
+  DType any_dtype() override { return builder_.vocabulary().draw_dtype(random()); }
   std::int64_t size() override { return builder_.theme().size(random()); }
   Scalar scalar(DType dtype) override;
 
  private:
   bool takes(DType dtype) const;
+  /// Whether a new tensor is to require grad.
+  bool draws_leaf(DType dtype);
   /// The wish's source, if the line does not read it yet; or null.
   const Tensor* unread_source() const;
   /// The name of one of the builder's tensors that `fits`, or empty. From the latest back, each has

@@ -76,7 +76,7 @@ void Proposal::spoil_operand() {
   DType dtype = operand(which).dtype;
   const std::int64_t how = between(0, 9);
   if (how < 2) {
-    dtype = random().among(kDTypes);
+    dtype = any_dtype();
   } else if (how < 4 || shape.empty()) {
     shape.insert(shape.begin() + between(0, std::ssize(shape)), between(1, 2));
   } else if (how < 6) {
@@ -123,8 +123,7 @@ void Proposal::spoil_destination(const Plan& plan) {
   Shape shape = plan.results[0].shape;
   const std::int64_t how = between(0, 5);
   if (how == 0) shape.empty() ? shape.push_back(2) : void(++random().among(shape));
-  Instruction tensor =
-      declaration(shape, how == 1 ? random().among(kDTypes) : plan.results[0].dtype, false);
+  Instruction tensor = declaration(shape, how == 1 ? any_dtype() : plan.results[0].dtype, false);
   if (how > 1) {
     Ints strides = how > 3 ? contiguous_strides(shape) : Ints(shape.size(), how - 2);
     // The least overlap that there can be is of one element, between two steps of a dim.

@@ -47,8 +47,10 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
   theme.gradients = engine_has_gradients && random.percent(theme.is_big() ? 15 : 38);
   const bool floats = theme.gradients || random.percent(theme.is_big() ? 85 : 65);
   if (!floats) {
-    theme.dtype =
-        random.pick({DType::i32, DType::i32, DType::i64, DType::i64, DType::u8, DType::boolean});
+    theme.dtype = random.pick({DType::i32, DType::i32, DType::i64, DType::i64, DType::u8,
+                               DType::boolean, DType::i8, DType::i16});
+  } else if (!theme.gradients && random.percent(3)) {
+    theme.dtype = random.pick({DType::f8e4m3, DType::f8e5m2});
   } else if (random.percent(theme.is_big() ? 45 : 28)) {
     theme.dtype = random.pick({DType::f16, DType::bf16});
   } else {
@@ -59,7 +61,7 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
   theme.wildness = is_tame ? 0 : random.pick({25, 60, 100});
   if (random.percent(30)) {
     theme.family = static_cast<Family>(
-        random.between(static_cast<int>(Family::views), static_cast<int>(Family::nn)));
+        random.between(static_cast<int>(Family::views), static_cast<int>(Family::quantized)));
   } else if (theme.is_big() && random.percent(50)) {
     theme.family = random.pick({Family::reductions, Family::reductions, Family::linear});
   }

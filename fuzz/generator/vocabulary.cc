@@ -8,9 +8,14 @@ namespace strain::fuzz {
 
 Vocabulary::Vocabulary(const Adapter& adapter, const std::vector<std::string>& only)
     : engine_(adapter.info()), offers_(op_table().size()) {
+  for (const DType dtype : kDTypes) {
+    if (std::ranges::count(engine_.dtypes, name_of(dtype)) > 0 &&
+        adapter.computes_in("tensor", dtype))
+      dtypes_.push_back(dtype);
+  }
   for (const Op& op : op_table()) {
     Offer& offer = offers_[op.index];
-    for (const DType dtype : kDTypes) {
+    for (const DType dtype : dtypes_) {
       if (computes_in(adapter, op, dtype)) offer.dtypes.add(dtype);
     }
     if (op.role != Role::compute) {

@@ -23,6 +23,8 @@ class Vocabulary {
   bool has(const Op& op, DType dtype) const { return offers_[op.index].dtypes.has(dtype); }
   /// Whether some computing op takes `dtype`.
   bool has(DType dtype) const;
+  /// One of the dtypes that the engine has tensors of.
+  DType draw_dtype(Random& random) const { return random.among(dtypes_); }
 
  private:
   struct Offer {
@@ -32,6 +34,7 @@ class Vocabulary {
 
   EngineInfo engine_;
   std::vector<const Op*> ops_;
+  std::vector<DType> dtypes_;
   /// For each row of the op table.
   std::vector<Offer> offers_;
 };

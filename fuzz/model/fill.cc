@@ -7,6 +7,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "fuzz/model/blocks.h"
+
 namespace strain::fuzz {
 namespace {
 
@@ -80,12 +82,13 @@ PackedReal special(Random& random, DType dtype, Place place) {
   if (random.percent(15)) return std::numeric_limits<double>::quiet_NaN();
   const auto size = random.pick<double>(
       {0, HUGE_VAL, format.max, format.min_normal, format.tiny, 0.5, 1, 2.5, 1 / format.roundoff});
-  return with_any_sign(random, dtype, size);
+  return with_any_sign(random, dtype, fits(size, dtype) ? size : format.max);
 }
 
 PackedReal clustered(Random& random, DType dtype, Place /*place*/) {
   // In the order of DType. Each holds the whole numbers near its center, and not their squares.
-  constexpr std::array<double, kDTypes.size()> kCenters = {200, 200, 1e5, 1e10, 1e9, 1e18, 200, 0};
+  constexpr std::array<double, kDTypes.size()> kCenters = {200, 200, 1e5, 1e10, 1e9, 1e18,
+                                                           200, 0,   100, 3e4,  12,  4};
   const auto center = static_cast<std::int64_t>(kCenters[static_cast<std::size_t>(dtype)]);
   return center + integer_in(random, dtype, -4, 4);
 }
@@ -140,12 +143,71 @@ PackedReal spikes(Random& random, DType dtype, Place place) {
   return is_edge && random.percent(6) ? spike : 0;
 }
 
+// The last two dims are a matrix whose diagonal outweighs the rest of each row and column. It is
+// far from singular, and either triangle makes it positive definite.
+PackedReal dominant(Random& random, DType dtype, Place place) {
+  const std::int64_t columns = place.shape.empty() ? 1 : place.shape.back();
+  const std::int64_t rows = place.shape.size() < 2 ? 1 : place.shape.rbegin()[1];
+  const std::int64_t row = place.index / columns % rows;
+  if (row != place.index % columns) return integer_in(random, dtype, -2, 2);
+  const std::int64_t value = 2 * std::max(rows, columns) + 3 * row + random.between(0, 2);
+  return is_floating(dtype) ? nearest(static_cast<Real>(value), dtype)
+                            : PackedReal(wrapped(value, dtype));
+}
+
+// The same, and each matrix equals its transpose. The seed's own sequence stays where it is.
+PackedReal symmetric(Random& random, DType dtype, Place place) {
+  const std::int64_t side = place.shape.empty() ? 1 : place.shape.back();
+  const std::int64_t row = place.index / side % side;
+  const std::int64_t below = std::max<std::int64_t>(row - place.index % side, 0);
+  const auto mirrored = static_cast<std::uint64_t>(place.index - below * (side - 1));
+  Random own(Random(random).bits() + mirrored);
+  return dominant(own, dtype, place);
+}
+
+// It never falls along the last dim, and has runs of equal values.
+PackedReal sorted(Random& random, DType dtype, Place place) {
+  const std::int64_t at = place.shape.empty() ? 0 : place.index % place.shape.back();
+  const std::int64_t step = (at + random.between(0, 1)) / 2 - 3;
+  const Real value =
+      std::clamp(static_cast<Real>(step), format_of(dtype).lowest, format_of(dtype).max);
+  return is_floating(dtype) ? nearest(value, dtype) : PackedReal(value);
+}
+
+// Whole numbers with 127 first in each run of 32, and nothing else as large. Quantised to 8 bits in
+// blocks, each by its largest, they get a scale of 1 and lose nothing.
+PackedReal full_scale(Random& random, DType dtype, Place place) {
+  if (place.index % 32 != 0 || dtype == DType::boolean) return ints(random, dtype, place);
+  const auto peak = with_any_sign<Real>(random, dtype, 127);
+  return is_floating(dtype) ? nearest(peak, dtype) : PackedReal(peak);
+}
+
+PackedReal of_byte(std::int64_t byte, DType dtype) {
+  return is_floating(dtype) ? nearest(static_cast<Real>(byte), dtype)
+                            : PackedReal(wrapped(byte, dtype));
+}
+
+PackedReal bytes(Random& random, DType dtype, Place /*place*/) {
+  return of_byte(random.below(256), dtype);
+}
+
+// The bytes of blocks with any weights, whose scales are small and have few bits.
+template <std::size_t Number>
+PackedReal blocks(Random& random, DType dtype, Place place) {
+  const BlockFormat& format = kBlockFormats[Number];
+  const std::int64_t within = place.index % format.bytes - format.first_scale;
+  if (within < 0 || within >= format.scale_bytes) return bytes(random, dtype, place);
+  // A lone byte is a power of two, and a pair is an f16: 1, 2, -1, 3, 0.5 or 0.
+  if (format.scale_bytes == 1) return of_byte(random.between(126, 130), dtype);
+  return of_byte(within % 2 == 0 ? 0 : random.pick({0x3C, 0x3C, 0x40, 0xBC, 0x42, 0x38, 0}), dtype);
+}
+
 struct NamedFill {
   std::string_view name;
   Fill fill;
 };
 
-constexpr std::array<NamedFill, 12> kFills = {{{"ints", ints},
+constexpr std::array<NamedFill, 25> kFills = {{{"ints", ints},
                                                {"arange", arange},
                                                {"uniform", uniform},
                                                {"normal", normal},
@@ -156,7 +218,21 @@ constexpr std::array<NamedFill, 12> kFills = {{{"ints", ints},
                                                {"clustered", clustered},
                                                {"edges", edges},
                                                {"spikes", spikes},
-                                               {"decimals", decimals}}};
+                                               {"decimals", decimals},
+                                               {"dominant", dominant},
+                                               {"symmetric", symmetric},
+                                               {"sorted", sorted},
+                                               {"full_scale", full_scale},
+                                               {"bytes", bytes},
+                                               {kBlockFormats[0].name, blocks<0>},
+                                               {kBlockFormats[1].name, blocks<1>},
+                                               {kBlockFormats[2].name, blocks<2>},
+                                               {kBlockFormats[3].name, blocks<3>},
+                                               {kBlockFormats[4].name, blocks<4>},
+                                               {kBlockFormats[5].name, blocks<5>},
+                                               {kBlockFormats[6].name, blocks<6>},
+                                               {kBlockFormats[7].name, blocks<7>}}};
+constexpr std::ptrdiff_t kUnstructuredFills = 12;
 
 }  // namespace
 
@@ -168,6 +244,10 @@ const std::vector<std::string_view>& fill_names() {
     return all;
   }();
   return names;
+}
+
+bool is_structured(std::string_view fill) {
+  return std::ranges::find(kFills, fill, &NamedFill::name) >= kFills.begin() + kUnstructuredFills;
 }
 
 Fill fill_named(std::string_view name) {

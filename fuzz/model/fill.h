@@ -23,5 +23,7 @@ using Fill = PackedReal (*)(Random& random, DType dtype, Place place);
 
 const std::vector<std::string_view>& fill_names();
 Fill fill_named(std::string_view name);
+/// Whether an op asks for that fill, and other data would mostly leave it nothing to judge.
+bool is_structured(std::string_view fill);
 
 }  // namespace strain::fuzz

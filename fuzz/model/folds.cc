@@ -102,32 +102,50 @@ Numbers Math::running_sums(std::span<const Number> terms) const {
   });
 }
 
-Number Math::product(std::span<const Number> factors) const {
-  Number result{1};
+Number Math::multiply_all(std::span<const Number> factors, Numbers* running) const {
+  Number in_order{1};
   Real grown = 1;
   Real shrunk = 1;
+  Real taken = 0;
   bool whole = true;
+  const auto in_any_order = [&] {
+    Number result = in_order;
+    if (!is_floating()) return result;
+    // Backward multiplies the gradient by the whole product, and divides by each factor.
+    if (result.is_tracked()) tape_->note_growth(grown / shrunk);
+    // Some order of the factors would overflow or underflow on the way.
+    const Format& format = format_in<Real>(dtype_);
+    if (taken > 1 && (2 * grown > format.max || shrunk < 2 * format.min_normal)) {
+      result.radius = HUGE_VAL;
+    } else if (result.is_finite() && !(whole && grown * format.roundoff <= 1)) {
+      // This order may have been exact where another is not.
+      const Real own = takes_double_ ? kModelRoundoff<double> : kModelRoundoff<Real>;
+      const Real growth = taken * (format.roundoff + own);
+      const Real error = growth > 0.5L ? HUGE_VALL : result.size() * growth / (1 - growth);
+      result.radius = std::max(result.radius, Number::around(0, error).radius);
+    }
+    return result;
+  };
   for (const Number& factor : factors) {
-    result = mul(result, factor);
+    in_order = mul(in_order, factor);
+    ++taken;
     const Real size = std::fabs(factor.value);
     if (std::isfinite(size) && size != 0) (size > 1 ? grown : shrunk) *= size;
     whole = whole && factor.value == trunc({factor.value}).value;
+    if (running != nullptr) running->push_back(in_any_order());
   }
-  if (!is_floating()) return result;
-  // Backward multiplies the gradient by the whole product, and divides by each factor.
-  if (result.is_tracked()) tape_->note_growth(grown / shrunk);
-  // Some order of the factors would overflow or underflow on the way.
-  const Format& format = format_in<Real>(dtype_);
-  if (factors.size() > 1 && (2 * grown > format.max || shrunk < 2 * format.min_normal)) {
-    result.radius = HUGE_VAL;
-  } else if (result.is_finite() && !(whole && grown * format.roundoff <= 1)) {
-    // This order may have been exact where another is not.
-    const Real own = takes_double_ ? kModelRoundoff<double> : kModelRoundoff<Real>;
-    const Real growth = static_cast<Real>(factors.size()) * (format.roundoff + own);
-    const Real error = growth > 0.5L ? HUGE_VALL : result.size() * growth / (1 - growth);
-    result.radius = std::max(result.radius, Number::around(0, error).radius);
-  }
-  return result;
+  return in_any_order();
+}
+
+Number Math::product(std::span<const Number> factors) const {
+  return multiply_all(factors, nullptr);
+}
+
+Numbers Math::running_products(std::span<const Number> factors) const {
+  Numbers products;
+  products.reserve(factors.size());
+  multiply_all(factors, &products);
+  return products;
 }
 
 Number Math::extreme(std::span<const Number> items, bool largest, Ties ties) const {

@@ -26,9 +26,9 @@ std::uint16_t bits_of_f16(float value) {
 }
 
 // Adding a number whose last place is the format's last place makes the hardware do the rounding.
-template <DType Half>
+template <DType Narrow>
 double rounded_to(double value) {
-  constexpr FormatIn<double> format = format_of<double>(Half);
+  constexpr FormatIn<double> format = format_of<double>(Narrow);
   const double size = std::fabs(value);
   if (!(size < 2 * format.max)) return std::isnan(value) ? value : std::copysign(HUGE_VAL, value);
   constexpr std::uint64_t kExponentBits = 0x7FFULL << 52U;
@@ -43,6 +43,8 @@ double rounded_to(double value) {
 DType promoted(DType a, DType b) {
   if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
   if (a != b && is_half(a) && is_half(b)) return DType::f32;
+  if (a != b && format_of(a).bytes == 1 && format_of(b).bytes == 1)
+    return is_floating(a) ? DType::f16 : DType::i16;
   return format_of(a).bytes >= format_of(b).bytes ? a : b;
 }
 
@@ -63,12 +65,16 @@ bool fits(Real value, DType dtype) {
   const Format& format = format_of(dtype);
   const bool in_range = value >= format.lowest && value <= format.max;
   return is_floating(dtype)
-             ? in_range || !std::isfinite(value)
+             ? in_range || std::isnan(value) || (std::isinf(value) && dtype != DType::f8e4m3)
              : in_range && value == static_cast<Real>(static_cast<std::int64_t>(value));
 }
 
-double rounded_to_half(double value, DType dtype) {
-  return dtype == DType::f16 ? rounded_to<DType::f16>(value) : rounded_to<DType::bf16>(value);
+double rounded_below_f32(double value, DType dtype) {
+  if (dtype == DType::f16) return rounded_to<DType::f16>(value);
+  if (dtype == DType::bf16) return rounded_to<DType::bf16>(value);
+  if (dtype == DType::f8e5m2) return rounded_to<DType::f8e5m2>(value);
+  const double nearest = rounded_to<DType::f8e4m3>(value);
+  return std::isinf(nearest) ? std::numeric_limits<double>::quiet_NaN() : nearest;
 }
 
 void store(PackedReal value, std::byte* storage, std::int64_t position, DType dtype) {
@@ -91,6 +97,16 @@ void store(PackedReal value, std::byte* storage, std::int64_t position, DType dt
       return write(static_cast<std::int32_t>(integer_of(value)), storage, position);
     case DType::i64:
       return write(integer_of(value), storage, position);
+    case DType::i16:
+      return write(static_cast<std::int16_t>(integer_of(value)), storage, position);
+    case DType::f8e4m3: {
+      const std::uint32_t bits = bits_of_f16(static_cast<float>(nearest(dtype)) * 0x1p-8F);
+      const std::uint32_t size = std::min((bits & 0x7FFFU) >> 7U, 0x7FU);
+      return write(static_cast<std::uint8_t>(size | (bits >> 15U << 7U)), storage, position);
+    }
+    case DType::f8e5m2:
+      return write(static_cast<std::uint8_t>(bits_of_f16(static_cast<float>(nearest(dtype))) >> 8U),
+                   storage, position);
     default:
       return write(static_cast<std::uint8_t>(integer_of(value)), storage, position);
   }

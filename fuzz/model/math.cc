@@ -40,6 +40,24 @@ std::int64_t integer_power(std::int64_t base, std::int64_t exponent) {
 
 }  // namespace
 
+Number widened(const Number& x, Real error) {
+  if (!x.is_finite()) return x;
+  Number result = Number::around(x.value, x.radius + error);
+  result.node = x.node;
+  return result;
+}
+
+Number either(const Number& first, const Number& second) {
+  Number result = first;
+  if (first.is_finite() && second.is_finite()) {
+    const Real reach = std::fabs(first.value - second.value) + second.radius;
+    result.radius = std::max(first.radius, Number::around(0, reach).radius);
+  } else if (!second.is_known() || !is_same(first.value, second.value)) {
+    result.radius = HUGE_VAL;
+  }
+  return result;
+}
+
 template <typename Step, typename... Operands>
 Number Math::compute_in_range(const Step& step, const Operands&... operands) const {
   const Number result = compute(step, operands...);
@@ -111,10 +129,11 @@ Number Math::convert(const Number& x, DType from) const {
                ? integer(integer_of(whole))
                : Number::unknown();
   }
+  // Engines differ on whether an f8 saturates.
+  if (is_f8(dtype_) && x.size() > format_of(dtype_).max) return Number::unknown();
   Number result = compute(
       [&]<typename R>(const Bounded<R>& y) {
-        // Engines reach the halves by way of f32.
-        const bool twice = is_half(dtype_) && std::isfinite(y.value) && !is_float(y.value);
+        const bool twice = is_below_f32(dtype_) && std::isfinite(y.value) && !is_float(y.value);
         return rounding_of<R>(y.value, y.radius + (twice ? y.size() * 0x1p-24 : 0), true);
       },
       x);
@@ -125,7 +144,7 @@ Number Math::convert(const Number& x, DType from) const {
 Number Math::nearest(const Number& x, DType from) const {
   // `rounded` itself goes to a half by way of f64, and so may round a wide integer twice.
   const bool is_sure = is_floating() && x.is_exact() && !may_flush(dtype_, *contract_) &&
-                       (!is_half(dtype_) || x.value.is_double());
+                       !is_f8(dtype_) && (!is_half(dtype_) || x.value.is_double());
   if (!is_sure) return convert(x, from);
   return compute([&](const auto& y) { return Number{rounded(y.value, dtype_), 0, y.node}; }, x);
 }
@@ -263,6 +282,21 @@ Number Math::apply(const Function& function, const Number& x) const {
   };
   Number result = compute_in_range(step, x);
   if (tracks(x)) connect(result, x, function.slope(untracked(), x, result));
+  return result;
+}
+
+Number Math::apply(const PairFunction& function, const Number& a, const Number& b) const {
+  Number result = Number::unknown();
+  if (usable(a.in<Real>()) && usable(b.in<Real>())) {
+    const Real moves = Real{a.radius} + b.radius;
+    const Real error = moves == 0 ? 0 : moves * function.steepest(a, b);
+    if (std::isfinite(error))
+      result = with_function_error(function.value(a.value, b.value), error, false);
+  }
+  if (!tracks(a) && !tracks(b)) return result;
+  const auto [along_a, along_b] = function.slopes(untracked(), a, b, result);
+  link(result, a, along_a);
+  link(result, b, along_b);
   return result;
 }
 

@@ -8,6 +8,7 @@
 // in Real. docs/oracle.md derives what the radius must add for the model's own rounding.
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "fuzz/model/number.h"
@@ -65,6 +66,15 @@ struct Function {
   bool is_reciprocal = false;
 };
 
+/// The same for a function of two reals.
+struct PairFunction {
+  Real (*value)(Real a, Real b);
+  /// The steepest that it gets within the operands' radii, or infinity if it may jump there.
+  Real (*steepest)(const Number& a, const Number& b);
+  std::array<Number, 2> (*slopes)(const Math& math, const Number& a, const Number& b,
+                                  const Number& y);
+};
+
 /// Who gets the gradient of equal extremes, on an engine that has the usual kinks.
 enum class Ties : std::uint8_t { any, even, first };
 
@@ -110,6 +120,7 @@ class Math {
   /// The same, where the engine may multiply by the reciprocal.
   Number scale_down(const Number& a, const Number& b) const;
   Number apply(const Function& function, const Number& x) const;
+  Number apply(const PairFunction& function, const Number& a, const Number& b) const;
   Number pow(const Number& base, const Number& exponent) const;
   Number fmod(const Number& a, const Number& b) const;
   /// A function that never falls, and is flat between its jumps: floor, sign and so on.
@@ -120,6 +131,7 @@ class Math {
   Number sum(std::span<const Number> terms) const;
   Numbers running_sums(std::span<const Number> terms) const;
   Number product(std::span<const Number> factors) const;
+  Numbers running_products(std::span<const Number> factors) const;
   /// The largest or the smallest of at least one, or NaN if any is.
   Number extreme(std::span<const Number> items, bool largest, Ties ties = Ties::any) const;
   Number max(const Number& a, const Number& b, Ties ties = Ties::any) const;
@@ -174,6 +186,8 @@ class Math {
   Number with_function_error(R value, R error, bool is_reciprocal) const;
   Number integer(__int128 value) const { return {wrapped(value, dtype_)}; }
   Number quotient(const Number& a, const Number& b) const;
+  /// `running` gets the product up to each factor, if it is not null.
+  Number multiply_all(std::span<const Number> factors, Numbers* running) const;
   Number floating_pow(const Number& base, const Number& exponent) const;
 
   Math untracked() const { return {dtype_, *contract_, nullptr, precision_}; }
@@ -193,7 +207,14 @@ class Math {
 };
 
 /// The functions that several formulas are built from. Any other stands in its op's row.
-extern const Function kExp, kLog, kSqrt, kTanh, kSigmoid;
+extern const Function kExp, kExp2, kLog, kSqrt, kSin, kCos, kErf, kTanh, kSigmoid;
+/// It adds the error of one more function, where engines compose two.
+extern const Function kIdentity;
+
+/// `x`, give or take `error` more.
+Number widened(const Number& x, Real error);
+/// Covers two ways to compute one value. The gradient is that of the first.
+Number either(const Number& first, const Number& second);
 
 /// The value of an exact integer.
 inline std::int64_t integer_of(const Number& x) { return integer_of(x.value); }

@@ -1,105 +1,10 @@
 #include <algorithm>
 
-#include "fuzz/ops/rules.h"
+#include "fuzz/ops/elementwise.h"
 #include "fuzz/ops/table.h"
 
 namespace strain::fuzz {
 namespace {
-
-using Step = std::function<Number(const Math&, const Number&, const Number&)>;
-
-/// Calls `step(item)` for each element of the result. `item(k)` is the element of operand `k` that
-/// broadcasts to it.
-void each(Evaluation& e, const auto& step) {
-  std::vector<Positions> sources;
-  sources.reserve(e.in.size());
-  for (const Tensor* operand : e.line.operands) {
-    sources.push_back(broadcast_sources(operand->shape, e.plan.results[0].shape));
-  }
-  // The integers and masks of which the model does not know every element.
-  std::vector<std::size_t> open;
-  for (std::size_t k = 0; k < e.in.size(); ++k) {
-    if (!is_floating(e.line[k].dtype) && !std::ranges::all_of(e.in[k], &Number::is_known))
-      open.push_back(k);
-  }
-  for (std::size_t at = 0; at < e.out[0].size(); ++at) {
-    const auto item = [&](std::size_t k) -> const Number& { return e.in[k][sources[k][at]]; };
-    const auto is_open = [&](std::size_t k) { return !item(k).is_known(); };
-    e.out[0][at] = std::ranges::any_of(open, is_open) ? Number::unknown() : step(item);
-  }
-}
-
-/// The dtype in which the line takes the number that stands in for its second operand.
-DType dtype_for_number(const Line& line, DType compute) {
-  const bool is_wider = line.operands.size() == 1 && line.contract.takes_numbers_in_f32;
-  return is_wider && is_half(compute) ? DType::f32 : compute;
-}
-
-void each_pair(Evaluation& e, const Step& step) {
-  if (e.in.size() == 2)
-    return each(e, [&](const auto& item) { return step(e.math, item(0), item(1)); });
-  const Math m = e.math.in(dtype_for_number(e.line, e.plan.compute));
-  const Number scalar = m.constant(real_of(e.line.args.scalar(e.line.op.scalar_operand)));
-  each(e, [&](const auto& item) { return step(m, item(0), scalar); });
-}
-
-Shape broadcast_all(const Line& line) {
-  Shape shape;
-  for (const Tensor* operand : line.operands) shape = broadcast(shape, operand->shape);
-  return shape;
-}
-
-std::vector<Scalar> scalars_of(const Line& line, std::initializer_list<std::string_view> keys) {
-  std::vector<Scalar> scalars;
-  for (const std::string_view key : keys) {
-    if (line.args.has(key)) scalars.push_back(line.args.scalar(key));
-  }
-  return scalars;
-}
-
-void add_promoted(const Line& line, Plan& plan, const std::vector<Scalar>& scalars, bool to_float) {
-  const DType common = common_dtype(line.operands, scalars);
-  plan.add(to_float ? floating_dtype(common) : common, broadcast_all(line));
-  for (const Scalar& scalar : scalars)
-    leave_open_unless_fits(scalar, dtype_for_number(line, plan.compute), plan);
-}
-
-void binary_rule(const Line& line, Plan& plan) {
-  add_promoted(line, plan, scalars_of(line, {line.op.scalar_operand}), false);
-}
-
-/// Gives the first operand's dtype.
-DType propose_pair(Draft& d, std::string_view scalar_key, bool divides) {
-  const Tensor& a = d.any();
-  if (!scalar_key.empty() && d.percent(15)) {
-    // A number need not be one that a half can hold.
-    const Scalar scalar =
-        d.scalar(is_half(a.dtype) && d.percent(30) ? DType::f32 : d.partner(a.dtype));
-    const bool zero_divisor = divides && real_of(scalar) == 0 && !is_floating(a.dtype);
-    d.set(scalar_key, zero_divisor ? Value(std::int64_t{3}) : value_of(scalar));
-  } else if (divides) {
-    d.divisor(d.compatible(a.shape), d.partner(a.dtype));
-  } else {
-    d.shaped(d.compatible(a.shape), d.partner(a.dtype));
-  }
-  return a.dtype;
-}
-
-Op binary(std::string_view name, Set<DType> dtypes, const Step& step,
-          std::string_view scalar_key = "other") {
-  Op op = {.name = name,
-           .min_operands = scalar_key.empty() ? 2 : 1,
-           .max_operands = 2,
-           .scalar_operand = scalar_key,
-           .forms = kEveryForm,
-           .dtypes = dtypes,
-           .rule = binary_rule,
-           .formula = [step](Evaluation& e) { each_pair(e, step); },
-           .propose = [scalar_key](Draft& d) { propose_pair(d, scalar_key, false); },
-           .elementwise = true};
-  if (!scalar_key.empty()) op.parameters.push_back(optional(scalar_key, Type::number));
-  return op;
-}
 
 Op scaled(std::string_view name, bool subtracts) {
   Op op = binary(name, subtracts ? kNumbers : kAnyDType, {});
@@ -184,7 +89,7 @@ Number floor_quotient(const Math& m, const Number& a, const Number& b, bool by_r
 }
 
 /// An engine may take its slope as zero times that of the quotient, so that stays on the tape.
-Step rounded_division(const Evaluation& e, bool floors) {
+BinaryStep rounded_division(const Evaluation& e, bool floors) {
   return [floors, by_reciprocal = may_take_reciprocal(e)](const Math& m, const Number& a,
                                                           const Number& b) {
     if (!m.is_floating()) return whole_quotient(m, a, b, floors);
@@ -205,7 +110,7 @@ Number remainder_of(const Math& m, const Number& a, const Number& b) {
 constexpr std::string_view kByZero = "an integer is divided by zero";
 
 /// Runs a division. Whether it is legal depends on the data when the dtype is an integer.
-void each_division(Evaluation& e, const Step& step) {
+void each_division(Evaluation& e, const BinaryStep& step) {
   each_pair(e, [&](const Math& m, const Number& a, const Number& b) {
     if (!m.is_floating()) {
       always_refuse_unless(b.value != 0, kByZero);
@@ -225,7 +130,7 @@ void division_rule(const Line& line, Plan& plan, bool to_float = false) {
   refuse_unless(plan.needs_divisor || line.args.real("other") != 0, kByZero);
 }
 
-Op division(std::string_view name, const Step& step) {
+Op division(std::string_view name, const BinaryStep& step) {
   Op op = binary(name, kNumbers, {});
   op.rule = [](const Line& line, Plan& plan) { division_rule(line, plan); };
   op.formula = [step](Evaluation& e) { each_division(e, step); };
@@ -295,12 +200,7 @@ Op comparison(std::string_view name, bool (*holds)(Real, Real)) {
     if (!decided || (m.is_floating() && (overflows(a) || overflows(b)))) return Number::unknown();
     return Number{holds(a.value, b.value)};
   });
-  op.rule = [](const Line& line, Plan& plan) {
-    binary_rule(line, plan);
-    plan.results[0].dtype = DType::boolean;
-  };
-  op.arithmetic = Arithmetic::none;
-  return op;
+  return predicate(op);
 }
 
 Op extremum(std::string_view name, bool largest) {
@@ -328,7 +228,7 @@ Op where() {
               },
           .formula =
               [](Evaluation& e) {
-                each(e, [](const auto& item) { return item(item(0).is_zero() ? 2 : 1); });
+                each_broadcast(e, [](const auto& item) { return item(item(0).is_zero() ? 2 : 1); });
               },
           .propose =
               [](Draft& d) {
@@ -395,7 +295,8 @@ Op masked_fill() {
           .formula =
               [](Evaluation& e) {
                 const Number value = constant(e, "value");
-                each(e, [&](const auto& item) { return item(1).is_zero() ? item(0) : value; });
+                each_broadcast(
+                    e, [&](const auto& item) { return item(1).is_zero() ? item(0) : value; });
               },
           .propose =
               [](Draft& d) {

@@ -51,7 +51,7 @@ std::optional<std::string> mismatch(const Parameter& parameter, const Value& val
       return unless(is_list, "a list in brackets");
     case Type::dtype:
       if (word != nullptr && dtype_named(*word)) return std::nullopt;
-      return "one of " + joined(names_of(kAnyDType), ", ");
+      return "one of " + joined(names_of(kStorable), ", ");
     case Type::word:
       break;
   }

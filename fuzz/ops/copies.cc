@@ -144,7 +144,7 @@ Op triangle(std::string_view name, bool upper) {
 std::vector<Op> copy_ops() {
   return {
       {.name = "contiguous",
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule =
            [](const Line& line, Plan& plan) {
              like_input(line, plan);
@@ -155,7 +155,7 @@ std::vector<Op> copy_ops() {
        .propose = [](Draft& d) { d.any(); },
        .signed_zero = true},
       {.name = "clone",
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule = like_input,
        .formula = same_elements,
        .propose = [](Draft& d) { d.any(); },
@@ -163,7 +163,7 @@ std::vector<Op> copy_ops() {
       {.name = "copy",
        .min_operands = 2,
        .forms = kOnlyInPlace,
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule =
            [](const Line& line, Plan& plan) {
              plan.add(line[0].dtype, broadcast(line[0].shape, line[1].shape));
@@ -178,7 +178,7 @@ std::vector<Op> copy_ops() {
        .propose =
            [](Draft& d) {
              const Tensor& x = d.any();
-             d.shaped(d.narrower(x.shape), d.percent(60) ? x.dtype : d.random().among(kDTypes));
+             d.shaped(d.narrower(x.shape), d.percent(60) ? x.dtype : d.any_dtype());
            },
        .signed_zero = true,
        .elementwise = true,
@@ -200,7 +200,7 @@ std::vector<Op> copy_ops() {
        .elementwise = true},
       {.name = "to",
        .parameters = {required("dtype", Type::dtype)},
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule =
            [](const Line& line, Plan& plan) {
              plan.add(line.args.dtype("dtype"), line[0].shape);
@@ -211,7 +211,7 @@ std::vector<Op> copy_ops() {
        .propose =
            [](Draft& d) {
              d.any();
-             d.set("dtype", std::string(name_of(d.random().among(kDTypes))));
+             d.set("dtype", std::string(name_of(d.any_dtype())));
            },
        .signed_zero = true,
        .rounds = true},

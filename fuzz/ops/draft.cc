@@ -28,7 +28,7 @@ std::int64_t Draft::or_extreme(std::int64_t usual) {
                                       INT32_MAX, std::int64_t{1} << 32, std::int64_t{1} << 62});
 }
 
-DType Draft::partner(DType dtype) { return percent(88) ? dtype : random().among(kDTypes); }
+DType Draft::partner(DType dtype) { return percent(88) ? dtype : any_dtype(); }
 
 Shape Draft::narrower(const Shape& shape) {
   if (percent(60)) return shape;

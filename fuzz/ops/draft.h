@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "fuzz/model/random.h"
@@ -30,6 +31,9 @@ class Draft {
   /// The same, and no value repeats along `dim`, whose size is at most `bound`.
   virtual const Tensor& distinct_index(const Shape& shape, std::int64_t bound,
                                        std::int64_t dim) = 0;
+  /// A new tensor with the data of that fill, or with these values.
+  virtual const Tensor& filled(const Shape& shape, DType dtype, std::string_view fill) = 0;
+  virtual const Tensor& listed(const Shape& shape, DType dtype, const Ints& values) = 0;
   /// A result that requires grad, if any exists.
   virtual void differentiable() = 0;
   virtual const Tensor& operand(std::size_t index) const = 0;
@@ -37,11 +41,15 @@ class Draft {
   /// A dtype that the op takes, and a size for one dim.
   virtual DType dtype() = 0;
   virtual std::int64_t size() = 0;
+  /// One of the engine's, whether or not the op takes it.
+  virtual DType any_dtype() = 0;
   /// A value that `dtype` holds, often an awkward one.
   virtual Scalar scalar(DType dtype) = 0;
 
   bool percent(int chance) { return random().percent(chance); }
   std::int64_t between(std::int64_t low, std::int64_t high) { return random().between(low, high); }
+  /// A size that is not zero, and at most `most`.
+  std::int64_t size_up_to(std::int64_t most) { return std::clamp<std::int64_t>(size(), 1, most); }
   /// Sets a flag half of the time.
   void toss(std::string_view key) {
     if (percent(50)) set(key, percent(50));

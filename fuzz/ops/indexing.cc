@@ -118,21 +118,6 @@ void scatter_rule(const Line& line, Plan& plan) {
   like_input(line, plan);
 }
 
-// PyTorch documents that any one of several values sent to an element may win.
-Number overwrite(const Math& m, const Numbers& sent) {
-  if (sent.size() == 1) return sent[0];
-  m.mark_singular();
-  const auto agrees = [&](const Number& x) {
-    return is_same(x.value, sent[0].value) && x.radius == sent[0].radius;
-  };
-  if (std::ranges::all_of(sent, agrees)) return sent[0];
-  if (!std::ranges::all_of(sent, &Number::is_finite)) return Number::unknown();
-  const Real low = std::ranges::min(sent, {}, &Number::low).low();
-  const Real high = std::ranges::max(sent, {}, &Number::high).high();
-  // The least radius lets either zero pass.
-  return low == high ? Number::around(low, 0x1p-1074) : Number::between(low, high);
-}
-
 // These accumulate in the destination, so every step may round to its dtype.
 Number reduce_sent(const Math& m, std::string_view how, const Numbers& items) {
   if (how == "prod") return m.product(items);

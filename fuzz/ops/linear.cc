@@ -1,6 +1,7 @@
 // Matrix products. Each is a batch of [n,k] by [k,m], with a vector standing for one row or column.
 
 #include "fuzz/ops/rules.h"
+#include "fuzz/ops/statistics.h"
 #include "fuzz/ops/table.h"
 
 namespace strain::fuzz {
@@ -42,8 +43,30 @@ Product product_of(const Line& line) {
   return p;
 }
 
-void product_rule(const Line& line, Plan& plan, std::optional<Ranks> ranks) {
+/// The dtype of the result.
+DType judge_dtypes(const Line& line, Plan& plan) {
+  const bool mixes = line.contract.mixes_factors && line.operands.size() == 2 &&
+                     kFloats.has(line[0].dtype) && kFloats.has(line[1].dtype);
+  if (mixes) return promoted(line[0].dtype, line[1].dtype);
   leave_open_unless_one_dtype(line, plan);
+  return line[0].dtype;
+}
+
+void narrow_factors(Evaluation& e) {
+  if (!e.math.contract().narrows_factors) return;
+  for (const Tensor* other : e.line.operands) {
+    const Math narrow = e.math.in(other->dtype);
+    for (std::size_t k = 0; k < 2 && other->dtype != e.plan.compute; ++k) {
+      for (Number& x : e.in[k]) {
+        x = narrow.convert(x, e.line[k].dtype);
+        if (x.is_finite() && x.size() > format_of(other->dtype).max) x.radius = HUGE_VAL;
+      }
+    }
+  }
+}
+
+void product_rule(const Line& line, Plan& plan, std::optional<Ranks> ranks) {
+  const DType dtype = judge_dtypes(line, plan);
   const Product p = product_of(line);
   if (ranks) {
     refuse_unless(line[line.operands.size() - 2].rank() == ranks->left &&
@@ -51,7 +74,7 @@ void product_rule(const Line& line, Plan& plan, std::optional<Ranks> ranks) {
                   "a factor has the wrong rank");
     refuse_unless(p.left_batch == p.right_batch, "the batch sizes differ");
   }
-  plan.add(line[0].dtype, p.shape);
+  plan.add(dtype, p.shape);
   plan.work = count(p.shape) * p.depth;
 }
 
@@ -142,7 +165,46 @@ void propose_matmul(Draft& d) {
     const Shape other = d.percent(35) ? Shape() : d.compatible(batch);
     b.insert(b.begin(), other.begin(), other.end());
   }
-  d.shaped(b, a.dtype);
+  d.shaped(b, d.partner(a.dtype));
+}
+
+void linear_rule(const Line& line, Plan& plan) {
+  const DType dtype = judge_dtypes(line, plan);
+  undecided_unless(line[1].rank() == 2, "the weight is not a matrix");
+  Shape shape = line[0].shape;
+  refuse_unless(!shape.empty() && shape.back() == line[1].shape[1], "the inner sizes differ");
+  shape.back() = line[1].shape[0];
+  undecided_unless(line.operands.size() < 3 || line[2].shape == Shape{shape.back()},
+                   "there is not one bias for each output");
+  plan.add(dtype, shape);
+  plan.work = count(shape) * line[1].shape[1];
+}
+
+void linear_formula(Evaluation& e) {
+  narrow_factors(e);
+  const Math wide = e.math.wide();
+  const std::int64_t outputs = e.line[1].shape[0];
+  const std::int64_t depth = e.line[1].shape[1];
+  Numbers terms;
+  for (std::int64_t at = 0; at < std::ssize(e.out[0]); ++at) {
+    terms.clear();
+    for (std::int64_t k = 0; k < depth; ++k)
+      terms.push_back(
+          wide.mul(e.in[0][at / outputs * depth + k], e.in[1][at % outputs * depth + k]));
+    e.out[0][at] =
+        sum_with_bias(e.math, terms, e.in.size() == 3 ? &e.in[2][at % outputs] : nullptr);
+  }
+}
+
+void propose_linear(Draft& d) {
+  const Tensor& x = d.any(1);
+  const DType dtype = x.dtype;
+  const std::int64_t outputs = d.size();
+  // Weights are often stored in fewer bits than the activations that they meet.
+  const DType stored =
+      dtype == DType::f32 && d.percent(30) ? d.random().pick({DType::f16, DType::bf16}) : dtype;
+  d.shaped({outputs, x.shape.back()}, stored);
+  if (stored == dtype && d.percent(50)) d.shaped({outputs}, dtype);
 }
 
 Op product(std::string_view name, std::optional<Ranks> ranks) {
@@ -153,6 +215,7 @@ Op product(std::string_view name, std::optional<Ranks> ranks) {
           .rule = [ranks](const Line& line, Plan& plan) { product_rule(line, plan, ranks); },
           .formula =
               [](Evaluation& e) {
+                narrow_factors(e);
                 each_dot(e, [&](std::int64_t, Numbers& terms) { return e.math.wide().sum(terms); });
               },
           .propose =
@@ -183,9 +246,20 @@ Op added_product(std::string_view name, Ranks ranks) {
 }  // namespace
 
 std::vector<Op> linear_ops() {
-  return {product("matmul", std::nullopt), product("mm", Ranks{2, 2}),
-          product("bmm", Ranks{3, 3}),     added_product("addmm", {2, 2}),
-          added_product("addmv", {2, 1}),  added_product("baddbmm", {3, 3})};
+  return {product("matmul", std::nullopt),
+          product("mm", Ranks{2, 2}),
+          product("bmm", Ranks{3, 3}),
+          added_product("addmm", {2, 2}),
+          added_product("addmv", {2, 1}),
+          added_product("baddbmm", {3, 3}),
+          {.name = "linear",
+           .min_operands = 2,
+           .max_operands = 3,
+           .dtypes = kFloats,
+           .note = "The input, the weight, the bias",
+           .rule = linear_rule,
+           .formula = linear_formula,
+           .propose = propose_linear}};
 }
 
 }  // namespace strain::fuzz

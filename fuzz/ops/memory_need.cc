@@ -23,6 +23,8 @@ std::int64_t steps_of(const Line& line, const Plan& plan) {
       return 2;
     case Family::binary:
     case Family::nn:
+    case Family::linalg:
+    case Family::quantized:
       return 3;
     case Family::reductions:
       return 1;
@@ -32,10 +34,7 @@ std::int64_t steps_of(const Line& line, const Plan& plan) {
 }
 
 /// Whether the formula gathers elements in lists of its own, which may be as long as an operand.
-bool gathers(Family family) {
-  return family == Family::reductions || family == Family::linear || family == Family::indexing ||
-         family == Family::nn;
-}
+bool gathers(Family family) { return family >= Family::reductions && family != Family::factories; }
 
 }  // namespace
 
@@ -60,7 +59,7 @@ void MemoryNeed::add(const Scope& scope, const Line& line, const Plan& plan) {
   std::int64_t passing = 2 * kPositionBytes * (read + written);
   if (line.op.role == Role::compute) inputs_ = line.op.formula ? kNumberBytes * read : 0;
   if (line.op.formula && plan.has_result()) {
-    passing += kNumberBytes * written * (line.op.picks ? 2 : 1);
+    passing += kNumberBytes * written * (line.op.has_residual ? 3 : line.op.picks ? 2 : 1);
     if (gathers(line.op.family)) passing += 3 * kNumberBytes * largest;
     if (is_differentiable(line, plan)) add_gradient_steps(line, plan, std::max(largest, written));
   } else if (line.op.role == Role::compute && scope.gives_values(line)) {

@@ -28,7 +28,10 @@ enum class Family : std::uint8_t {
   reductions,
   linear,
   indexing,
-  nn
+  nn,
+  factories,
+  linalg,
+  quantized
 };
 
 /// What kind of steps an op takes on floats, and so how else it could be computed.
@@ -80,10 +83,12 @@ class Set {
 };
 static_assert(kDTypes.size() <= Set<DType>::kRoom);
 
-constexpr Set<DType> dtypes_from(Category least) {
+constexpr Set<DType> dtypes_from(Category least, Category most = Category::floating,
+                                 bool with_f8 = false) {
   Set<DType> dtypes = {};
   for (const DType dtype : kDTypes) {
-    if (category_of(dtype) >= least) dtypes.add(dtype);
+    if (category_of(dtype) >= least && category_of(dtype) <= most && (with_f8 || !is_f8(dtype)))
+      dtypes.add(dtype);
   }
   return dtypes;
 }
@@ -92,6 +97,10 @@ constexpr Set<DType> dtypes_from(Category least) {
 inline constexpr Set<DType> kFloats = dtypes_from(Category::floating);
 inline constexpr Set<DType> kNumbers = dtypes_from(Category::integer);
 inline constexpr Set<DType> kAnyDType = dtypes_from(Category::boolean);
+inline constexpr Set<DType> kIntegers = dtypes_from(Category::integer, Category::integer);
+inline constexpr Set<DType> kIntegersAndBool = dtypes_from(Category::boolean, Category::integer);
+/// Any dtype, and the f8 formats too.
+inline constexpr Set<DType> kStorable = dtypes_from(Category::boolean, Category::floating, true);
 
 inline constexpr Set<Form> kPlain = {Form::plain};
 inline constexpr Set<Form> kOnlyInPlace = {Form::in_place};
@@ -110,6 +119,8 @@ struct Evaluation {
   std::vector<Numbers> out;
   /// The engine's last result, where that holds indices and a tie leaves a choice.
   Numbers picked;
+  /// All the engine's results, when an op that has a residual is asked about them.
+  std::vector<Numbers> given = {};
 };
 
 struct Op {
@@ -149,6 +160,11 @@ struct Op {
   /// Its second operand holds indices, or its last one divisors: data that can make it illegal.
   bool indexes = false;
   bool divides = false;
+  /// How many elements it gives depends on the data of its last operand.
+  bool counts = false;
+  /// Its results are right if they leave a small residual. The formula runs first as any other
+  /// does, and then again with Evaluation::given.
+  bool has_residual = false;
   /// It rounds to whole numbers or to another dtype, so values beside a tie or a limit matter.
   bool rounds = false;
   /// Each result element is a plain sum of the operands' elements, perhaps scaled. That is cheap to

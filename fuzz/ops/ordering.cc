@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/table.h"
@@ -132,8 +133,9 @@ void arg_extreme(Evaluation& e, bool largest) {
       return &item != &items[index] &&
              (may_swap(item, items[index]) || (has_choice && is_best(item)));
     };
-    e.out[0][lane] =
-        std::ranges::any_of(items, may_win) ? Number::unknown() : Number{static_cast<Real>(index)};
+    const bool is_open = std::ranges::any_of(items, may_win);
+    e.out.back()[lane] = is_open ? Number::unknown() : Number{static_cast<Real>(index)};
+    if (e.out.size() > 1) e.out[0][lane] = is_open ? e.math.extreme(items, largest) : items[index];
   }
 }
 
@@ -158,12 +160,80 @@ Op arg_extremum(std::string_view name, bool largest) {
           .picks = true};
 }
 
+Op extremum_with_index(std::string_view name, bool largest) {
+  Op op = arg_extremum(name, largest);
+  op.parameters[0].required = true;
+  op.max_results = 2;
+  op.forms = kPlain;
+  op.dtypes = kAnyDType;
+  op.rule = [](const Line& line, Plan& plan) {
+    plan.add(line[0].dtype, reduced_shape(line));
+    plan.add(DType::i64, reduced_shape(line));
+    refuse_empty_lanes(line);
+  };
+  op.propose = [](Draft& d) {
+    d.dim("dim", d.any().rank());
+    d.toss("keepdim");
+  };
+  return op;
+}
+
+// No engine documents which of several equal extremes it names.
+void running_extreme(Evaluation& e, bool largest) {
+  const Lanes lanes(e.line[0].shape, dim_of(e.line));
+  Numbers items;
+  for (std::int64_t lane = 0; lane < lanes.count(); ++lane) {
+    lanes.read(lane, e.in[0], items);
+    Number best;
+    std::int64_t leader = 0;
+    bool is_tied = false;
+    bool is_unsure = false;
+    for (std::int64_t step = 0; step < lanes.length(); ++step) {
+      const Number& item = items[step];
+      if (step > 0) is_unsure = is_unsure || may_swap(item, best);
+      const Number before =
+          std::exchange(best, step == 0 ? item : e.math.extreme(std::array{best, item}, largest));
+      if (step > 0 && same_rank(item.value, best.value)) {
+        is_tied = same_rank(before.value, best.value);
+        leader = step;
+      }
+      const std::int64_t at = lanes.at(lane, step);
+      const std::int64_t picked = e.picked.empty() ? -1 : integer_of(e.picked[at]);
+      const bool is_as_good =
+          picked >= 0 && picked <= step && same_rank(items[picked].value, best.value);
+      const std::int64_t index = is_as_good ? picked : leader;
+      const bool is_open = is_unsure || (is_tied && e.picked.empty());
+      e.out[0][at] = is_open ? best : items[index];
+      e.out[1][at] = is_open ? Number::unknown() : Number{index};
+    }
+  }
+}
+
+Op running_extremum(std::string_view name, bool largest) {
+  return {.name = name,
+          .parameters = {required("dim", Type::integer)},
+          .max_results = 2,
+          .dtypes = kAnyDType,
+          .rule =
+              [](const Line& line, Plan& plan) {
+                dim_of(line);
+                add_values_and_indices(line, plan, line[0].shape);
+              },
+          .formula = [largest](Evaluation& e) { running_extreme(e, largest); },
+          .propose = [](Draft& d) { d.dim("dim", d.any().rank()); },
+          .picks = true};
+}
+
 }  // namespace
 
 std::vector<Op> ordering_ops() {
   return {
       arg_extremum("argmax", true),
       arg_extremum("argmin", false),
+      extremum_with_index("max", true),
+      extremum_with_index("min", false),
+      running_extremum("cummax", true),
+      running_extremum("cummin", false),
       {.name = "sort",
        .parameters = {with_default("dim", Type::integer, -1), flag("descending", false),
                       flag("stable", false)},

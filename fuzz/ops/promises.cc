@@ -56,7 +56,9 @@ constexpr std::array kFields = {STRAIN_FIELD(function_ulps, op_and_dtype),
                                 STRAIN_FIELD(picks_first_of_ties, op_and_dtype),
                                 STRAIN_FIELD(takes_numbers_in_f32, op),
                                 STRAIN_FIELD(divides_by_reciprocal, op_and_dtype),
-                                STRAIN_FIELD(repeats_results, op_and_dtype)};
+                                STRAIN_FIELD(repeats_results, op_and_dtype),
+                                STRAIN_FIELD(mixes_factors, op),
+                                STRAIN_FIELD(narrows_factors, op_and_dtype)};
 #undef STRAIN_FIELD
 
 /// A promise whose names have been looked up.

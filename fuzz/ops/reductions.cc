@@ -109,8 +109,8 @@ Op extremum(std::string_view name, bool largest) {
   return op;
 }
 
-Op var() {
-  Op op = reduction("var", kFloats, same, [](const Evaluation& e, Numbers& items) {
+Op spread(std::string_view name, bool takes_root) {
+  Op op = reduction(name, kFloats, same, [takes_root](const Evaluation& e, Numbers& items) {
     const Arguments& args = e.line.args;
     const Real correction =
         args.has("correction") ? args.real("correction") : args.flag("unbiased");
@@ -121,7 +121,8 @@ Op var() {
       return Number::unknown();
     }
     const Math wide = e.math.wide();
-    return wide.scale_down(center(wide, items), wide.constant(freedom));
+    const Number variance = wide.scale_down(center(wide, items), wide.constant(freedom));
+    return takes_root ? root_of(e.math, e.math.round(variance)) : variance;
   });
   op.parameters.push_back(optional("correction", Type::integer));
   op.parameters.push_back(flag("unbiased", true));
@@ -139,6 +140,89 @@ Op logsumexp() {
       });
   op.parameters[0].required = true;
   op.propose = [](Draft& d) { propose_dims(d, true, 100); };
+  return op;
+}
+
+/// How many of the items are not zero.
+Number count_true(const Math& m, const Numbers& items) {
+  std::int64_t count = 0;
+  for (const Number& item : items) {
+    const Number truth = truth_of(m, item);
+    if (!truth.is_known()) return truth;
+    count += integer_of(truth);
+  }
+  return {count};
+}
+
+/// An op on the truth of its operand's elements, which are not converted to the result's dtype.
+Op counting(std::string_view name, DTypeRule dtype_rule, const Fold& fold) {
+  Op op = with(Arithmetic::none, reduction(name, kAnyDType, same, fold));
+  op.rule = [dtype_rule](const Line& line, Plan& plan) {
+    plan.add(dtype_rule(line[0].dtype), reduced_shape(line));
+    plan.compute = line[0].dtype;
+  };
+  return op;
+}
+
+Op quantifier(std::string_view name, bool needs_all) {
+  // PyTorch documents that u8 gives u8.
+  Op op = counting(
+      name, [](DType dtype) { return dtype == DType::u8 ? dtype : DType::boolean; },
+      [needs_all](const Evaluation& e, Numbers& items) {
+        const Number count = count_true(e.math, items);
+        if (!count.is_known()) return count;
+        return Number{needs_all ? integer_of(count) == std::ssize(items) : !count.is_zero()};
+      });
+  op.parameters[0] = optional("dim", Type::integer);
+  op.propose = [](Draft& d) { propose_dims(d, false); };
+  return op;
+}
+
+Op count_nonzero() {
+  Op op = counting(
+      "count_nonzero", [](DType) { return DType::i64; },
+      [](const Evaluation& e, Numbers& items) { return count_true(e.math, items); });
+  op.parameters.pop_back();
+  op.forms = kPlain;
+  op.propose = [](Draft& d) {
+    const std::int64_t rank = d.any().rank();
+    if (d.percent(70)) d.set("dim", list_of(d.dims(rank)));
+  };
+  return op;
+}
+
+Number norm_of(const Evaluation& e, Numbers& items) {
+  const Math wide = e.math.wide();
+  const Real order = e.line.args.real("ord");
+  if (order == 0) return e.math.round(count_true(e.math, items), 2);
+  for (Number& item : items) item = order == 2 ? wide.mul(item, item) : wide.abs(item);
+  if (std::isinf(order)) return wide.extreme(items, order > 0);
+  if (order == 1) return wide.sum(items);
+  if (order == 2) return root_of(e.math, wide.sum(items));
+  for (Number& item : items) item = wide.pow(item, wide.constant(order));
+  // Backward has the rounded result to the power of one less than the order.
+  const Number norm = wide.pow(wide.sum(items), wide.div({1}, wide.constant(order)));
+  wide.note_power(norm, static_cast<int>(std::ceil(order)));
+  return e.math.with_gradient_error(norm, 2 * order);
+}
+
+Op vector_norm() {
+  Op op = reduction("vector_norm", kFloats, same, norm_of);
+  op.parameters.push_back(with_default("ord", Type::number, 2));
+  op.note = "As in `torch.linalg`";
+  op.rule = [](const Line& line, Plan& plan) {
+    const double order = line.args.real("ord");
+    undecided_unless(std::isinf(order) || order == 0 || (order >= 1 && order <= 16),
+                     "the order is not 0, infinite, or from 1 to 16");
+    plan.add(line[0].dtype, reduced_shape(line));
+    undecided_unless(!std::isinf(order) || line[0].count() > 0, "nothing has no largest element");
+    plan.backward_is_partial = order == 0;
+  };
+  op.propose = [](Draft& d) {
+    propose_dims(d, true);
+    if (d.percent(55))
+      d.set("ord", d.random().pick<double>({0, 1, 1, 3, 1.5, HUGE_VAL, HUGE_VAL, -HUGE_VAL}));
+  };
   return op;
 }
 
@@ -167,6 +251,18 @@ Op scan(std::string_view name, Set<DType> dtypes, Set<Form> forms, DTypeRule dty
                      .propose = [](Draft& d) { d.dim("dim", d.any().rank()); }});
 }
 
+Op logcumsumexp() {
+  Op op = scan("logcumsumexp", kFloats, kWithOut, same, logcumsumexp_in_place);
+  op.parameters.pop_back();
+  op.rule = [rule = op.rule](const Line& line, Plan& plan) {
+    rule(line, plan);
+    plan.work = line[0].count() * line[0].size(dim_of(line));
+    plan.formula_steps = 3 * line[0].size(dim_of(line));
+  };
+  op.propose = [](Draft& d) { d.dim("dim", d.any().rank()); };
+  return with(Arithmetic::transcendental, op);
+}
+
 }  // namespace
 
 std::vector<Op> reduction_ops() {
@@ -178,7 +274,15 @@ std::vector<Op> reduction_ops() {
       with_dtype(prod()),
       extremum("amax", true),
       extremum("amin", false),
-      normalizing(5, var()),
+      normalizing(5, spread("var", false)),
+      normalizing(5, spread("std", true)),
+      normalizing(3, vector_norm()),
+      quantifier("any", false),
+      quantifier("all", true),
+      count_nonzero(),
+      scan("cumprod", kNumbers, kEveryForm, summed,
+           [](const Math& m, Numbers& items) { items = m.wide().running_products(items); }),
+      logcumsumexp(),
       with(Arithmetic::transcendental, normalizing(3, logsumexp())),
       linear(scan("cumsum", kNumbers, kEveryForm, summed,
                   [](const Math& m, Numbers& items) { items = m.wide().running_sums(items); })),

@@ -16,12 +16,12 @@ using Words = std::vector<std::string>;
 
 constexpr const char* kIntroduction = R"(# Op reference
 
-`strain ops` prints this page from the op table. Each op means what it does in PyTorch's Python API.
+`strain ops` prints this page from the op table. Each op means what it does in PyTorch's Python API, unless its note says what it means.
 
 - Attributes in bold are required, and the others show their default if they have one.
 - "2, or 1 and `other`" means that the number `other=` may stand in for the last operand.
 - In the column of forms, `_` is the in-place form and `out` is `out=`.
-- The dtypes are those that an op computes in. "numbers" are all but `bool`. An engine may have fewer.
+- The dtypes are those that an op computes in. "numbers" are all but `bool`. The two f8 formats count only where they are named. An engine may have fewer.
 )";
 
 std::string operands_of(const Op& op) {
@@ -53,6 +53,9 @@ std::string forms_of(const Op& op) {
 
 std::string dtypes_of(const Op& op) {
   if (op.dtypes == kAnyDType) return "any";
+  if (op.dtypes == kStorable) return "any, f8";
+  if (op.dtypes == kIntegers) return "integers";
+  if (op.dtypes == kIntegersAndBool) return "integers, `bool`";
   if (op.dtypes == kNumbers) return "numbers";
   return op.dtypes == kFloats ? "floats" : "`" + joined(names_of(op.dtypes), "` `") + "`";
 }

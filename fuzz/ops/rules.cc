@@ -95,6 +95,21 @@ void allow_refusal_if_huge(std::int64_t attribute, Plan& plan) {
   plan.backward_is_partial = true;
 }
 
+// PyTorch documents that any one of several values sent to an element may win.
+Number overwrite(const Math& m, const Numbers& sent) {
+  if (sent.size() == 1) return sent[0];
+  m.mark_singular();
+  const auto agrees = [&](const Number& x) {
+    return is_same(x.value, sent[0].value) && x.radius == sent[0].radius;
+  };
+  if (std::ranges::all_of(sent, agrees)) return sent[0];
+  if (!std::ranges::all_of(sent, &Number::is_finite)) return Number::unknown();
+  const Real low = std::ranges::min(sent, {}, &Number::low).low();
+  const Real high = std::ranges::max(sent, {}, &Number::high).high();
+  // The least radius lets either zero pass.
+  return low == high ? Number::around(low, 0x1p-1074) : Number::between(low, high);
+}
+
 Lanes::Lanes(const Shape& shape, const std::vector<bool>& along) {
   Shape across = shape;
   Shape within = shape;
@@ -122,7 +137,7 @@ std::vector<bool> reduced_dims(const Line& line) {
 
 Shape reduced_shape(const Line& line) {
   const std::vector<bool> reduced = reduced_dims(line);
-  const bool keep = line.args.flag("keepdim");
+  const bool keep = line.args.has("keepdim") && line.args.flag("keepdim");
   Shape shape;
   for (std::int64_t dim = 0; dim < line[0].rank(); ++dim) {
     if (keep || !reduced[dim]) shape.push_back(reduced[dim] ? 1 : line[0].shape[dim]);

@@ -47,6 +47,14 @@ inline Number constant(const Evaluation& e, std::string_view key) {
   return e.math.constant(real_of(e.line.args.scalar(key)));
 }
 
+/// Whether `x` is not zero, as a bool.
+inline Number truth_of(const Math& m, const Number& x) {
+  return m.in(DType::boolean).convert(x.untracked(), m.dtype());
+}
+
+/// What an element holds after all of `sent`, which is at least one, were written to it.
+Number overwrite(const Math& m, const Numbers& sent);
+
 /// The rule of an op whose result is like its first operand.
 inline void like_input(const Line& line, Plan& plan) { plan.add(line[0].dtype, line[0].shape); }
 

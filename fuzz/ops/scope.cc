@@ -48,6 +48,17 @@ void judge_destination(const Line& line, const Contract& contract, Plan& plan) {
   }
 }
 
+void judge_f8(const Line& line, const Plan& plan) {
+  const auto holds_f8 = [](const Tensor* tensor) {
+    return tensor != nullptr && is_f8(tensor->dtype);
+  };
+  if (!is_f8(plan.compute) && !holds_f8(line.destination) &&
+      std::ranges::none_of(line.operands, holds_f8))
+    return;
+  if (line.any_requires_grad()) throw Illegal{Legality::off_limits, "an f8 has no gradient"};
+  undecided_unless(line.op.dtypes.has(DType::f8e4m3), "the op is not defined for an f8");
+}
+
 /// Whether the destination, or an operand over its storage, is not dense.
 bool shares_sparsely(const Line& line) {
   if (line.destination == nullptr) return false;
@@ -61,7 +72,7 @@ bool shares_sparsely(const Line& line) {
 
 const EngineInfo& any_engine() {
   static const EngineInfo engine{
-      .name = {}, .version = {}, .contract = {.takes_numbers_in_f32 = true}};
+      .name = {}, .version = {}, .contract = {.takes_numbers_in_f32 = true, .mixes_factors = true}};
   return engine;
 }
 
@@ -158,6 +169,7 @@ Plan Scope::judge(const Line& line) const {
   try {
     line.op.rule(line, plan);
     if (line.op.role == Role::compute) {
+      judge_f8(line, plan);
       if (line.destination != nullptr) judge_destination(line, contract, plan);
       plan.leave_open_unless(line.op.dtypes.has(plan.compute), Settled::shape,
                              "the op is not defined for this dtype");
@@ -270,7 +282,7 @@ void Scope::commit(const Line& line, const Plan& plan, std::vector<Tensor> resul
 
 bool Scope::gives_values(const Line& line) const {
   // The model's view of a value lies in other memory than the engine's does.
-  return !line.contract.has_views || line[0].storage->frozen;
+  return !line.contract.has_views || (!line.operands.empty() && line[0].storage->frozen);
 }
 
 void Scope::forget_results(const Instruction& instruction) {

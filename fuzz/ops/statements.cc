@@ -64,6 +64,7 @@ void tensor_rule(const Line& line, Plan& plan) {
   limit_elements(storage);
   always_refuse_unless(is_floating(dtype) || !args.flag("requires_grad"),
                        "only a floating tensor can require grad");
+  always_refuse_unless(!is_f8(dtype) || !args.flag("requires_grad"), "an f8 cannot require grad");
   check_data(args, dtype, count(shape));
   plan.work = std::max<std::int64_t>(static_cast<std::int64_t>(storage) - count(shape), 0);
 }

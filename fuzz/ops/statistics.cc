@@ -5,21 +5,6 @@
 namespace strain::fuzz {
 namespace {
 
-Real largest_finite_size(const Numbers& items) {
-  Real size = 0;
-  for (const Number& item : items) {
-    if (item.is_finite()) size = std::max(size, item.size());
-  }
-  return size;
-}
-
-Number widened(const Number& x, Real error) {
-  if (!x.is_finite()) return x;
-  Number result = Number::around(x.value, x.radius + error);
-  result.node = x.node;
-  return result;
-}
-
 // Any shift gives the same result, so the gradient does not flow through it.
 Number largest_of(const Math& m, const Numbers& items) {
   return items.empty() ? Number() : m.extreme(items, true).untracked();
@@ -48,9 +33,27 @@ Number shifted_logsumexp(const Math& m, const Numbers& items, const Number& shif
 
 }  // namespace
 
+Real largest_finite_size(const Numbers& items) {
+  Real size = 0;
+  for (const Number& item : items) {
+    if (item.is_finite()) size = std::max(size, item.size());
+  }
+  return size;
+}
+
 Number mean_of(const Math& m, const Numbers& items) {
   const Math wide = m.wide();
   return wide.scale_down(wide.sum(items), wide.constant(static_cast<Real>(items.size())));
+}
+
+Number sum_with_bias(const Math& m, Numbers& terms, const Number* bias) {
+  Number total = m.wide().sum(terms);
+  if (bias == nullptr) return total;
+  // The bias may be added to the rounded sum, or be where the sum starts.
+  total = m.add(m.round(total), *bias);
+  terms.push_back(*bias);
+  total.radius = std::max(total.radius, m.wide().sum(terms).radius);
+  return total;
 }
 
 Number center(const Math& m, Numbers& items) {
@@ -78,10 +81,32 @@ Number center(const Math& m, Numbers& items) {
   return total;
 }
 
+Number root_of(const Math& m, const Number& x) {
+  if (!x.is_finite() || x.is_exact() || x.low() > 0) return m.apply(kSqrt, x);
+  m.mark_singular();
+  return Number::between(0, m.apply(kSqrt, {x.high()}).high());
+}
+
 Number logsumexp_of(const Math& m, const Numbers& items) {
   const Number largest = largest_of(m, items);
   if (std::isinf(largest.value)) return largest;
   return shifted_logsumexp(m, items, largest);
+}
+
+void logcumsumexp_in_place(const Math& m, Numbers& items) {
+  const auto length = static_cast<Real>(items.size());
+  const Real span = largest_finite_size(items) + std::log(length) + 1;
+  Numbers taken;
+  for (Number& item : items) {
+    taken.push_back(item);
+    // Each step has a rounded sum, an exp and a logarithm, and passes on no more than the error so
+    // far.
+    const Real step =
+        (span + 4 * m.contract().function_ulps) * m.roundoff() + 2 * m.contract().function_error;
+    item = widened(logsumexp_of(m, taken), static_cast<Real>(taken.size()) * step);
+    // Backward runs the same steps over the logarithms of the gradients.
+    item = m.with_gradient_error(item, length * (2 * span + std::log(format_of(m.dtype()).max)));
+  }
 }
 
 void softmax_in_place(const Math& m, Numbers& items) {

@@ -14,19 +14,33 @@ std::vector<Op> make_table() {
       {Family::statements, statement_ops},
       {Family::views, view_ops},
       {Family::copies, copy_ops},
+      {Family::copies, padding_ops},
       {Family::unary, unary_ops},
+      {Family::unary, activation_ops},
+      {Family::unary, unary_logic_ops},
       {Family::binary, binary_ops},
+      {Family::binary, blend_ops},
+      {Family::binary, binary_logic_ops},
       {Family::reductions, reduction_ops},
       {Family::reductions, ordering_ops},
       {Family::linear, linear_ops},
       {Family::indexing, indexing_ops},
-      {Family::nn, nn_ops},
-      {Family::nn, window_ops}};
+      {Family::indexing, lookup_ops},
+      {Family::nn, norm_ops},
+      {Family::nn, loss_ops},
+      {Family::nn, window_ops},
+      {Family::nn, resampling_ops},
+      {Family::nn, transformer_ops},
+      {Family::factories, factory_ops},
+      {Family::linalg, solver_ops},
+      {Family::linalg, decomposition_ops},
+      {Family::quantized, quantized_ops}};
   std::vector<Op> table;
   for (const auto& [family, rows] : families) {
     for (Op& op : rows()) {
       op.family = family;
-      op.indexes = op.indexes || family == Family::indexing;
+      op.indexes = op.indexes || rows == indexing_ops;
+      if (family == Family::views) op.dtypes = kStorable;
       op.is_linear = op.is_linear || op.sums || family == Family::views ||
                      family == Family::copies || family == Family::linear;
       if (family == Family::views || family == Family::copies || op.picks || op.rounds)
@@ -96,8 +110,9 @@ std::vector<std::string_view> names_of(Set<DType> dtypes) {
 }
 
 std::string_view name_of(Family family) {
-  constexpr std::array<std::string_view, 9> kNames = {
-      "statements", "views", "copies", "unary", "binary", "reductions", "linear", "indexing", "nn"};
+  constexpr std::array<std::string_view, 12> kNames = {
+      "statements", "views",    "copies", "unary",     "binary", "reductions",
+      "linear",     "indexing", "nn",     "factories", "linalg", "quantized"};
   return kNames[static_cast<std::size_t>(family)];
 }
 

@@ -43,13 +43,26 @@ bool computes_in(const Adapter& adapter, const Op& op, DType dtype);
 std::vector<Op> statement_ops();
 std::vector<Op> view_ops();
 std::vector<Op> copy_ops();
+std::vector<Op> padding_ops();
 std::vector<Op> unary_ops();
+std::vector<Op> activation_ops();
+std::vector<Op> unary_logic_ops();
 std::vector<Op> binary_ops();
+std::vector<Op> blend_ops();
+std::vector<Op> binary_logic_ops();
 std::vector<Op> reduction_ops();
 std::vector<Op> ordering_ops();
 std::vector<Op> linear_ops();
 std::vector<Op> indexing_ops();
-std::vector<Op> nn_ops();
+std::vector<Op> lookup_ops();
+std::vector<Op> norm_ops();
+std::vector<Op> loss_ops();
 std::vector<Op> window_ops();
+std::vector<Op> resampling_ops();
+std::vector<Op> transformer_ops();
+std::vector<Op> factory_ops();
+std::vector<Op> solver_ops();
+std::vector<Op> decomposition_ops();
+std::vector<Op> quantized_ops();
 
 }  // namespace strain::fuzz

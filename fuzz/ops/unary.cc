@@ -1,32 +1,13 @@
 #include <numbers>
 
-#include "fuzz/ops/rules.h"
+#include "fuzz/ops/elementwise.h"
 #include "fuzz/ops/table.h"
 
 namespace strain::fuzz {
 namespace {
 
-using Step = std::function<Number(const Math&, const Number&)>;
-
-void each(Evaluation& e, const Step& step) {
-  for (std::size_t at = 0; at < e.in[0].size(); ++at) e.out[0][at] = step(e.math, e.in[0][at]);
-}
-
-/// An op that keeps its operand's dtype.
-Op unary(std::string_view name, Set<DType> dtypes, bool signed_zero, const Step& step) {
-  return {.name = name,
-          .forms = kEveryForm,
-          .dtypes = dtypes,
-          .rule = like_input,
-          .formula = [step](Evaluation& e) { each(e, step); },
-          .propose = [](Draft& d) { d.any(); },
-          .signed_zero = signed_zero,
-          .elementwise = true,
-          .arithmetic = Arithmetic::none};
-}
-
 /// An op that turns integers into floats.
-Op floating(std::string_view name, const Step& step) {
+Op floating(std::string_view name, const UnaryStep& step) {
   Op op = with(Arithmetic::algebraic, unary(name, kAnyDType, false, step));
   op.rule = [](const Line& line, Plan& plan) {
     plan.add(floating_dtype(line[0].dtype), line[0].shape);
@@ -39,7 +20,7 @@ Op function(std::string_view name, const Function& f) {
               floating(name, [f](const Math& m, const Number& x) { return m.apply(f, x); }));
 }
 
-Op rounding(std::string_view name, const Step& step) {
+Op rounding(std::string_view name, const UnaryStep& step) {
   Op op = unary(name, kNumbers, true, step);
   op.rounds = true;
   return op;
@@ -49,58 +30,56 @@ Op stairs(std::string_view name, const RealFunction& f) {
   return rounding(name, [f](const Math& m, const Number& x) { return m.stairs(f, x); });
 }
 
-// These are named because the slope of one is the other, and because gelu is built from erf.
-extern const Function kCos;
-constinit const Function kSin = {[](auto x) { return std::sin(x); }, Spread::slope_within_one,
-                                 [](auto& m, auto& x, auto&) { return m.apply(kCos, x); }};
-constinit const Function kCos = {[](auto x) { return std::cos(x); }, Spread::slope_within_one,
-                                 [](auto& m, auto& x, auto&) { return m.neg(m.apply(kSin, x)); }};
-constinit const Function kErf = {[](auto x) { return std::erf(x); }, Spread::monotonic,
-                                 [](auto& m, auto& x, auto&) {
-                                   return m.mul(m.constant(2 * std::numbers::inv_sqrtpi_v<Real>),
-                                                m.apply(kExp, m.neg(m.mul(x, x))));
-                                 }};
-
-Number gelu_of(const Math& m, const Number& x, bool by_tanh) {
-  // The formula gives NaN there, and the limit is 0.
-  if (x.value == -HUGE_VALL) return Number::unknown();
-  // Backward has the square of x, or its cube, beside a factor that has vanished by then.
-  if (x.size() > 1) m.note_power(x, by_tanh ? 3 : 2);
-  Number odd;
-  if (by_tanh) {
-    const Number cubic = m.add(x, m.mul(m.constant(0.044715L), m.mul(x, m.mul(x, x))));
-    odd = m.apply(kTanh, m.mul(m.constant(std::sqrt(2 / std::numbers::pi_v<Real>)), cubic));
-  } else {
-    odd = m.apply(kErf, m.mul(x, m.constant(1 / std::numbers::sqrt2_v<Real>)));
-    if (m.dtype() != DType::f64) odd.radius += m.contract().gelu_erf_error;
-  }
-  return m.mul(m.mul(x, {0.5}), m.add(odd, {1}));
-}
-
-Op gelu() {
-  Op op = with(Arithmetic::transcendental, unary("gelu", kFloats, false, {}));
-  op.parameters = {{"approximate", Type::word, false, "none", {"none", "tanh"}}};
-  op.rule = [](const Line& line, Plan& plan) {
-    like_input(line, plan);
-    plan.formula_steps = line.args.word("approximate") == "tanh" ? 9 : 5;
-  };
-  op.formula = [](Evaluation& e) {
-    const bool by_tanh = e.line.args.word("approximate") == "tanh";
-    each(e, [&](const Math& m, const Number& x) { return gelu_of(m, x, by_tanh); });
-  };
-  op.propose = [](Draft& d) {
-    d.any();
-    if (d.percent(40)) d.set("approximate", "tanh");
-  };
-  return op;
-}
-
 Number reciprocal_of(const Math& m, const Number& x) {
   Number y = m.div({1}, x);
   const Real ulps = m.dtype() == DType::f64 ? 0 : m.contract().reciprocal_ulps;
   if (ulps == 0 || !y.is_finite()) return y;
   y.radius += static_cast<double>(ulps * 2 * format_of(DType::f32).roundoff * y.size());
   return y;
+}
+
+/// 1 / sqrt(a - b), which is the slope of each inverse of a sine or a cosine.
+Number inverse_root(const Math& m, const Number& a, const Number& b) {
+  return m.div({1}, m.apply(kSqrt, m.sub(a, b)));
+}
+
+extern const Function kCoshOfSize;
+constinit const Function kSinh = {
+    [](auto x) { return std::sinh(x); }, Spread::monotonic,
+    [](auto& m, auto& x, auto&) { return m.apply(kCoshOfSize, m.abs(x)); }};
+/// It rises with the size of its argument, and is given nothing else.
+constinit const Function kCoshOfSize = {
+    [](auto x) { return std::cosh(std::max(x, decltype(x){0})); }, Spread::monotonic,
+    [](auto& m, auto& x, auto&) { return m.apply(kSinh, x); }};
+
+Op nan_to_num() {
+  Op op = unary("nan_to_num", kFloats, true, {});
+  op.parameters = {{"nan", Type::number, false, 0.0},
+                   optional("posinf", Type::number),
+                   optional("neginf", Type::number)};
+  op.rule = [](const Line& line, Plan& plan) {
+    like_input(line, plan);
+    for (const Scalar& scalar : scalars_of(line, {"nan", "posinf", "neginf"})) {
+      leave_open_unless_fits(scalar, plan.compute, plan);
+      plan.leave_open_unless(std::isfinite(real_of(scalar)), Settled::dtype,
+                             "a substitute is not finite");
+    }
+  };
+  op.formula = [](Evaluation& e) {
+    const Real max = format_of(e.plan.compute).max;
+    each(e, [&](const Math& /*m*/, const Number& x) {
+      if (!x.is_known() || std::isfinite(x.value)) return x.size() <= max ? x : Number::unknown();
+      const char* key = std::isnan(x.value) ? "nan" : x.value > 0 ? "posinf" : "neginf";
+      return e.line.args.has(key) ? constant(e, key) : Number{x.value > 0 ? max : -max};
+    });
+  };
+  op.propose = [](Draft& d) {
+    const DType dtype = d.any().dtype;
+    for (const char* key : {"nan", "posinf", "neginf"}) {
+      if (d.percent(35)) d.set(key, static_cast<double>(real_of(d.scalar(dtype))));
+    }
+  };
+  return op;
 }
 
 constexpr RealFunction kSign = [](auto x) { return x > 0 ? 1 : x < 0 ? -1 : 0; };
@@ -135,10 +114,45 @@ std::vector<Op> unary_ops() {
                 [](auto& m, auto& x, auto&) { return m.div({1}, m.add(m.mul(x, x), {1})); }}),
       function("tanh", kTanh),
       function("sigmoid", kSigmoid),
-      unary("relu", kNumbers, false,
-            [](const Math& m, const Number& x) { return m.max({0}, x, Ties::first); }),
-      gelu(),
       function("erf", kErf),
+      function("erfc", {[](auto x) { return std::erfc(x); }, Spread::monotonic,
+                        [](auto& m, auto& x, auto& y) { return m.neg(kErf.slope(m, x, y)); }}),
+      function("exp2", kExp2),
+      function("log2", {[](auto x) { return std::log2(x); }, Spread::monotonic,
+                        [](auto& m, auto& x, auto&) {
+                          return m.div({1}, m.mul(x, m.constant(std::numbers::ln2_v<Real>)));
+                        }}),
+      function("log10", {[](auto x) { return std::log10(x); }, Spread::monotonic,
+                         [](auto& m, auto& x, auto&) {
+                           return m.div({1}, m.mul(x, m.constant(std::numbers::ln10_v<Real>)));
+                         }}),
+      function("tan", {[](auto x) { return std::tan(x); }, Spread::unbounded,
+                       [](auto& m, auto&, auto& y) { return m.add(m.mul(y, y), {1}); }}),
+      function("asin", {[](auto x) { return std::asin(x); }, Spread::monotonic,
+                        [](auto& m, auto& x, auto&) { return inverse_root(m, {1}, m.mul(x, x)); }}),
+      function("acos",
+               {[](auto x) { return std::acos(x); }, Spread::monotonic,
+                [](auto& m, auto& x, auto&) { return m.neg(inverse_root(m, {1}, m.mul(x, x))); }}),
+      function("sinh", kSinh),
+      with(Arithmetic::transcendental,
+           floating("cosh",
+                    [](const Math& m, const Number& x) { return m.apply(kCoshOfSize, m.abs(x)); })),
+      function("asinh",
+               {[](auto x) { return std::asinh(x); }, Spread::monotonic,
+                [](auto& m, auto& x, auto&) { return inverse_root(m, m.mul(x, x), {-1}); }}),
+      function("acosh",
+               {[](auto x) { return std::acosh(x); }, Spread::monotonic,
+                [](auto& m, auto& x, auto&) { return inverse_root(m, m.mul(x, x), {1}); }}),
+      function("atanh",
+               {[](auto x) { return std::atanh(x); }, Spread::monotonic,
+                [](auto& m, auto& x, auto&) { return m.div({1}, m.sub({1}, m.mul(x, x))); }}),
+      with(Arithmetic::algebraic,
+           unary("square", kNumbers, false,
+                 [](const Math& m, const Number& x) { return m.mul(x, x); })),
+      nan_to_num(),
+      unary("frac", kFloats, false,
+            [](const Math& m, const Number& x) { return m.sub(x, m.trunc(x)); }),
+      rounding("trunc", [](const Math& m, const Number& x) { return m.trunc(x); }),
       stairs("floor", [](auto x) { return std::floor(x); }),
       stairs("ceil", [](auto x) { return std::ceil(x); }),
       rounding("round",

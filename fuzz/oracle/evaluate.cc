@@ -52,7 +52,7 @@ bool can_follow(Evaluation& e) {
 
 std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& promised,
                                  Gradients* gradients, std::vector<Numbers>& inputs, Numbers picked,
-                                 Precision precision) {
+                                 Precision precision, std::vector<Numbers> given = {}) {
   Contract contract = promised;
   if (plan.compute == DType::bf16 && promised.flushes_in_bf16) contract.flushes_subnormals = true;
   for (std::size_t k = 0; k < inputs.size(); ++k)
@@ -64,7 +64,8 @@ std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& p
                Math(plan.compute, contract, tape, precision),
                std::move(inputs),
                {},
-               std::move(picked)};
+               std::move(picked),
+               std::move(given)};
   const bool follows = takes_attributes(line, contract) && can_follow(e);
   const bool is_nearest = plan.only_converts && contract.converts_to_nearest;
   for (std::size_t k = 0; k < e.in.size(); ++k) {
@@ -95,10 +96,12 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& prom
 }
 
 std::vector<Numbers> evaluate_apart(const Line& line, Plan plan, const Contract& promised,
-                                    std::vector<Numbers> inputs, Precision precision) {
+                                    std::vector<Numbers> inputs, Precision precision,
+                                    std::vector<Numbers> given) {
   plan.legality = Legality::valid;
   plan.settled = Settled::nothing;
-  std::vector<Numbers> results = run_formula(line, plan, promised, nullptr, inputs, {}, precision);
+  std::vector<Numbers> results =
+      run_formula(line, plan, promised, nullptr, inputs, {}, precision, std::move(given));
   return plan.has_result() ? std::move(results) : std::vector<Numbers>();
 }
 

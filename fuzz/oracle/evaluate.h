@@ -14,6 +14,7 @@ std::vector<Numbers> evaluate(const Line& line, Plan& plan, const Contract& prom
 
 /// The same with no tape, and in any precision. Empty if the data is illegal.
 std::vector<Numbers> evaluate_apart(const Line& line, Plan plan, const Contract& promised,
-                                    std::vector<Numbers> inputs, Precision precision);
+                                    std::vector<Numbers> inputs, Precision precision,
+                                    std::vector<Numbers> given = {});
 
 }  // namespace strain::fuzz

@@ -16,6 +16,7 @@ namespace {
 // Engines share one kernel within each of these groups, and therefore share its bugs.
 std::string_view group_of(DType dtype) {
   if (is_half(dtype)) return "f16 or bf16";
+  if (is_f8(dtype)) return "f8";
   return is_floating(dtype) ? "f32 or f64" : "integers";
 }
 

@@ -157,8 +157,10 @@ class Lockstep {
       const auto tensor = [&](std::size_t k) -> const Tensor& {
         return line.destination != nullptr ? *line.destination : results[k];
       };
+      if (line.op.has_residual) judge_by_residual(line, plan, results, expected);
       std::optional<SelfCheck> self_check;
-      if (!awaits_engine && !std::ranges::all_of(expected[0], &Number::is_known))
+      if (!awaits_engine && !line.op.has_residual &&
+          !std::ranges::all_of(expected[0], &Number::is_known))
         self_check.emplace(engine_, line, plan, contract(line, plan), threads_);
       if (line.destination != nullptr) take_destination(line);
       if (awaits_engine) {
@@ -175,6 +177,18 @@ class Lockstep {
     commit(line, plan, std::move(results));
     return {abstained ? Outcome::undecided : Outcome::passed,
             abstained ? "no bound holds for some element" : ""};
+  }
+
+  void judge_by_residual(const Line& line, const Plan& plan, const std::vector<Tensor>& results,
+                         std::vector<Numbers>& expected) const {
+    std::vector<Numbers> given;
+    given.reserve(results.size());
+    for (const Tensor& result : results) given.push_back(read_shadow(result));
+    std::vector<Numbers> judged = evaluate_apart(line, plan, contract(line, plan), inputs_,
+                                                 Precision::enough, std::move(given));
+    if (judged.empty()) return;
+    for (std::size_t at = 0; at < judged[0].size(); ++at) judged[0][at].node = expected[0][at].node;
+    expected = std::move(judged);
   }
 
   std::vector<Tensor> adopt_results(const Line& line, const Plan& plan) {
@@ -205,7 +219,7 @@ class Lockstep {
       return adopt_value(storages_, line, plan, index, given);
     }
     Tensor tensor = adopt_result(scope_, storages_, line, plan, index, given);
-    if (tensor.storage == line[0].storage) return tensor;
+    if (!line.operands.empty() && tensor.storage == line[0].storage) return tensor;
     tensor.storage->shadow.reserve(tensor.count() * format_of(tensor.dtype).bytes);
     const EngineSide::Inside inside(engine_);
     attach(tensor, given.storage);

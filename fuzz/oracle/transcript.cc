@@ -17,7 +17,7 @@ void Transcript::add(const Line& line, const Plan& plan) {
   may_be_refused_ = may_be_refused_ || plan.legality != Legality::valid;
   if (line.op.role != Role::compute) return;
   computes_ = true;
-  const bool on_result = !line[0].storage->size_is_known;
+  const bool on_result = !line.operands.empty() && !line[0].storage->size_is_known;
   may_be_refused_ = may_be_refused_ || (plan.needs_strides && on_result);
   if ((plan.reads_storage && on_result) || (has_chosen_ && line.destination != nullptr)) give_up();
   has_chosen_ = has_chosen_ || (!is_of_forecast_ && leaves_choice_of_view(line, plan));

@@ -99,6 +99,7 @@ Json of_engine(const EngineEntry& entry) {
           {"available", true},
           {"version", entry.info->version},
           {"ops", entry.info->ops},
+          {"lacked_dtypes", entry.info->lacked_dtypes},
           {"targets", array_of(entry.fuzzers, of_fuzzer)}};
 }
 

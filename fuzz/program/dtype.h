@@ -9,12 +9,13 @@
 
 namespace strain::fuzz {
 
-inline constexpr std::array kDTypes = {DType::f16, DType::bf16, DType::f32, DType::f64,
-                                       DType::i32, DType::i64,  DType::u8,  DType::boolean};
+inline constexpr std::array kDTypes = {DType::f16, DType::bf16, DType::f32,    DType::f64,
+                                       DType::i32, DType::i64,  DType::u8,     DType::boolean,
+                                       DType::i8,  DType::i16,  DType::f8e4m3, DType::f8e5m2};
 
 constexpr std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, kDTypes.size()> kNames = {"f16", "bf16", "f32", "f64",
-                                                                   "i32", "i64",  "u8",  "bool"};
+  constexpr std::array<std::string_view, kDTypes.size()> kNames = {
+      "f16", "bf16", "f32", "f64", "i32", "i64", "u8", "bool", "i8", "i16", "f8e4m3", "f8e5m2"};
   return kNames[static_cast<std::size_t>(dtype)];
 }
 

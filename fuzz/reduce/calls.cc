@@ -13,7 +13,8 @@ namespace {
 
 /// From the plainest on.
 constexpr std::array kPlainDTypes = {DType::f32, DType::f64, DType::f16, DType::bf16,
-                                     DType::i32, DType::i64, DType::u8,  DType::boolean};
+                                     DType::i32, DType::i64, DType::u8,  DType::boolean,
+                                     DType::i16, DType::i8};
 
 void to_plain_form(Search& search, std::size_t at) {
   const Form form = form_of(search.program()[at]);
@@ -190,6 +191,7 @@ void simplify_dtypes(Search& search) {
     for (const DType to : kPlainDTypes) {
       // An integer tensor that becomes a half may meet a bug of the halves.
       if (is_half(to) && !is_half(from)) continue;
+      if (is_f8(from) && !is_floating(to)) break;
       if (to == from || keeps_as(search, at, to)) break;
     }
   }

@@ -156,7 +156,7 @@ Program bypassed_range(const Program& program, std::size_t first, std::size_t en
     Instruction line = program[at];
     std::ranges::for_each(line.operands, rename);
     rename(line.out);
-    if (at < first || at >= end || is_declaration(line)) {
+    if (at < first || at >= end || line.operands.empty()) {
       rest.push_back(std::move(line));
       continue;
     }

@@ -187,9 +187,10 @@ TEST(Ops, HaveSlopesThatFitTheirValues) {
   const Line declaration = scope.resolve(tensor).value();
   scope.simulate(declaration, scope.judge(declaration));
   for (const Op& op : op_table()) {
-    if (op.family != Family::unary) continue;
+    if (op.family != Family::unary || !op.dtypes.has(DType::f64)) continue;
     const Instruction instruction{.op = std::string(op.name), .operands = {"x"}};
     const Line line = scope.resolve(instruction).value();
+    if (!is_floating(scope.judge(line).results.at(0).dtype)) continue;
     const auto at = [&](double x) { return run_formula(line, scope.judge(line), {Numbers{{x}}}); };
     int judged = 0;
     for (const double x : {-1.7, -0.3, 0.4, 2.1}) {

@@ -231,22 +231,28 @@ TEST(OpReference, GivesEachOpOneRowWithItsSignature) {
   }
 }
 
-// Stored programs rely on these. A new kind of data needs a new name.
-TEST(Fill, GivesTheSameDataInEveryRelease) {
-  EXPECT_EQ(Random(0).bits(), 0xE220A8397B1DCDAFU);
+std::string digests_of(std::span<const std::string_view> fills, std::span<const DType> dtypes,
+                       const Shape& shape) {
   std::string digests;
-  for (const std::string_view name : fill_names()) {
+  for (const std::string_view name : fills) {
     std::string values;
-    for (const DType dtype : kDTypes) {
+    for (const DType dtype : dtypes) {
       Random random(7);
       for (int index = 0; index < 500; ++index) {
-        const auto value = fill_named(name)(random, dtype, {{500}, index});
+        const auto value = fill_named(name)(random, dtype, {shape, index});
         values += print_real(value, dtype) + " ";
       }
     }
     digests += std::string(name) + "=" + std::to_string(Random::hash(values) >> 32) + " ";
   }
-  EXPECT_EQ(digests,
+  return digests;
+}
+
+// Stored programs rely on these. A new kind of data needs a new name.
+TEST(Fill, GivesTheSameDataInEveryRelease) {
+  EXPECT_EQ(Random(0).bits(), 0xE220A8397B1DCDAFU);
+  EXPECT_EQ(Random::hash(digests_of(fill_names(), kDTypes, {5, 10, 10})), 3898792988828881880U);
+  EXPECT_EQ(digests_of(std::span(fill_names()).first(12), std::span(kDTypes).first(8), {500}),
             "ints=3873309767 arange=1853750747 uniform=4188490327 normal=2478013068 "
             "positive=935328909 nonzero=2944784005 wide=13106187 special=3299855761 "
             "clustered=466262367 edges=2486079227 spikes=2235976584 decimals=3177232142 ");

@@ -183,7 +183,7 @@ class Doubled(torch.autograd.Function):
         (lambda x: torch.from_numpy(x.numpy() * 2), r"calls \.numpy\(\)", {}),
         (lambda x: x[x > 0], "indexes by a mask", {}),
         (lambda x: F.dropout(x), "draws random numbers", {}),
-        (lambda x: x.to(torch.int8), "a tensor of int8", {}),
+        (lambda x: x.to(torch.uint16), "a tensor of uint16", {}),
         (lambda x: np.arcsinh(x), "calls numpy.arcsinh", {"arrays": "numpy"}),
         (lambda x: x * math.exp(x[0]), "takes a number out of an array", {"arrays": "numpy"}),
         (lambda x: np.sum(x, where=x > 0), "with options such as", {"arrays": "numpy"}),

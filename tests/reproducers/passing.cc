@@ -40,8 +40,8 @@ Witness right_values(const Program& program) {
   Arena arena;
   const Scope scope = forecast(lines, engine, arena).value();
   const Instruction& last = program.back();
-  const std::string& written = last.out.empty() ? last.operands.at(0) : last.out;
-  Witness witness{.name = last.results.empty() ? written : last.results.back(),
+  const auto written = [&] { return last.out.empty() ? last.operands.at(0) : last.out; };
+  Witness witness{.name = last.results.empty() ? written() : last.results.back(),
                   .result = std::max(static_cast<int>(last.results.size()) - 1, 0),
                   .dtype = "",
                   .shape = {},

@@ -37,6 +37,8 @@ std::map<std::string, Contract, std::less<>> op_contracts() {
   // "Returns the first occurrence if multiple locations contain the same min/max value":
   // TensorFunctors.h.
   for (const char* op : {"argmax", "argmin"}) of(op).picks_first_of_ties = true;
+  // SpecialFunctionsImpl.h has it "below 5 ulps" in f32, and "below 7" in f64.
+  of("erfc").function_ulps = 7;
   // The sign of NaN is NaN on purpose, as in NumPy.
   of("sign").takes_nan = false;
   // "Positive denormals are treated as zero": MathFunctionsImpl.h, and AVX/MathFunctions.h in 3.4.

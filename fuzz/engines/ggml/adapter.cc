@@ -43,11 +43,19 @@ class GgmlAdapter final : public Adapter {
   EngineInfo info() const override {
     EngineInfo info{"ggml", ggml_version(), ggml_contract()};
     info.runs_whole = true;
+    info.dtypes.insert(info.dtypes.end(), {"i8", "i16"});
+    // ggml_mul_mat converts its second factor to the `vec_dot_type` of its first.
+    info.promises = {{"mixes_factors", 1, "linear"},
+                     {"narrows_factors", 1, "linear"},
+                     {"narrows_factors", 1, "block_linear"},
+                     // With values in f16, ggml_flash_attn_ext keeps its sum in f16 too.
+                     {"accumulates_in_f32", 0, "scaled_dot_product_attention"}};
     info.max_rank = GGML_MAX_DIMS;
     // These choose with C's `<` and `>`, and give NaN no place in the order.
     Contract comparing = info.contract;
     comparing.takes_nan = false;
-    for (const char* op : {"relu", "clamp", "argmax", "sort", "topk", "max_pool2d"}) {
+    for (const char* op :
+         {"relu", "leaky_relu", "hardsigmoid", "clamp", "argmax", "sort", "topk", "max_pool2d"}) {
       info.op_contracts.emplace(op, comparing);
     }
     return info;
@@ -132,7 +140,8 @@ class GgmlAdapter final : public Adapter {
 const Op* op_named(std::string_view name) {
   static const std::map<std::string_view, Op> ops = [] {
     std::map<std::string_view, Op> all;
-    for (const auto& family : {view_ops(), elementwise_ops(), row_ops(), product_ops()}) {
+    for (const auto& family :
+         {view_ops(), elementwise_ops(), row_ops(), product_ops(), layer_ops()}) {
       for (const Op& op : family) all.emplace(op.name, op);
     }
     return all;

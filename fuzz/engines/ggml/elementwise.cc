@@ -44,6 +44,29 @@ Nodes pow(const Line& line) {
   return mapped(line, GGML(sqr), GGML(sqr_inplace));
 }
 
+Nodes elu(const Line& line) {
+  need(line.args.real("alpha") == 1, "alpha=1");
+  return mapped(line, GGML(elu), GGML(elu_inplace));
+}
+
+Nodes softplus(const Line& line) {
+  need(line.args.real("beta") == 1, "beta=1");
+  return mapped(line, GGML(softplus), GGML(softplus_inplace));
+}
+
+Nodes leaky_relu(const Line& line) {
+  Node a = subject(line);
+  need(ggml_is_contiguous_1(a), "rows that follow each other at one stride");
+  return {GGML(leaky_relu)(line.ctx, a, static_cast<float>(line.args.real("negative_slope")),
+                           line.in_place())};
+}
+
+Op plain_unary(std::string_view name, Unary plain) {
+  Op op = unary(name, plain, plain);
+  op.forms = Forms::plain;
+  return op;
+}
+
 Nodes clamp(const Line& line) {
   const auto bound = [&](std::string_view key, float fallback) {
     return line.args.has(key) ? static_cast<float>(line.args.real(key)) : fallback;
@@ -131,6 +154,15 @@ std::vector<Op> elementwise_ops() {
       unary("floor", GGML(floor), GGML(floor_inplace)),
       unary("ceil", GGML(ceil), GGML(ceil_inplace)),
       unary("round", GGML(round), GGML(round_inplace)),
+      unary("trunc", GGML(trunc), GGML(trunc_inplace)),
+      unary("square", GGML(sqr), GGML(sqr_inplace)),
+      {"silu", Forms::both, kF32AndF16,
+       [](const Line& line) { return mapped(line, GGML(silu), GGML(silu_inplace)); }},
+      plain_unary("hardsigmoid", GGML(hardsigmoid)),
+      plain_unary("hardswish", GGML(hardswish)),
+      {"elu", Forms::both, kFloats, elu},
+      {"softplus", Forms::plain, kFloats, softplus},
+      {"leaky_relu", Forms::both, kF32AndF16, leaky_relu},
       {"gelu", Forms::both, kF32AndF16, gelu},
       {"pow", Forms::both, kFloats, pow},
       {"clamp", Forms::in_place, kF32AndF16, clamp},

@@ -3,9 +3,17 @@
 #include <new>
 
 namespace strain::fuzz::ggml {
+namespace {
+
+std::int64_t stored_elements(Node node) {
+  return ggml_is_quantized(node->type) ? static_cast<std::int64_t>(ggml_nbytes(node))
+                                       : ggml_nelements(node);
+}
+
+}  // namespace
 
 ggml_context* Graph::begin_line(std::size_t tensors) {
-  line_nodes_ = 8 + 6 * tensors;
+  line_nodes_ = 12 + 6 * tensors;
   all_nodes_ += line_nodes_;
   const ggml_init_params params = {line_nodes_ * ggml_tensor_overhead(), nullptr, true};
   return contexts_.emplace_back(ggml_init(params), ggml_free).get();
@@ -24,7 +32,7 @@ Nodes Graph::end_line(Nodes results) {
     // Against a guard page, a kernel that overruns its result crashes at once.
     node->data = node->view_src != nullptr
                      ? static_cast<std::byte*>(node->view_src->data) + node->view_offs
-                     : arena_.allocate(ggml_nelements(node), dtype_of(node->type));
+                     : arena_.allocate(stored_elements(node), dtype_of(node->type));
   }
   compute(build(results, line_nodes_));
   contexts_.pop_back();

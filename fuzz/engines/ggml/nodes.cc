@@ -6,9 +6,10 @@
 namespace strain::fuzz::ggml {
 namespace {
 
-/// In the order of DType. ggml has neither u8 nor bool.
-constexpr std::array kTypes = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_F32,
-                               GGML_TYPE_F64, GGML_TYPE_I32,  GGML_TYPE_I64};
+/// In the order of DType, up to i16. ggml has neither u8 nor bool.
+constexpr std::array kTypes = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_F32,   GGML_TYPE_F64,
+                               GGML_TYPE_I32, GGML_TYPE_I64,  GGML_TYPE_COUNT, GGML_TYPE_COUNT,
+                               GGML_TYPE_I8,  GGML_TYPE_I16};
 constexpr Axes kInOrder = {0, 1, 2, 3};
 
 }  // namespace
@@ -30,11 +31,12 @@ int as_int(std::int64_t value) {
 
 ggml_type type_of(DType dtype) {
   const auto index = static_cast<std::size_t>(dtype);
-  need(index < kTypes.size(), "another dtype");
+  need(index < kTypes.size() && kTypes[index] != GGML_TYPE_COUNT, "another dtype");
   return kTypes[index];
 }
 
 DType dtype_of(ggml_type type) {
+  if (ggml_is_quantized(type)) return DType::i8;
   return static_cast<DType>(std::find(kTypes.begin(), kTypes.end(), type) - kTypes.begin());
 }
 

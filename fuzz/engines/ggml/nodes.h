@@ -26,6 +26,7 @@ bool has_packed_rows(Node a);
 int as_int(std::int64_t value);
 
 ggml_type type_of(DType dtype);
+/// Quantised blocks count as bytes.
 DType dtype_of(ggml_type type);
 Extents extents_of(const Ints& shape);
 Extents extents_of(Node a);

@@ -56,18 +56,25 @@ struct Op {
 inline const std::vector<DType> kF32 = {DType::f32};
 inline const std::vector<DType> kF32AndF16 = {DType::f32, DType::f16};
 inline const std::vector<DType> kFloats = {DType::f32, DType::f16, DType::bf16};
-inline const std::vector<DType> kEveryDType = {DType::f32, DType::f16, DType::bf16,
-                                               DType::f64, DType::i32, DType::i64};
+inline const std::vector<DType> kEveryDType = {DType::f32, DType::f16, DType::bf16, DType::f64,
+                                               DType::i32, DType::i64, DType::i8,   DType::i16};
 
 std::vector<Op> view_ops();
 std::vector<Op> elementwise_ops();
 std::vector<Op> row_ops();
 std::vector<Op> product_ops();
+std::vector<Op> layer_ops();
 /// Null if ggml has no such op.
 const Op* op_named(std::string_view name);
 
 /// `a + b` and `a * b`, where `b` broadcasts to `a`.
 Node plus(Context ctx, Node a, Node b);
 Node times(Context ctx, Node a, Node b);
+/// The dot products of the rows of `a` with those of `b`, in f32.
+Node row_products(Context ctx, Node a, Node b);
+/// The rows of `table` at a vector of i64 `indices`. A half or a block gives f32.
+Node rows_at(Context ctx, Node table, Node indices);
+/// A new tensor of a quantised type, with the bytes of a matrix of i8.
+Node as_blocks(Context ctx, Node bytes, ggml_type type);
 
 }  // namespace strain::fuzz::ggml

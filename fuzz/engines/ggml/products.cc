@@ -1,5 +1,7 @@
 // Matrix products, and the ops that slide a window. Each gives f32, which is converted back.
 
+#include <algorithm>
+
 #include "fuzz/engines/ggml/ops.h"
 
 namespace strain::fuzz::ggml {
@@ -8,15 +10,6 @@ namespace {
 /// Whether the batch of `a` broadcasts to that of `b`.
 bool batch_repeats(Node a, Node b) {
   return (a->ne[2] == 1 || a->ne[2] == b->ne[2]) && (a->ne[3] == 1 || a->ne[3] == b->ne[3]);
-}
-
-/// The dot products of the rows of `a` with those of `b`.
-Node row_products(Context ctx, Node a, Node b) {
-  need(batch_repeats(a, b), "one factor with the whole batch");
-  need(!ggml_is_transposed(a), "a first factor that is not transposed");
-  need_packed_rows(a);
-  need_packed_rows(b);
-  return GGML(mul_mat)(ctx, a, b);
 }
 
 Nodes matmul(const Line& line) {
@@ -55,6 +48,13 @@ Pair pair_of(const Line& line, std::string_view key) {
   return {as_int(pair[1]), as_int(pair[0])};
 }
 
+/// Adds any bias along `axis`, to a result of f32.
+Nodes with_bias(const Line& line, Node y, int axis) {
+  if (line.operands() == 3)
+    y = plus(line.ctx, y, moved(line.ctx, converted(line.ctx, line[2], GGML_TYPE_F32), 0, axis));
+  return {converted_from_f32(line.ctx, y, type_of(line.call.compute))};
+}
+
 Nodes conv2d(const Line& line) {
   Node image = line[0];
   Node kernel = line[1];
@@ -79,10 +79,46 @@ Nodes conv2d(const Line& line) {
   const Pair dilation = pair_of(line, "dilation");
   Node y = convolve(line.ctx, kernel, image, stride.x, stride.y, padding.x, padding.y, dilation.x,
                     dilation.y);
-  if (line.operands() == 3) {
-    y = plus(line.ctx, y, moved(line.ctx, converted(line.ctx, line[2], GGML_TYPE_F32), 0, 2));
-  }
-  return {converted_from_f32(line.ctx, y, image->type)};
+  return with_bias(line, y, 2);
+}
+
+/// The one value of a window's attribute.
+int single(const Line& line, std::string_view key) {
+  const Ints values = line.args.ints(key);
+  need(std::ranges::count(values, values[0]) == std::ssize(values), "one value for all dims");
+  return as_int(values[0]);
+}
+
+// The weight is the first factor, and a half meets activations of its own type or of f32.
+Nodes linear(const Line& line) {
+  Node x = line[0]->type == line[1]->type ? line[0] : converted(line.ctx, line[0], GGML_TYPE_F32);
+  return with_bias(line, row_products(line.ctx, line[1], x), 0);
+}
+
+// Its im2col gives f16 whatever it takes.
+Nodes conv1d(const Line& line) {
+  need(line.args.integer("groups") == 1, "one group");
+  need_contiguous(line[1]);
+  Node image = converted(line.ctx, line[0], GGML_TYPE_F32);
+  return with_bias(line,
+                   GGML(conv_1d)(line.ctx, line[1], image, single(line, "stride"),
+                                 single(line, "padding"), single(line, "dilation")),
+                   1);
+}
+
+Nodes transposed_conv(const Line& line, int dims) {
+  need(line.args.integer("groups") == 1 && single(line, "padding") == 0 &&
+           single(line, "dilation") == 1 && single(line, "output_padding") == 0,
+       "one group, and no padding or dilation");
+  need(dims == 2 || ggml_is_matrix(line[0]), "one sequence");
+  need_packed_rows(line[1]);
+  Node image = converted(line.ctx, line[0], GGML_TYPE_F32);
+  need_packed_rows(image);
+  const int stride = single(line, "stride");
+  return with_bias(line,
+                   dims == 1 ? GGML(conv_transpose_1d)(line.ctx, line[1], image, stride, 0, 1)
+                             : GGML(conv_transpose_2d_p0)(line.ctx, line[1], image, stride),
+                   dims);
 }
 
 Nodes pool(const Line& line, ggml_op_pool op) {
@@ -103,11 +139,25 @@ Nodes pool(const Line& line, ggml_op_pool op) {
 
 }  // namespace
 
+Node row_products(Context ctx, Node a, Node b) {
+  need(batch_repeats(a, b), "one factor with the whole batch");
+  need(!ggml_is_transposed(a), "a first factor that is not transposed");
+  need_packed_rows(a);
+  need_packed_rows(b);
+  return GGML(mul_mat)(ctx, a, b);
+}
+
 std::vector<Op> product_ops() {
   return {
       {"matmul", Forms::plain, kFloats, matmul},
       {"mm", Forms::plain, kFloats, mm},
       {"bmm", Forms::plain, kFloats, mm},
+      {"linear", Forms::plain, kFloats, linear},
+      {"conv1d", Forms::plain, {DType::f16}, conv1d},
+      {"conv_transpose1d", Forms::plain, kF32AndF16,
+       [](const Line& line) { return transposed_conv(line, 1); }},
+      {"conv_transpose2d", Forms::plain, kF32AndF16,
+       [](const Line& line) { return transposed_conv(line, 2); }},
       {"conv2d", Forms::plain, kF32AndF16, conv2d},
       {"max_pool2d", Forms::plain, kF32AndF16,
        [](const Line& line) { return pool(line, GGML_OP_POOL_MAX); }},

@@ -19,6 +19,16 @@ T& element(Node a, const Extents& index) {
   return *reinterpret_cast<T*>(static_cast<std::byte*>(a->data) + offset);
 }
 
+Node custom(Context ctx, ggml_type type, const Extents& ne, Nodes sources,
+            ggml_custom_op_t kernel) {
+  const auto make = [&] {
+    return ggml_custom_4d(ctx.own, type, ne[0], ne[1], ne[2], ne[3], sources.data(),
+                          static_cast<int>(sources.size()), kernel, 1, nullptr);
+  };
+  if (ctx.log == nullptr) return make();
+  return ctx.log->add(ctx.own, {"ggml_custom_4d", {sources.begin(), sources.end()}, kernel}, make);
+}
+
 /// A custom node, each of whose elements is what `value` gives for the node and the index.
 template <auto value>
 Node tabulated(Context ctx, ggml_type type, const Extents& ne, Nodes sources) {
@@ -29,12 +39,7 @@ Node tabulated(Context ctx, ggml_type type, const Extents& ne, Nodes sources) {
       element<decltype(value(result, index))>(result, index) = value(result, index);
     }
   };
-  const auto make = [&] {
-    return ggml_custom_4d(ctx.own, type, ne[0], ne[1], ne[2], ne[3], sources.data(),
-                          static_cast<int>(sources.size()), kernel, 1, nullptr);
-  };
-  if (ctx.log == nullptr) return make();
-  return ctx.log->add(ctx.own, {"ggml_custom_4d", {sources.begin(), sources.end()}, kernel}, make);
+  return custom(ctx, type, ne, std::move(sources), kernel);
 }
 
 // A program's indices are i64 and ggml's are i32, and it has no conversion between them.
@@ -108,13 +113,13 @@ Nodes softmax(const Line& line) {
   return {moved(line.ctx, GGML(soft_max)(line.ctx, rows), 0, line_axis(line))};
 }
 
-Nodes layer_norm(const Line& line) {
+Nodes normalized(const Line& line, Function<Node, float> norm) {
   const std::size_t dims = line.args.ints("normalized_shape").size();
   Extents extents = extents_of(line[0]);
   for (std::size_t axis = 1; axis < dims; ++axis) extents[0] *= std::exchange(extents[axis], 1);
   Node rows = reshaped(line.ctx, line[0], extents);
   need_packed_rows(rows);
-  Node y = GGML(norm)(line.ctx, rows, static_cast<float>(line.args.real("eps")));
+  Node y = norm(line.ctx, rows, static_cast<float>(line.args.real("eps")));
   y = reshaped(line.ctx, y, extents_of(line[0]));
   if (line.operands() > 1) y = times(line.ctx, y, line[1]);
   return {line.operands() > 2 ? plus(line.ctx, y, line[2]) : y};
@@ -143,15 +148,17 @@ Nodes topk(const Line& line) {
                  [&](Node rows) { return top(line.ctx, rows, as_int(line.args.integer("k"))); });
 }
 
-/// ggml_get_rows gives f32 for a half.
-Node rows_at(const Line& line, Node table, Node indices) {
-  const Extents extents = {indices->ne[0], table->ne[2], table->ne[3], 1};
-  Node rows = GGML(get_rows)(line.ctx, table, narrowed(line.ctx, indices, extents));
-  return converted_from_f32(line.ctx, rows, table->type);
+Node picked_rows(const Line& line, Node table, Node indices) {
+  return converted_from_f32(line.ctx, rows_at(line.ctx, table, indices), table->type);
+}
+
+Nodes embedding(const Line& line) {
+  Node indices = reshaped(line.ctx, line[1], {ggml_nelements(line[1]), 1, 1, 1});
+  return as_result(line, picked_rows(line, line[0], indices));
 }
 
 Nodes index_select(const Line& line) {
-  Node rows = rows_at(line, moved(line.ctx, line[0], line_axis(line), 1), line[1]);
+  Node rows = picked_rows(line, moved(line.ctx, line[0], line_axis(line), 1), line[1]);
   return {moved(line.ctx, rows, 1, line_axis(line))};
 }
 
@@ -175,7 +182,7 @@ Node element_indices(const Line& line, Node table) {
 
 Nodes gather(const Line& line) {
   Node table = single_rows(line, line[0]);
-  return {from_single_rows(line, rows_at(line, table, element_indices(line, table)))};
+  return {from_single_rows(line, picked_rows(line, table, element_indices(line, table)))};
 }
 
 Nodes scatter(const Line& line) {
@@ -189,6 +196,23 @@ Nodes scatter(const Line& line) {
 
 }  // namespace
 
+Node rows_at(Context ctx, Node table, Node indices) {
+  const Extents extents = {indices->ne[0], table->ne[2], table->ne[3], 1};
+  return GGML(get_rows)(ctx, table, narrowed(ctx, indices, extents));
+}
+
+Node as_blocks(Context ctx, Node bytes, ggml_type type) {
+  const auto kernel = [](Node blocks, int thread, int /*threads*/, void* /*user*/) {
+    Node from = blocks->src[0];
+    for (std::int64_t at = 0; thread == 0 && at < ggml_nelements(from); ++at)
+      static_cast<std::int8_t*>(blocks->data)[at] =
+          element<std::int8_t>(from, {at % from->ne[0], at / from->ne[0], 0, 0});
+  };
+  const std::int64_t weights =
+      bytes->ne[0] / static_cast<std::int64_t>(ggml_type_size(type)) * ggml_blck_size(type);
+  return custom(ctx, type, {weights, bytes->ne[1], 1, 1}, {bytes}, kernel);
+}
+
 std::vector<Op> row_ops() {
   const std::vector<DType> readable = {DType::f32, DType::f16, DType::bf16, DType::i32};
   return {
@@ -197,7 +221,11 @@ std::vector<Op> row_ops() {
       {"argmax", Forms::plain, kF32, argmax},
       {"cumsum", Forms::plain, kF32, cumsum},
       {"softmax", Forms::plain, kF32, softmax},
-      {"layer_norm", Forms::plain, kF32, layer_norm},
+      {"layer_norm", Forms::plain, kF32,
+       [](const Line& line) { return normalized(line, GGML(norm)); }},
+      {"rms_norm", Forms::plain, kF32,
+       [](const Line& line) { return normalized(line, GGML(rms_norm)); }},
+      {"embedding", Forms::plain, kFloats, embedding},
       {"sort", Forms::plain, kF32, sort},
       {"topk", Forms::plain, kF32, topk},
       {"index_select", Forms::plain, readable, index_select},

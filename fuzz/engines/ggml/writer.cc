@@ -52,6 +52,13 @@ void pick_values(ggml_tensor* y, int thread, int, void*) {
   }
 })";
 
+constexpr std::string_view kCopyBytes = R"(// Fills a quantised tensor with the bytes of src[0].
+void copy_bytes(ggml_tensor* y, int thread, int, void*) {
+  for (int64_t i = 0; thread == 0 && i < ggml_nelements(y->src[0]); ++i) {
+    static_cast<int8_t*>(y->data)[i] = element_at<int8_t>(y->src[0], i);
+  }
+})";
+
 constexpr std::string_view kGuardResults =
     R"(// Ends each result just before a page that cannot be touched, so that an overrun crashes at once.
 void guard_results(ggml_context* ctx) {
@@ -230,6 +237,7 @@ class GgmlWriter final : public exporting::Writer {
 
   /// A node as an argument. It is written in place unless it is long, or named again.
   std::string expression(Node node) {
+    if (node == nullptr) return "nullptr";
     if (names_.contains(node)) return names_[node];
     const Written& made = translation_.call_of(node);
     if (node->type == GGML_TYPE_I32 && node->data != nullptr && node->view_src == nullptr) {
@@ -272,9 +280,13 @@ class GgmlWriter final : public exporting::Writer {
 
   std::string custom_call(Node node, const std::vector<std::string>& sources) {
     code.define(kElementAt);
-    code.define(node->type == GGML_TYPE_F32 ? kPickValues : kConvertIndices);
+    const bool is_blocks = ggml_is_quantized(node->type);
+    code.define(is_blocks                     ? kCopyBytes
+                : node->type == GGML_TYPE_F32 ? kPickValues
+                                              : kConvertIndices);
     const std::string kernel =
-        node->type == GGML_TYPE_F32
+        is_blocks ? "copy_bytes"
+        : node->type == GGML_TYPE_F32
             ? "pick_values"
             : fmt::format("convert_indices<{}, {}>", element(node->src[0]), element(node));
     const std::string list = code.fresh("custom_sources");

@@ -21,6 +21,8 @@ void promise(EngineInfo& info, Contract contract) {
   // These kernels take a number in its `opmath` type. pytorch #98691 is the bug of not doing so.
   for (const char* op : {"mul", "div", "floor_divide"})
     info.promises.push_back({"takes_numbers_in_f32", 1, op});
+  // The page on `index_put_` leaves open which of several values for one element stays.
+  info.promises.push_back({"repeats_results", 0, "index_put"});
   // Its note on numerical accuracy promises no wider accumulator for a product of elements, and its
   // maintainers hold a half one to be expected there.
   contract.accumulates_in_f32 = false;
@@ -37,10 +39,15 @@ void promise_for_cpu(EngineInfo& info) {
   // 1.5e-7, and 40 roundings of f32 cover its five terms, which add up to 4.5, and its exp.
   contract.gelu_erf_error = 1.5e-7 + 40 * 0x1p-24;
   promise(info, contract);
+  // Its fused attention calls `exp_u20`, which gives zero in the place of a subnormal.
+  info.promises.push_back({"function_ulps", 20, "scaled_dot_product_attention"});
+  info.promises.push_back({"flushes_subnormals", 1, "scaled_dot_product_attention"});
   if (!onednn_has_bf16()) return;
   // These then go to oneDNN in bf16, which it takes to be Intel's format with no subnormals. Its
   // guide says so of AMX under "Data Types", and its own conversion flushes them too.
-  for (const char* op : {"matmul", "mm", "bmm", "addmm", "addmv", "baddbmm", "conv2d", "gelu"})
+  for (const char* op :
+       {"matmul", "mm", "bmm", "addmm", "addmv", "baddbmm", "linear", "conv1d", "conv2d", "conv3d",
+        "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "gelu"})
     info.op_contracts.try_emplace(op, info.contract).first->second.flushes_in_bf16 = true;
 }
 
@@ -59,7 +66,8 @@ void promise_for_cuda(EngineInfo& info) {
   for (const char* op : {"add", "sub"}) info.promises.push_back({"takes_numbers_in_f32", 1, op});
   // Its scan keeps the running sum in the tensor's dtype, and so do the atomic additions of the
   // others. The page on `use_deterministic_algorithms` lists them all as not deterministic.
-  for (const char* op : {"cumsum", "index_add", "scatter", "scatter_add", "scatter_reduce"}) {
+  for (const char* op : {"cumsum", "cumprod", "index_put", "index_add", "scatter", "scatter_add",
+                         "scatter_reduce"}) {
     info.promises.push_back({"accumulates_in_f32", 0, op});
     info.promises.push_back({"repeats_results", 0, op});
   }

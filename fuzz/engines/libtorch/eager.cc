@@ -44,6 +44,8 @@ Eager::~Eager() = default;
 
 EngineInfo Eager::info() const {
   EngineInfo info{"libtorch", TORCH_VERSION + choices_, {}, true};
+  info.dtypes.insert(info.dtypes.end(), {"i8", "i16", "f8e4m3", "f8e5m2"});
+  info.dtypes.resize(kDTypes.size());
   info.has_device_memory = device_ != nullptr;
   if (device_ && device_->is_cuda()) {
     promise_for_cuda(info);
@@ -51,6 +53,10 @@ EngineInfo Eager::info() const {
     promise_for_cpu(info);
   }
   return info;
+}
+
+bool Eager::supports(std::string_view op, Form /*form*/) const {
+  return has_operator(op) && !(device_ && is_factory(op));
 }
 
 void Eager::configure(std::string_view key, std::string_view value) {

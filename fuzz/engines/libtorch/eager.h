@@ -23,7 +23,7 @@ class Eager : public Adapter {
   ~Eager() override;
 
   EngineInfo info() const override;
-  bool supports(std::string_view /*op*/, Form /*form*/) const override { return true; }
+  bool supports(std::string_view op, Form form) const override;
   void configure(std::string_view key, std::string_view value) override;
   void set_threads(int count) override;
 

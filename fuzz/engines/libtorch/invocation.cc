@@ -25,6 +25,14 @@ struct ActualText {
     std::transform(tensors.begin(), tensors.end(), names.begin(), *this);
     return api == Api::cpp ? "{" + joined(names) + "}" : "[" + joined(names) + "]";
   }
+  std::string operator()(const Subscripts& subscripts) const {
+    std::vector<std::string> names;
+    names.reserve(subscripts.indices.size());
+    for (const Handle* index : subscripts.indices)
+      names.push_back(index != nullptr ? name_of(*index) : (*this)(None()));
+    if (api != Api::cpp) return "[" + joined(names) + "]";
+    return "c10::List<c10::optional<at::Tensor>>{" + joined(names) + "}";
+  }
   std::string operator()(const Scalar& number) const { return source_of(number, dialect_of(api)); }
   std::string operator()(const std::string& word) const { return '"' + word + '"'; }
   std::string operator()(const Ints& integers) const { return text_of(integers, api); }
@@ -100,7 +108,9 @@ std::string text_of(const Invocation& invocation, Api api, const NameOf& name_of
     name =
         (api == Api::python && invocation.home == Home::aten ? "torch.ops.aten." : "torch.") + name;
   }
-  return name + "(" + joined(words) + ")";
+  const std::string call = name + "(" + joined(words) + ")";
+  if (!invocation.takes_first) return call;
+  return api == Api::cpp ? "std::get<0>(" + call + ")" : call + "[0]";
 }
 
 std::string script_line(const Invocation& invocation, const std::vector<std::string>& results,
@@ -117,7 +127,7 @@ std::string script_function(const std::vector<std::string>& inputs, const std::s
 }
 
 std::string text_of(DType dtype, Api api) {
-  constexpr std::array<std::array<const char*, 3>, 8> kNames = {
+  constexpr std::array<std::array<const char*, 3>, 12> kNames = {
       {{"at::kHalf", "torch.float16", "5"},
        {"at::kBFloat16", "torch.bfloat16", "15"},
        {"at::kFloat", "torch.float32", "6"},
@@ -125,7 +135,11 @@ std::string text_of(DType dtype, Api api) {
        {"at::kInt", "torch.int32", "3"},
        {"at::kLong", "torch.int64", "4"},
        {"at::kByte", "torch.uint8", "0"},
-       {"at::kBool", "torch.bool", "11"}}};
+       {"at::kBool", "torch.bool", "11"},
+       {"at::kChar", "torch.int8", "1"},
+       {"at::kShort", "torch.int16", "2"},
+       {"at::kFloat8_e4m3fn", "torch.float8_e4m3fn", "24"},
+       {"at::kFloat8_e5m2", "torch.float8_e5m2", "23"}}};
   return kNames.at(static_cast<std::size_t>(dtype))[static_cast<std::size_t>(api)];
 }
 

@@ -19,8 +19,12 @@ using Handles = std::vector<const Handle*>;
 struct Reduction {
   std::int64_t number;
 };
-using Actual =
-    std::variant<None, const Handle*, Handles, Scalar, std::string, Ints, DType, Reduction>;
+/// A null index stands for a colon.
+struct Subscripts {
+  Handles indices;
+};
+using Actual = std::variant<None, const Handle*, Handles, Scalar, std::string, Ints, DType,
+                            Reduction, Subscripts>;
 
 struct Parameter {
   std::string_view name;
@@ -46,6 +50,8 @@ struct Invocation {
   Home home;
   bool returns_list;
   std::vector<Parameter> parameters;
+  /// The line's result is the first of the operator's.
+  bool takes_first = false;
 };
 
 /// Picks the overload that Python would. Throws Unsupported for a form that PyTorch's API lacks.

@@ -11,7 +11,7 @@
 namespace strain::fuzz::libtorch {
 
 /// One bit for each DType.
-using DTypeSet = std::bitset<8>;
+using DTypeSet = std::bitset<32>;
 
 inline DTypeSet only(DType dtype) { return DTypeSet().set(static_cast<std::size_t>(dtype)); }
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "fuzz/engines/libtorch/dtypes.h"
 
@@ -22,7 +23,29 @@ struct Overloads {
   std::string plain = {};
   std::string out = "out";
   Home home = Home::torch;
+  /// The arguments that programs have no attribute for.
+  Attributes implied = {};
 };
+
+/// The operator's name, where that is not the op's.
+std::string operator_name(std::string_view op) {
+  constexpr std::array<std::string_view, 9> kLinalg = {
+      "vector_norm", "solve", "solve_triangular", "inv", "det", "cholesky", "qr", "eigh", "svd"};
+  if (std::find(kLinalg.begin(), kLinalg.end(), op) != kLinalg.end())
+    return "linalg_" + std::string(op);
+  if (op == "cross_entropy") return "cross_entropy_loss";
+  if (op == "logsigmoid") return "log_sigmoid";
+  return op == "interpolate" ? "upsample_nearest2d" : std::string(op);
+}
+
+std::string operator_name(const Call& call) {
+  const std::string mode = call.op == "interpolate" ? call.arguments.word("mode") : "";
+  if (mode == "bilinear") return "upsample_bilinear2d";
+  return mode == "nearest_exact" ? "_upsample_nearest_exact2d" : operator_name(call.op);
+}
+
+/// It gives indices too, which the op does not.
+bool gives_more(const Call& call) { return call.op == "adaptive_max_pool2d"; }
 
 Overloads overloads_of(const Call& call) {
   static const std::map<std::string_view, Overloads> fixed = {
@@ -46,19 +69,67 @@ Overloads overloads_of(const Call& call) {
       {"softmax", {"int", "int_out"}},
       {"log_softmax", {"int", "int_out"}},
       {"sort", {"stable"}},
-      {"gelu", {"", "out", Home::functional}},
-      {"avg_pool2d", {"", "out", Home::functional}},
-      {"cross_entropy", {"", "", Home::functional}},
+      {"std", {"correction", "correction_out"}},
+      {"max", {"dim"}},
+      {"min", {"dim"}},
+      {"copysign", {"Tensor"}},
+      {"repeat", {"", "", Home::method}},
+      {"index", {"Tensor", "", Home::aten}},
+      {"index_put", {"", "", Home::aten}},
+      {"searchsorted", {"Tensor"}},
+      {"arange", {"start_step"}},
+      {"eye", {"m"}},
+      {"conv_transpose2d", {"input"}},
+      {"conv_transpose3d", {"input"}},
+      {"adaptive_max_pool2d", {"", "", Home::aten}},
+      {"svd", {"", "", Home::aten, {{"full_matrices", false}}}},
       {"scatter_reduce", {"two", "two_out"}}};
-  constexpr std::array<std::string_view, 8> kByOperand = {"remainder", "fmod", "eq", "ne",
-                                                          "lt",        "le",   "gt", "ge"};
+  static const std::set<std::string_view> by_operand = {
+      "remainder", "fmod", "eq",          "ne",         "lt",         "le",
+      "gt",        "ge",   "bitwise_and", "bitwise_or", "bitwise_xor"};
+  static const std::set<std::string_view> functional = {"gelu",
+                                                        "silu",
+                                                        "mish",
+                                                        "softplus",
+                                                        "leaky_relu",
+                                                        "elu",
+                                                        "selu",
+                                                        "hardtanh",
+                                                        "hardsigmoid",
+                                                        "hardswish",
+                                                        "glu",
+                                                        "pad",
+                                                        "linear",
+                                                        "avg_pool2d",
+                                                        "adaptive_avg_pool2d",
+                                                        "cross_entropy",
+                                                        "scaled_dot_product_attention"};
 
   const std::string_view op = call.op;
   const Arguments& args = call.arguments;
   const std::string other = call.operands.size() == 2 ? "Tensor" : "Scalar";
   if (const auto found = fixed.find(op); found != fixed.end()) return found->second;
-  if (std::find(kByOperand.begin(), kByOperand.end(), op) != kByOperand.end())
-    return {other, other + "_out"};
+  if (by_operand.count(op) > 0) return {other, other + "_out"};
+  if (functional.count(op) > 0) return {"", "out", Home::functional};
+  if (operator_name(op) != op) return {"", "out", Home::aten};
+  if (op == "lerp")
+    return args.has("weight") ? Overloads{"Scalar", "Scalar_out"}
+                              : Overloads{"Tensor", "Tensor_out"};
+  if (op == "bitwise_left_shift" || op == "bitwise_right_shift")
+    return args.has("other") ? Overloads{"Tensor_Scalar", "Tensor_Scalar_out"}
+                             : Overloads{"Tensor", "Tensor_out"};
+  if (op == "ldexp") return {call.form == Form::in_place ? "" : "Tensor"};
+  if (op == "count_nonzero" && args.has("dim") && args.ints("dim").size() != 1)
+    return {"dim_IntList"};
+  if (op == "batch_norm")
+    return {"",
+            "",
+            Home::torch,
+            {{"training", call.operands.size() == 3}, {"momentum", 0.1}, {"cudnn_enabled", true}}};
+  if (op == "any" || op == "all") {
+    if (!args.has("dim") && args.flag("keepdim")) throw Unsupported("it needs a dim");
+    return args.has("dim") ? Overloads{"dim"} : Overloads{"", "all_out"};
+  }
   if (op == "pow")
     return {call.form == Form::in_place ? other : "Tensor_" + other, "Tensor_" + other + "_out"};
   if (op == "div")
@@ -76,7 +147,7 @@ Overloads overloads_of(const Call& call) {
 
 c10::OperatorHandle operator_for(const Call& call) {
   std::string name(kNamespace);
-  name += call.op == "cross_entropy" ? "cross_entropy_loss" : call.op;
+  name += operator_name(call);
   if (call.form == Form::in_place) name += '_';
   const Overloads overloads = overloads_of(call);
   const auto handle = c10::Dispatcher::singleton().findSchema(
@@ -92,7 +163,9 @@ c10::OperatorHandle operator_for(const Call& call) {
 std::optional<Actual> attribute(const Arguments& args, const c10::Argument& formal,
                                 const c10::Type& type) {
   const std::string& name = formal.name();
-  const std::string key = name == "size" && args.has("shape") ? "shape" : name;
+  const std::string key = name == "size" && args.has("shape")         ? "shape"
+                          : name == "output_size" && args.has("size") ? "size"
+                                                                      : name;
   if (name == "correction" && !args.has(key)) return Scalar(std::int64_t{args.flag("unbiased")});
   if (!args.has(key)) return std::nullopt;
   if (name == "dtype") return args.dtype(key);
@@ -108,17 +181,26 @@ std::optional<Actual> attribute(const Arguments& args, const c10::Argument& form
       return args.scalar(key);
     case c10::TypeKind::StringType:
       return args.word(key);
-    case c10::TypeKind::ListType:
-      return formal.N() == 2 ? args.pair(key) : args.ints(key);
+    case c10::TypeKind::ListType: {
+      const Ints given = args.ints(key);
+      return given.size() == 1 ? Ints(formal.N().value_or(1), given[0]) : given;
+    }
     default:
       return Scalar(args.ints(key).at(0));
   }
+}
+
+Subscripts subscripts_of(const Call& call, std::size_t end) {
+  Subscripts subscripts{Handles(call.arguments.integer("dim"))};
+  for (std::size_t k = 1; k < end; ++k) subscripts.indices.push_back(call.operands[k]);
+  return subscripts;
 }
 
 std::vector<Parameter> parameters_for(const Call& call, const c10::FunctionSchema& schema) {
   std::vector<Parameter> parameters;
   parameters.reserve(schema.arguments().size());
   std::size_t next = 0;
+  const Attributes implied = overloads_of(call).implied;
   for (const c10::Argument& formal : schema.arguments()) {
     const auto optional = formal.type()->cast<c10::OptionalType>();
     const c10::Type& type = optional ? *optional->getElementType() : *formal.type();
@@ -129,8 +211,12 @@ std::vector<Parameter> parameters_for(const Call& call, const c10::FunctionSchem
       actual = call.operands[next++];
     } else if (formal.name() == "tensors") {
       actual = call.operands;
+    } else if (formal.name() == "indices") {
+      next = call.operands.size() - (call.op == "index_put" ? 1 : 0);
+      actual = subscripts_of(call, next);
     } else {
-      actual = attribute(call.arguments, formal, type);
+      const Arguments beside(implied, implied);
+      actual = attribute(beside.has(formal.name()) ? beside : call.arguments, formal, type);
     }
     const bool is_omitted = !actual && formal.default_value();
     parameters.push_back({formal.name(), std::move(actual).value_or(None()), is_omitted});
@@ -144,6 +230,13 @@ c10::IValue value_of(const Actual& actual, const c10::Argument& formal, TensorOf
     c10::List<at::Tensor> tensors;
     for (const Handle* handle : *handles) tensors.push_back(tensor_of(*handle));
     return tensors;
+  }
+  if (const auto* subscripts = std::get_if<Subscripts>(&actual)) {
+    c10::List<c10::optional<at::Tensor>> indices;
+    for (const Handle* handle : subscripts->indices)
+      indices.push_back(handle != nullptr ? c10::optional<at::Tensor>(tensor_of(*handle))
+                                          : c10::nullopt);
+    return indices;
   }
   if (const auto* number = std::get_if<Scalar>(&actual)) {
     const auto scalar = std::visit([](auto value) { return at::Scalar(value); }, *number);
@@ -180,7 +273,8 @@ void add_formal(Parameter& parameter, const c10::Argument& formal) {
   parameter.is_default = std::visit(
       [&](const auto& given) {
         using Type = std::decay_t<decltype(given)>;
-        if constexpr (std::is_same_v<Type, None> || std::is_same_v<Type, Reduction>) {
+        if constexpr (std::is_same_v<Type, None> || std::is_same_v<Type, Reduction> ||
+                      std::is_same_v<Type, Subscripts>) {
           return parameter.is_omitted;
         } else {
           return std::holds_alternative<Type>(usual) && std::get<Type>(usual) == given;
@@ -191,16 +285,33 @@ void add_formal(Parameter& parameter, const c10::Argument& formal) {
 
 }  // namespace
 
+bool has_operator(std::string_view op) {
+  static const std::set<std::string> names = [] {
+    std::set<std::string> all;
+    for (const c10::OperatorName& each : c10::Dispatcher::singleton().getAllOpNames())
+      all.insert(each.name);
+    return all;
+  }();
+  // PyTorch's own `dequantize` is for tensors that hold their scales.
+  return op != "dequantize" && names.count(std::string(kNamespace) + operator_name(op)) > 0;
+}
+
+bool is_factory(std::string_view op) {
+  static const std::set<std::string_view> factories = {"zeros", "ones",   "full",
+                                                       "eye",   "arange", "linspace"};
+  return factories.count(op) > 0;
+}
+
 Invocation invocation_of(const Call& call) {
   const c10::OperatorHandle handle = operator_for(call);
   const c10::FunctionSchema& schema = handle.schema();
   const std::string_view name = schema.name();
   Home home = overloads_of(call).home;
   // The functions of torch.nn.functional are no methods, and have no forms in place there.
-  if (call.form == Form::in_place) home = home == Home::functional ? Home::aten : Home::method;
+  if (call.form == Form::in_place) home = home == Home::torch ? Home::method : Home::aten;
   Invocation invocation{name.substr(kNamespace.size()), home,
                         schema.returns().at(0).type()->kind() == c10::TypeKind::ListType,
-                        parameters_for(call, schema)};
+                        parameters_for(call, schema), gives_more(call)};
   for (std::size_t k = 0; k < invocation.parameters.size(); ++k)
     add_formal(invocation.parameters[k], schema.arguments()[k]);
   return invocation;
@@ -219,6 +330,7 @@ std::vector<at::Tensor> dispatch(const Call& call, TensorOf tensor_of) {
   }
   handle.callBoxed(&stack);
   if (stack[0].isTensorList()) return stack[0].toTensorVector();
+  if (gives_more(call)) stack.pop_back();
   std::vector<at::Tensor> results;
   results.reserve(stack.size());
   for (c10::IValue& value : stack) results.push_back(std::move(value).toTensor());

@@ -124,6 +124,7 @@ void EagerWriter::compute(const Step& step) {
     const std::string_view name = invocation.name;
     code.include(fmt::format("<ATen/ops/{}.h>", name.substr(0, name.find_last_not_of('_') + 1)));
   }
+  if (call.find("c10::List") != std::string::npos) code.include("<ATen/core/List.h>");
   if (call.find("wrapped_scalar_tensor") != std::string::npos) code.include("<ATen/ScalarOps.h>");
   name_results(step, call, "at::Tensor");
 }

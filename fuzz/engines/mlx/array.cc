@@ -6,8 +6,8 @@
 namespace strain::fuzz::mlx {
 namespace {
 
-constexpr std::array kDTypes = {mx::float16, mx::bfloat16, mx::float32, mx::float64,
-                                mx::int32,   mx::int64,    mx::uint8,   mx::bool_};
+constexpr std::array kDTypes = {mx::float16, mx::bfloat16, mx::float32, mx::float64, mx::int32,
+                                mx::int64,   mx::uint8,    mx::bool_,   mx::int8,    mx::int16};
 
 }  // namespace
 

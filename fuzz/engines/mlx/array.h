@@ -4,6 +4,7 @@
 // and `MX` then writes the call down in place of making it.
 
 #include <mlx/fast.h>
+#include <mlx/linalg.h>
 #include <mlx/ops.h>
 
 #include <memory>
@@ -63,12 +64,16 @@ struct Integers {
   std::string_view type;
 };
 
-using Argument = std::variant<Array, Arrays, std::optional<Array>, bool, int, float, mx::Dtype,
-                              Integers, std::pair<int, int>>;
+/// What `pad` adds before and after each dim.
+using Widths = std::vector<std::pair<int, int>>;
+
+using Argument =
+    std::variant<Array, Arrays, std::optional<Array>, bool, int, float, mx::Dtype, Integers,
+                 std::pair<int, int>, std::tuple<int, int, int>, Widths, double, std::string>;
 
 struct Expression {
-  /// What follows `mx::`, or a variable's name. "array" is a number, "[]" an item of a list, and
-  /// "int64_if" a function that the reproducer defines.
+  /// What follows `mx::`, or a variable's name. "array" is a number, "[]" an item of a list, "get"
+  /// one of a pair, and "int64_if" a function that the reproducer defines.
   std::string name;
   std::vector<Argument> arguments = {};
   /// Set for a variable or a number.
@@ -115,6 +120,25 @@ Arrays split(const Array& whole, int count, const auto& how, int axis) {
   pieces.reserve(count);
   for (int k = 0; k < count; ++k) pieces.emplace_back(Expression{"[]", {list, k}});
   return pieces;
+}
+
+/// The same for a function of one array that gives a pair, or with a `Count` of 3 a list.
+template <int Count>
+Arrays several(const char* name, const auto& function, const Array& operand) {
+  if (!is_written(operand)) {
+    const auto made = function(operand.value());
+    if constexpr (Count == 2) {
+      return {made.first, made.second};
+    } else {
+      return {made.begin(), made.end()};
+    }
+  }
+  const Array all(Expression{name, {operand}});
+  Arrays results;
+  results.reserve(Count);
+  for (int k = 0; k < Count; ++k)
+    results.emplace_back(Expression{Count == 2 ? "get" : "[]", {all, k}});
+  return results;
 }
 
 /// As mx::astype does, it gives `array` itself if there is nothing to do.

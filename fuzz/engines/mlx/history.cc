@@ -79,7 +79,9 @@ unsigned limits_of(const Call& call) {
   unsigned limits = 0;
   if (!call.operands.empty() && call.operand<Tensor>(0).array.size() == 0)
     limits |= call.op == "logsumexp" ? kEmptyLogsumexp : kEmptyTake;
-  if (call.op == "conv2d" && call.compute == DType::f64) limits |= kConvolutionInF64;
+  if (call.op == "inv" || call.op == "cholesky" || call.op.starts_with("solve"))
+    limits |= kGradientOfSolver;
+  if (call.op.starts_with("conv") && call.compute == DType::f64) limits |= kConvolutionInF64;
   if (call.op == "scatter_reduce" && call.arguments.word("reduce") == "prod")
     limits |= kGradientOfScatterProd;
   if (!fuzz::is_floating(call.compute)) limits |= kIntegerProduct;

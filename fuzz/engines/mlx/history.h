@@ -19,7 +19,8 @@ enum Limit : unsigned {
   kConvolutionInF64 = 4,
   kGradientOfScatterProd = 8,
   kIntegerProduct = 16,
-  kAxisOfScalar = 32
+  kAxisOfScalar = 32,
+  kGradientOfSolver = 64
 };
 
 /// The limits that the call or its gradient could meet.

@@ -12,13 +12,14 @@ namespace mlx {
 namespace {
 
 /// MLX's words for each Limit. Each op has its own for an axis that an array lacks.
-constexpr std::array<std::pair<Limit, std::string_view>, 7> kStatedLimits = {
+constexpr std::array<std::pair<Limit, std::string_view>, 8> kStatedLimits = {
     {{kEmptyLogsumexp, "[logsumexp] Received empty array"},
      {kEmptyTake, "take from an array with zero elements"},
      {kConvolutionInF64, "[Convolution::eval] got unsupported data type"},
      {kGradientOfScatterProd, "VJP not implemented for scatter_prod"},
      {kIntegerProduct, "[matmul] Only inexact types are supported"},
      {kIntegerProduct, "[addmm] Only real floating point types are supported"},
+     {kGradientOfSolver, "[Primitive::vjp] Not implemented"},
      {kAxisOfScalar, ""}}};
 
 const Tensor& tensor_of(const Handle& handle) { return std::any_cast<const Tensor&>(handle); }
@@ -47,6 +48,10 @@ EngineInfo promises() {
                      .contract = contract,
                      .gradients = true,
                      .runs_whole = true};
+  info.dtypes.insert(info.dtypes.end(), {"i8", "i16"});
+  // Its products promote their factors as its other ops do.
+  for (const char* op : {"matmul", "mm", "bmm", "linear"})
+    info.promises.push_back({"mixes_factors", 1, op});
 
   // simd/math.h takes exp(x) as 2^(x log2(e)), and gives 0 for what would be subnormal. The product
   // is below 128, so it is rounded by up to 2^-18, and its constant adds 1.7e-6. That is 64 ulps of
@@ -54,7 +59,9 @@ EngineInfo promises() {
   Contract by_exp = contract;
   by_exp.function_ulps = 66;
   by_exp.flushes_subnormals = true;
-  for (const char* op : {"exp", "sigmoid", "softmax", "logsumexp"}) info.op_contracts[op] = by_exp;
+  for (const char* op : {"exp", "sigmoid", "silu", "softmax", "logsumexp", "logaddexp",
+                         "logcumsumexp", "scaled_dot_product_attention"})
+    info.op_contracts[op] = by_exp;
 
   // Its erf is formula 7.1.26 of Abramowitz and Stegun. That is within 1.5e-7, and 40 roundings of
   // f32 cover its five terms, which add up to 4.5, and its exp.
@@ -64,11 +71,11 @@ EngineInfo promises() {
   // Its sin and cos are those of Cephes, whose error is absolute near their zeros.
   Contract cephes = contract;
   cephes.function_error = 0x1p-23;
-  for (const char* op : {"sin", "cos"}) info.op_contracts[op] = cephes;
+  for (const char* op : {"sin", "cos", "rope"}) info.op_contracts[op] = cephes;
 
   // ops.cpp builds these from steps in the operand's dtype, and scan.cpp says that it has no wider
   // accumulator for floats.
-  for (const char* op : {"mean", "var", "logsumexp", "cumsum"}) {
+  for (const char* op : {"mean", "var", "std", "vector_norm", "logsumexp", "cumsum", "cumprod"}) {
     info.op_contracts.try_emplace(op, contract).first->second.accumulates_in_f32 = false;
   }
 

@@ -16,7 +16,8 @@ namespace {
 using Names = std::set<std::string_view>;
 
 /// For one axis, their overload that takes an `int` only passes it on in a list.
-const Names kReductions = {"sum", "mean", "prod", "max", "min", "logsumexp", "var"};
+const Names kReductions = {"sum",       "mean", "prod", "max", "min",
+                           "logsumexp", "var",  "std",  "any", "all"};
 /// No other overload of these takes a short list in braces.
 const Names kNotOverloaded = {"reshape", "as_strided", "broadcast_to"};
 
@@ -26,7 +27,18 @@ const std::map<std::string_view, std::vector<std::string_view>> kKeywords = {
     {"as_strided", {"shape", "strides", "offset"}},
     {"concatenate", {"axis"}},
     {"conv2d", {"", "stride", "padding", "dilation", "groups"}},
+    {"conv1d", {"", "stride", "padding", "dilation", "groups"}},
+    {"conv3d", {"", "stride", "padding", "dilation", "groups"}},
+    {"conv_transpose1d", {"", "stride", "padding", "dilation", "output_padding", "groups"}},
+    {"conv_transpose2d", {"", "stride", "padding", "dilation", "output_padding", "groups"}},
+    {"conv_transpose3d", {"", "stride", "padding", "dilation", "output_padding", "groups"}},
     {"cumsum", {"axis"}},
+    {"fast::rope", {"", "traditional", "base", "scale", "offset"}},
+    {"fast::scaled_dot_product_attention", {"", "", "scale", "mask", "mask"}},
+    {"linalg::solve_triangular", {"", "upper"}},
+    {"pad", {"", "constant_values", "mode"}},
+    {"quantized_matmul", {"", "", "", "transpose", "group_size", "bits"}},
+    {"std", {"axis", "keepdims", "ddof"}},
     {"diagonal", {"offset", "axis1", "axis2"}},
     {"softmax", {"axis", "precise"}},
     {"split", {"", "axis"}},
@@ -67,8 +79,8 @@ std::string qualified(std::string name, const exporting::Code& code) {
 }
 
 std::string dtype_text(DType dtype, const exporting::Code& code) {
-  constexpr std::array kNames = {"float16", "bfloat16", "float32", "float64",
-                                 "int32",   "int64",    "uint8",   "bool_"};
+  constexpr std::array kNames = {"float16", "bfloat16", "float32", "float64", "int32",
+                                 "int64",   "uint8",    "bool_",   "int8",    "int16"};
   return qualified(kNames[static_cast<std::size_t>(dtype)], code);
 }
 
@@ -94,7 +106,7 @@ std::string Printer::text(const Array& array) {
   std::string& name = names_[array.expression()];
   if (name.empty()) {
     const std::string value = call(array);
-    name = code_.fresh(array->name + "_result");
+    name = code_.fresh(array->name.substr(array->name.rfind(':') + 1) + "_result");
     code_.declare(name, value);
   }
   return name;
@@ -103,7 +115,10 @@ std::string Printer::text(const Array& array) {
 std::string Printer::call(const Array& array) {
   const Expression& call = *array.expression();
   if (call.name == "array") return number(call);
-  if (call.name == "[]") {
+  if (call.name == "get" && !code_.is_python())
+    return fmt::format("std::get<{}>({})", std::get<int>(call.arguments[1]),
+                       text(array_at(call, 0)));
+  if (call.name == "[]" || call.name == "get") {
     return fmt::format("{}[{}]", text(array_at(call, 0)), std::get<int>(call.arguments[1]));
   }
   if (call.name == "int64_if") {
@@ -119,6 +134,9 @@ std::string Printer::call(const Array& array) {
   if (const bool* flag = std::get_if<bool>(&call.arguments.back())) count -= *flag ? 0 : 1;
   std::vector<std::string> parts;
   for (std::size_t k = 0; k < count; ++k) {
+    // Python has one argument where C++ has a mode and a mask.
+    const auto* word = std::get_if<std::string>(&call.arguments[k]);
+    if (word != nullptr && word->empty() && code_.is_python()) continue;
     const std::string_view keyword = keyword_of(call, k);
     const bool is_flag = std::holds_alternative<bool>(call.arguments[k]);
     const std::string label = keyword.empty()     ? ""
@@ -149,8 +167,21 @@ std::string Printer::argument(const std::string& function, const Argument& value
     const bool is_typed = !is_python && is_ambiguous && !kNotOverloaded.contains(function);
     return std::string(is_typed ? list->type : "") + literal(list->items, code_);
   }
-  const auto [first, second] = std::get<std::pair<int, int>>(value);
-  return fmt::format(fmt::runtime(is_python ? "({}, {})" : "{{{}, {}}}"), first, second);
+  if (const auto* real = std::get_if<double>(&value)) return literal(Scalar(*real), code_);
+  if (const auto* word = std::get_if<std::string>(&value)) return exporting::quoted(*word);
+  if (const auto* widths = std::get_if<Widths>(&value)) {
+    std::vector<std::string> pairs;
+    for (const std::pair<int, int>& pair : *widths) pairs.push_back(argument(function, pair));
+    return (is_python ? "" : "std::vector<std::pair<int, int>>") +
+           list_text(joined(pairs, ", "), code_);
+  }
+  const auto in_brackets = [&](const auto&... items) {
+    const std::string text = joined(std::vector{int_text(items, code_)...}, ", ");
+    return is_python ? "(" + text + ")" : "{" + text + "}";
+  };
+  if (const auto* pair = std::get_if<std::pair<int, int>>(&value))
+    return std::apply(in_brackets, *pair);
+  return std::apply(in_brackets, std::get<std::tuple<int, int, int>>(value));
 }
 
 std::string Printer::texts(const Arrays& arrays) {

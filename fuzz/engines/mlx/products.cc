@@ -1,4 +1,4 @@
-// The matrix products and the convolution.
+// The matrix products and the convolutions.
 
 #include <algorithm>
 
@@ -45,31 +45,68 @@ Mapping product(int left_rank, int right_rank) {
   });
 }
 
-std::pair<int, int> pair_of(const Step& s, std::string_view key) {
-  const std::vector<int> values = saturated(s.args.pair(key));
-  need(values.size() == 2, "MLX takes a pair for each attribute of a window");
-  return {values[0], values[1]};
+/// An attribute of a window, in the type that MLX has for that many dims.
+template <int Dims>
+auto per_dim(const Step& s, std::string_view key) {
+  std::vector<int> values = saturated(s.args.ints(key));
+  if (values.size() == 1) values.resize(Dims, values[0]);
+  need(values.size() == Dims, "MLX takes one value for each dim of a window");
+  need(key != "padding" || std::ranges::min(values) >= 0,
+       "MLX crops the image by a negative padding");
+  if constexpr (Dims == 1) {
+    return values[0];
+  } else if constexpr (Dims == 2) {
+    return std::pair(values[0], values[1]);
+  } else {
+    return std::tuple(values[0], values[1], values[2]);
+  }
 }
 
-/// An array of another rank is left for MLX to refuse.
-Array channels_last(const Array& x) { return x.ndim() == 4 ? MX(moveaxis, x, 1, 3) : x; }
-
 // MLX's images and weights have their channels last. The bias is added as mlx.nn.Conv2d adds it.
-Array conv2d(const Step& s) {
-  const std::pair<int, int> padding = pair_of(s, "padding");
-  need(padding.first >= 0 && padding.second >= 0, "MLX crops the image by a negative padding");
-  const bool has_bias = s.operands().size() == 3;
-  need(!has_bias || s[1].ndim() != 4 || s[2].shape() == mx::Shape{s[1].shape(0)},
-       "MLX's convolution takes no bias to check");
+template <int Dims, bool IsTransposed>
+Mapping convolution(const auto& function) {
+  return one([function](const Step& s) {
+    const bool has_bias = s.operands().size() == 3;
+    // The transposed ones are built on a general convolution, which checks less than a program
+    // does.
+    if (IsTransposed) s.meant();
+    need(IsTransposed || !has_bias || s[1].ndim() != Dims + 2 ||
+             s[2].shape() == mx::Shape{s[1].shape(0)},
+         "MLX's convolution takes no bias to check");
+    // An array of another rank is left for MLX to refuse.
+    const auto channels_last = [](const Array& x, int channels) {
+      return x.ndim() == Dims + 2 ? MX(moveaxis, x, channels, Dims + 1) : x;
+    };
+    const bool is_one_image = s.rank() == Dims + 1;
+    const Array images =
+        is_one_image ? MX(moveaxis, MX(expand_dims, s[0], 0), 1, Dims + 1) : channels_last(s[0], 1);
+    const auto convolve = [&](const auto&... last) {
+      return function(images, channels_last(s[1], IsTransposed ? 0 : 1), per_dim<Dims>(s, "stride"),
+                      per_dim<Dims>(s, "padding"), per_dim<Dims>(s, "dilation"), last...);
+    };
+    Array y = [&] {
+      if constexpr (IsTransposed) {
+        need(s.integer("groups") == 1, "MLX's transposed convolutions have one group");
+        return convolve(per_dim<Dims>(s, "output_padding"));
+      } else {
+        need(Dims < 3 || s.integer("groups") == 1, "MLX's conv3d has one group");
+        return convolve(s.integer("groups"));
+      }
+    }();
+    if (has_bias) y = MX(add, y, s[2]);
+    y = MX(moveaxis, y, Dims + 1, 1);
+    return is_one_image ? MX(squeeze, y, 0) : y;
+  });
+}
 
-  const bool is_one_image = s.rank() == 3;
-  const Array images =
-      is_one_image ? MX(moveaxis, MX(expand_dims, s[0], 0), 1, 3) : channels_last(s[0]);
-  Array y = MX(conv2d, images, channels_last(s[1]), pair_of(s, "stride"), padding,
-               pair_of(s, "dilation"), s.integer("groups"));
-  if (has_bias) y = MX(add, y, s[2]);
-  y = MX(moveaxis, y, 3, 1);
-  return is_one_image ? MX(squeeze, y, 0) : y;
+#define CONVOLUTION(name, dims, is_transposed) \
+  {#name, convolution<dims, is_transposed>([](const auto&... given) { return MX(name, given...); })}
+
+// As mlx.nn.Linear does it.
+Array linear(const Step& s) {
+  s.meant();
+  const Array columns = MX(swapaxes, s[1], 0, 1);
+  return s.operands().size() == 3 ? MX(addmm, s[2], s[0], columns) : MX(matmul, s[0], columns);
 }
 
 }  // namespace
@@ -82,7 +119,13 @@ Mappings product_mappings() {
       {"addmm", product(2, 2)},
       {"addmv", product(2, 1)},
       {"baddbmm", product(3, 3)},
-      {"conv2d", one(conv2d)},
+      {"linear", one(linear)},
+      CONVOLUTION(conv1d, 1, false),
+      CONVOLUTION(conv2d, 2, false),
+      CONVOLUTION(conv3d, 3, false),
+      CONVOLUTION(conv_transpose1d, 1, true),
+      CONVOLUTION(conv_transpose2d, 2, true),
+      CONVOLUTION(conv_transpose3d, 3, true),
   };
 }
 

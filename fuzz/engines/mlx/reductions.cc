@@ -68,19 +68,37 @@ Array cumsum(const Step& s) {
   return folded(s, Fold::running_sum, [&](const Array& x) { return MX(cumsum, x, s.axis()); });
 }
 
+int ddof_of(const Step& s) {
+  return narrowed(s.args.maybe_integer("correction").value_or(s.args.flag("unbiased")));
+}
+
 Array var(const Step& s) {
-  const int ddof = narrowed(s.args.maybe_integer("correction").value_or(s.args.flag("unbiased")));
-  return MX(var, s[0], reduced_axes(s), s.args.flag("keepdim"), ddof);
+  return MX(var, s[0], reduced_axes(s), s.args.flag("keepdim"), ddof_of(s));
+}
+Array deviation(const Step& s) {
+  return MX(std, s[0], reduced_axes(s), s.args.flag("keepdim"), ddof_of(s));
+}
+
+Array truths(const Step& s) {
+  need(s[0].dtype() != mx::uint8, "only PyTorch gives u8 for u8");
+  return s[0];
+}
+
+Array vector_norm(const Step& s) {
+  const std::vector<int> axes = reduced_axes(s);
+  need(axes.size() == 1, "MLX takes two dims for a matrix");
+  return MX(linalg::norm, s[0], s.args.real("ord"), axes[0], s.args.flag("keepdim"));
 }
 
 Array softmax(const Step& s) { return MX(softmax, floating(s), s.axis(), /*precise=*/true); }
 
-Array layer_norm(const Step& s) {
+Array norm(const Step& s, bool centers) {
   need(s.rank() == 0 || s.args.ints("normalized_shape") == Ints{s[0].shape(-1)},
        "MLX normalizes the last dim alone");
   const auto optional = [&](std::size_t k) {
     return k < s.operands().size() ? std::optional(s[k]) : std::nullopt;
   };
+  if (!centers) return MX(fast::rms_norm, s[0], optional(1), s.single("eps"));
   return MX(fast::layer_norm, s[0], optional(1), optional(2), s.single("eps"));
 }
 
@@ -97,7 +115,15 @@ Mappings reduction_mappings() {
       {"logsumexp", REDUCTION(logsumexp, s[0])},
       {"cumsum", one(cumsum)},
       {"softmax", one(softmax)},
-      {"layer_norm", one(layer_norm)},
+      {"std", one(deviation)},
+      {"any", REDUCTION(any, truths(s))},
+      {"all", REDUCTION(all, truths(s))},
+      {"vector_norm", one(vector_norm)},
+      {"cumprod",
+       one([](const Step& s) { return MX(cumprod, as_type(s[0], s.compute()), s.axis()); })},
+      {"logcumsumexp", one([](const Step& s) { return MX(logcumsumexp, s[0], s.axis()); })},
+      {"layer_norm", one([](const Step& s) { return norm(s, true); })},
+      {"rms_norm", one([](const Step& s) { return norm(s, false); })},
   };
 }
 

@@ -94,6 +94,7 @@ const Mapping* find_mapping(std::string_view op) {
     mappings.merge(reduction_mappings());
     mappings.merge(product_mappings());
     mappings.merge(indexing_mappings());
+    mappings.merge(layer_mappings());
     return mappings;
   }();
   const auto found = all.find(op);

@@ -79,6 +79,7 @@ Mappings arithmetic_mappings();
 Mappings reduction_mappings();
 Mappings product_mappings();
 Mappings indexing_mappings();
+Mappings layer_mappings();
 
 /// Null for an op that MLX lacks.
 const Mapping* find_mapping(std::string_view op);

@@ -38,7 +38,8 @@ struct Script {
 /// `floor_divide` by a number with `out=`.
 bool needs_missing_signature(const Call& call) {
   if (TORCH_VERSION_MAJOR >= 2) return false;
-  for (const char* key : {"other", "exponent", "value", "alpha", "beta", "min", "max"}) {
+  for (const char* key :
+       {"other", "exponent", "value", "alpha", "beta", "min", "max", "fill_value"}) {
     if (call.arguments.has(key) && std::holds_alternative<bool>(call.arguments.scalar(key)))
       return true;
   }

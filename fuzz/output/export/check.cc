@@ -126,11 +126,14 @@ bool Check::values_with_ties(const Variable& tensor, const Witness& witness) {
   const auto is_it = [&](const Variable& each) { return each.id == tensor.id; };
   const bool is_its_result =
       step.destination ? is_it(*step.destination) : std::ranges::any_of(step.results, is_it);
+  const bool picks_several = step.op->max_results > 1 && !step.args().has("keepdim");
   const bool is_fixed =
-      step.op->max_results > 1
-          ? has_flag(step, "stable", true)
-          : script_.engine.contract_of(step.op->name, step.compute).picks_first_of_ties;
-  if (!step.op->picks || !is_its_result || is_fixed) return false;
+      picks_several ? has_flag(step, "stable", true)
+                    : script_.engine.contract_of(step.op->name, step.compute).picks_first_of_ties;
+  // A running extreme picks one element many times.
+  const bool is_scan =
+      picks_several && !step.args().has("descending") && !step.args().has("largest");
+  if (!step.op->picks || !is_its_result || is_fixed || is_scan) return false;
   const bool is_indices = step.destination || is_it(step.results.back());
   const bool in_any_order = has_flag(step, "sorted", false);
   const auto is_released = [&](const Variable& each) { return each.id == step[0].id; };
@@ -140,7 +143,7 @@ bool Check::values_with_ties(const Variable& tensor, const Witness& witness) {
   std::vector<bool> along = dim_set(dims, step[0].rank());
   if (dims.empty()) along.flip();
   const Lanes items(step[0].shape, along);
-  const Lanes picks = step.op->max_results > 1
+  const Lanes picks = picks_several
                           ? Lanes(tensor.shape, along)
                           : Lanes(tensor.shape, std::vector<bool>(tensor.shape.size() + 1));
   std::vector<std::int64_t> lane_at(tensor.count());

@@ -146,7 +146,7 @@ std::optional<std::string> as_letters(const std::vector<Real>& values, DType dty
 }
 
 std::string as_hex(const std::vector<Real>& values, DType dtype, Code& code) {
-  const DType held = is_half(dtype) ? DType::f32 : dtype;
+  const DType held = is_below_f32(dtype) ? DType::f32 : dtype;
   std::vector<std::byte> bytes(values.size() * format_of(held).bytes);
   for (std::int64_t at = 0; at < std::ssize(values); ++at)
     store(values[at], bytes.data(), at, held);
@@ -157,7 +157,7 @@ std::string as_hex(const std::vector<Real>& values, DType dtype, Code& code) {
     hex += kDigits[std::to_integer<std::size_t>(byte) % 16];
   }
   if (code.is_python()) {
-    constexpr std::string_view kTypeCodes = "fffdiqBB";
+    constexpr std::string_view kTypeCodes = "fffdiqBBbhff";
     code.include("array");
     return fmt::format("array.array(\"{}\", bytes.fromhex({})).tolist()",
                        kTypeCodes[static_cast<std::size_t>(dtype)], in_rows(hex));
@@ -171,7 +171,8 @@ std::string as_hex(const std::vector<Real>& values, DType dtype, Code& code) {
 
 std::string_view holder_of(DType dtype) {
   constexpr std::array<std::string_view, kDTypes.size()> kHolders = {
-      "float", "float", "float", "double", "int32_t", "int64_t", "uint8_t", "uint8_t"};
+      "float",   "float",   "float",  "double",  "int32_t", "int64_t",
+      "uint8_t", "uint8_t", "int8_t", "int16_t", "float",   "float"};
   return kHolders[static_cast<std::size_t>(dtype)];
 }
 

@@ -94,9 +94,9 @@ class Spelled final : public Writer {
   }
 
   std::string elements(const Variable& tensor) override {
-    const DType read = !is_floating(tensor.dtype) ? DType::i64
-                       : is_half(tensor.dtype)    ? DType::f32
-                                                  : tensor.dtype;
+    const DType read = !is_floating(tensor.dtype)   ? DType::i64
+                       : is_below_f32(tensor.dtype) ? DType::f32
+                                                    : tensor.dtype;
     Words words = {{"type", std::string(reading_of(tensor.dtype))}};
     if (spelling_.dtypes.contains(read)) words["read_dtype"] = spelling_.dtypes.at(read);
     return expression(spelling_.elements, "read elements", tensor, words);

@@ -51,7 +51,8 @@ std::string call_of(const Step& step) {
                   step.form == Form::out ? address(step.destination.value()) : "nullptr",
                   braced(step.instruction.attributes, attribute), braced(step.meant, result),
                   dtype_text(step.compute));
-  if (step.results.empty() || step.op->max_results > 2) return call;
+  if (step.results.empty() || step.op->max_results >= Op::kMany) return call;
+  if (step.op->max_results == 3) return "strain::fuzz::all_three(" + call + ")";
   return step.op->max_results == 2 ? "strain::fuzz::both(" + call + ")" : call + ".at(0)";
 }
 

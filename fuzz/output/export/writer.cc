@@ -1,6 +1,7 @@
 #include "fuzz/output/export/writer.h"
 
 #include <fmt/core.h>
+#include "fuzz/program/text.h"
 
 namespace strain::fuzz::exporting {
 namespace {
@@ -50,10 +51,9 @@ void Writer::name_results(const Step& step, const std::string& call, std::string
   const std::vector<std::string> ids = ids_of(step.results);
   if (ids.empty()) return code.statement(call);
   if (step.op->max_results == 1) return code.declare(ids[0], call, type);
-  if (step.op->max_results == 2) {
-    return code.statement(
-        fmt::format(fmt::runtime(code.is_python() ? "{}, {} = {}" : "auto [{}, {}] = {}"), ids[0],
-                    ids[1], call));
+  if (step.op->max_results < Op::kMany) {
+    return code.statement(fmt::format(fmt::runtime(code.is_python() ? "{} = {}" : "auto [{}] = {}"),
+                                      joined(ids, ", "), call));
   }
   pieces_ = code.fresh("all_pieces");
   code.declare(pieces_, call);
@@ -66,7 +66,7 @@ void Writer::name_results(const Step& step, const std::string& call, std::string
 }
 
 bool Writer::is_named(const Variable& result) const {
-  return result.is_used || script.steps[script.makers.at(result.id)].op->max_results <= 2;
+  return result.is_used || script.steps[script.makers.at(result.id)].op->max_results < Op::kMany;
 }
 
 void Writer::backward(const Step& /*step*/) { lacks("run backward"); }
@@ -104,12 +104,12 @@ std::string Writer::stored(const Variable& tensor, std::int64_t position, std::i
 
 std::string Writer::buffer(const Step& step, std::string_view element) {
   const Variable& tensor = step.results.at(0);
-  const bool as_bits = is_half(tensor.dtype) && element.empty();
+  const bool as_bits = is_below_f32(tensor.dtype) && element.empty();
   const DType dtype = as_bits ? DType::i32 : tensor.dtype;
   const std::string_view holder = holder_of(dtype);
   // A vector of bool has no array, so that is made of bytes.
   const bool is_bool = element == "bool";
-  const std::string_view type = as_bits                      ? "uint16_t"
+  const std::string_view type = as_bits ? (is_f8(tensor.dtype) ? "uint8_t" : "uint16_t")
                                 : element.empty() || is_bool ? holder
                                                              : element;
   std::vector<Real> values = step.storage;

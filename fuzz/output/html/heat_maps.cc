@@ -94,7 +94,15 @@ Html draw(HeatMap map, const Record& record, bool is_open) {
 
 Html heat_maps_of(const Record& record) {
   Strings dtypes;
-  for (const DType dtype : kDTypes) dtypes.emplace_back(name_of(dtype));
+  for (const DType dtype : kDTypes) {
+    const std::string name(name_of(dtype));
+    const auto has_lines = [&](const OpTotals& op) {
+      return op.dtypes.contains(name) && op.dtypes.at(name) > 0;
+    };
+    // Few engines have the later ones.
+    if (dtype <= DType::boolean || std::ranges::any_of(record.totals.ops, has_lines))
+      dtypes.push_back(name);
+  }
   const Strings layouts(kLayoutNames.begin(), kLayoutNames.end());
   const Strings outcomes = {"ran", "undecided", "refused", "unsupported"};
   Html maps =

@@ -114,7 +114,7 @@ class Engine(ABC):
         return f"{type(error).__name__}: {error}"
 
     def spell(self, call: Call) -> str:
-        """An expression for the line. Two results are a pair, and those of `chunk` a sequence."""
+        """An expression for the line. Several results, and those of `chunk`, are a sequence."""
         rows = {"plain": self.ops, "in_place": self.in_place_ops, "out": self.out_ops}
         row = rows[call.form][call.op]
         return call.fill(row, self.dtypes) if isinstance(row, str) else row(call)

@@ -15,7 +15,6 @@ from strain.engine import Engine, Layout
 
 _FORMS: Sequence[Form] = ("plain", "in_place", "out")
 _STATUS = {"refusal": c.REFUSED, "unsupported": c.UNSUPPORTED, "internal": c.INTERNAL}
-_SEVERAL_RESULTS = ("chunk", "sort", "topk")
 _MOST_DIMS = 64
 
 
@@ -278,7 +277,7 @@ class CompilerHost(Host):
             for k, name in enumerate(names):
                 results[k] = next(self._next_handle)
                 self._variables[results[k]] = call.results[k]._replace(name=name)
-            unpacks = "," if call.op in _SEVERAL_RESULTS else ""
+            unpacks = "," if call.op == "chunk" and len(names) == 1 else ""
             statement = f"{', '.join(names)}{unpacks} = {statement}"
         recording.statements.append(statement)
 

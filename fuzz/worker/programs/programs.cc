@@ -56,6 +56,9 @@ class Programs final : public Target {
   TargetInfo info() const override {
     TargetInfo info{"programs", oracle_.info().name, oracle_.info().version};
     for (const Op* op : vocabulary_.ops()) info.ops.push_back(op->spelling());
+    for (const DType dtype : kDTypes) {
+      if (!adapter_->computes_in("tensor", dtype)) info.lacked_dtypes.emplace_back(name_of(dtype));
+    }
     return info;
   }
 

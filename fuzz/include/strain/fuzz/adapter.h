@@ -160,6 +160,12 @@ struct Contract {
   bool repeats_results = true;
   /// `flip` gives a view with negative strides, and not a copy.
   bool flips_as_view = false;
+  /// A product takes floats of two dtypes, and gives the dtype that holds both. Otherwise that is
+  /// unspecified.
+  bool mixes_factors = false;
+  /// A product may first round both factors to the narrower one's dtype. Beside quantised blocks,
+  /// it may quantise the other factor to 8 bits in blocks of the same length.
+  bool narrows_factors = false;
 };
 
 /// Sets the field of Contract that has this name. Yes is 1, and no is 0. An empty `op` or `dtype`
@@ -302,8 +308,9 @@ class Adapter {
   /// With an answer, reproducers in `dialect` make the engine's own calls. Without one for C++,
   /// they call this adapter.
   virtual std::optional<Spelling> spelling(Dialect /*dialect*/) const { return std::nullopt; }
-  /// An expression for what `apply` does with `call`, whose handles each hold a Named. Two results
-  /// are a pair, and those of `chunk` a vector or a list. Throws Unsupported if there is none.
+  /// An expression for what `apply` does with `call`, whose handles each hold a Named. Two or three
+  /// results are a pair or a tuple, and those of `chunk` a vector or a list. Throws Unsupported if
+  /// there is none.
   virtual std::string spell(const Call& /*call*/, Dialect /*dialect*/) const {
     throw Unsupported("the adapter does not spell its calls");
   }

@@ -11,7 +11,21 @@
 
 namespace strain::fuzz {
 
-enum class DType : std::uint8_t { f16, bf16, f32, f64, i32, i64, u8, boolean };
+/// An engine gets those after `boolean` only if it lists them in EngineInfo::dtypes.
+enum class DType : std::uint8_t {
+  f16,
+  bf16,
+  f32,
+  f64,
+  i32,
+  i64,
+  u8,
+  boolean,
+  i8,
+  i16,
+  f8e4m3,
+  f8e5m2
+};
 
 using Ints = std::vector<std::int64_t>;
 using Scalar = std::variant<bool, std::int64_t, double>;

@@ -36,7 +36,7 @@ enum {
 /// Element `i` is `offset + sum(i[d] * strides[d])` elements into `storage`. Tensors that alias
 /// each other have the same `storage`, which stays in place for as long as one of them lives.
 typedef struct StrainTensor {
-  /// "f16", "bf16", "f32", "f64", "i32", "i64", "u8" or "bool".
+  /// "f16", "bf16", "f32", "f64", "i32", "i64", "u8", "bool", "i8", "i16", "f8e4m3" or "f8e5m2".
   const char* dtype;
   size_t rank;
   const int64_t* shape;

@@ -3,6 +3,7 @@
 // Calls an adapter as Strain does, and judges nothing. The reproducers of an adapter that does not
 // spell its calls are written with it. This header is C++17, as some engines' headers are.
 
+#include <tuple>
 #include <utility>
 
 #include "strain/fuzz/adapter.h"
@@ -58,6 +59,10 @@ class Driver {
 /// The two results of an op such as `sort`.
 inline std::pair<Handle, Handle> both(const std::vector<Handle>& results) {
   return {results.at(0), results.at(1)};
+}
+/// The three results of `svd`.
+inline std::tuple<Handle, Handle, Handle> all_three(const std::vector<Handle>& results) {
+  return {results.at(0), results.at(1), results.at(2)};
 }
 
 }  // namespace strain::fuzz

@@ -26,6 +26,8 @@ DTYPES = {
     "int64": "i64",
     "uint8": "u8",
     "bool": "bool",
+    "int8": "i8",
+    "int16": "i16",
 }
 # The test that a finding prints uses these itself.
 _TAKEN = {"result", "got", "seen", "storage", "data", "torch", "np", "math", "kernel", "str", "len"}

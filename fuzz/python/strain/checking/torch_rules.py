@@ -43,7 +43,7 @@ def _line(op: str, operands: str = "self", attributes: str = "", number: str = "
                 values[key] = given[key]
             elif given.get(key) is not None:
                 tensors.append(names.name(given[key], getattr(result, "dtype", None)))
-        if op not in ("sort", "topk"):
+        if op not in ("sort", "topk", "cummax", "cummin"):
             return names.lines.emit(op, *tensors, **values)
         both = [names.lines.fresh(), names.lines.fresh() + "_indices"]
         names.lines.add(both, op, *tensors, **values)
@@ -86,20 +86,10 @@ def _layer_norm(names: Names, given: Arguments, result: Any) -> list[str]:
 
 
 def _convolution(names: Names, given: Arguments, result: Any) -> str:
-    rank = len(given["weight"].shape) - 2
-    if given["transposed"] or rank > 2:
-        raise Untraceable("calls a transposed or three-dimensional convolution")
-    x, weight = (
-        names.lines.reshape(names.name(each), [*each.shape[:2], *[1] * (2 - rank), *each.shape[2:]])
-        for each in (given["input"], given["weight"])
-    )
-    bias = [] if given["bias"] is None else [names.name(given["bias"])]
-    windows = {
-        key: [fill] * (2 - rank) + (list(given[key]) * rank)[:rank]
-        for key, fill in (("stride", 1), ("padding", 0), ("dilation", 1))
-    }
-    y = names.lines.emit("conv2d", x, weight, *bias, groups=given["groups"], **windows)
-    return names.lines.reshape(y, result.shape)
+    kind = "conv_transpose" if given["transposed"] else "conv"
+    windows = "stride padding dilation groups" + (" output_padding" if given["transposed"] else "")
+    rule = _line(f"{kind}{given['weight'].dim() - 2}d", "input weight bias", windows)
+    return str(rule(names, given, result))
 
 
 def _pool(op: str, attributes: str) -> Rule:
@@ -176,15 +166,22 @@ def _masked_fill(names: Names, given: Arguments, result: Any) -> str:
 
 
 _UNARY = """neg abs relu floor ceil sign exp expm1 log log1p sqrt rsqrt reciprocal sin cos atan tanh
-    sigmoid erf clone detach"""
-_BINARY = "mul eq ne lt le gt ge floor_divide remainder fmod"
+    sigmoid erf erfc clone detach trunc exp2 log2 log10 asin acos sinh cosh asinh acosh atanh isnan
+    isinf logical_not bitwise_not"""
+_BINARY = """mul eq ne lt le gt ge floor_divide remainder fmod bitwise_and bitwise_or bitwise_xor
+    bitwise_left_shift bitwise_right_shift"""
+_PAIRS = "minimum maximum fmin fmax atan2 hypot logical_and logical_or logical_xor"
 _RESHAPES = "view _unsafe_view _reshape_alias squeeze unsqueeze alias lift_fresh"
 
 RULES: dict[str, Rule] = {
     **{op: _line(op) for op in _UNARY.split()},
     **{op: _line(op, "self other", number="other") for op in _BINARY.split()},
     **{op: _line(op, "self other", "alpha", "other") for op in ("add", "sub")},
-    **{op: _line(op, "self other") for op in ("minimum", "maximum")},
+    **{op: _line(op, "self other") for op in _PAIRS.split()},
+    **{op: _line(op, "self", "dim") for op in ("logcumsumexp", "cummax", "cummin")},
+    "__lshift__": _line("bitwise_left_shift", "self other", number="other"),
+    "__rshift__": _line("bitwise_right_shift", "self other", number="other"),
+    "cumprod": _line("cumprod", "self", "dim dtype"),
     **{op: _line(op, "self", "dim keepdim dtype") for op in ("sum", "mean", "prod")},
     **{
         op: _line(op, "self", "dim keepdim")
@@ -273,31 +270,6 @@ def _norm(
     return (total.sqrt() if order == 2 else total.pow(1 / order)).to(x.dtype)
 
 
-def _of_bools(op: str, rule: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(x: Any, *others: Any) -> Any:
-        if x.dtype != torch.bool:
-            raise Untraceable(f"calls {op} on integers")
-        return rule(x, *map(torch.as_tensor, others))
-
-    return checked
-
-
-def _is_nan(x: Any) -> Any:
-    """The model cannot tell that an inexact value equals itself."""
-    return (x <= math.inf).logical_not()
-
-
-def _and(x: Any, mask: Any) -> Any:
-    if (
-        x.dtype != torch.bool
-        and isinstance(mask, int)
-        and 0 <= mask < torch.iinfo(x.dtype).max
-        and mask & (mask + 1) == 0
-    ):
-        return x % (mask + 1)
-    return _of_bools("bitwise_and", torch.minimum)(x, mask)
-
-
 def _one_hot(index: Any, num_classes: int = -1) -> Any:
     if num_classes < 0:
         raise Untraceable("calls one_hot without num_classes", "Give it that number")
@@ -333,35 +305,14 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "t": lambda x: x.transpose(0, -1),
     "rsub": lambda x, other, alpha=1: x * -alpha + other,
     "silu": lambda x: x * x.sigmoid(),
-    "exp2": lambda x: (x * math.log(2)).exp(),
-    "log2": lambda x: x.log() / math.log(2),
-    "log10": lambda x: x.log() / math.log(10),
     "tan": lambda x: x.sin() / x.cos(),
-    "sinh": lambda x: (x.expm1() - (-x).expm1()) / 2,
-    "cosh": lambda x: (x.exp() + (-x).exp()) / 2,
-    "erfc": lambda x: 1 - x.erf(),
-    "trunc": lambda x: torch.div(x, 1, rounding_mode="trunc"),
-    "isnan": _is_nan,
     "xlogy": lambda x, y: x * torch.where(x == 0, 1, torch.as_tensor(y)).log(),
-    "__rshift__": lambda x, k: x // 2**k,
-    "bitwise_right_shift": lambda x, k: x // 2**k,
-    "__lshift__": lambda x, k: x * 2**k,
-    "bitwise_left_shift": lambda x, k: x * 2**k,
-    "isinf": lambda x: x.abs() == math.inf,
     "max.default": torch.amax,
     "min.default": torch.amin,
     "max.dim": _extreme(torch.amax, torch.argmax),
     "min.dim": _extreme(torch.amin, torch.argmin),
     "any": lambda *given, **options: _count(*given, **options) > 0,
     "all": lambda x, *given, **options: _count(x == 0, *given, **options) == 0,
-    "logical_not": lambda x: x == 0,
-    "logical_and": lambda x, y: torch.minimum(x != 0, y != 0),
-    "logical_or": lambda x, y: torch.maximum(x != 0, y != 0),
-    "logical_xor": lambda x, y: (x != 0) != (y != 0),
-    "bitwise_not": _of_bools("bitwise_not", torch.logical_not),
-    "bitwise_and": _and,
-    "bitwise_or": _of_bools("bitwise_or", torch.maximum),
-    "bitwise_xor": _of_bools("bitwise_xor", torch.ne),
     "std.correction": lambda *given, **options: _var_mean(*given, **options)[0].sqrt(),
     "var_mean.correction": _var_mean,
     "linalg_vector_norm": _norm,

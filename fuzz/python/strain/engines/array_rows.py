@@ -1,6 +1,6 @@
 """The rows that NumPy and `jax.numpy` share. They convert operands as PyTorch's rules do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from strain.call import Call, Operand, Row, Unsupported, literal
 
@@ -9,10 +9,18 @@ UNARY = {
     "neg": "negative",
     "round": "round",
     "reciprocal": "reciprocal",
-    "atan": "arctan",
+    **{op: op for op in "tan sinh cosh exp2 log2 log10 square trunc isnan isinf isfinite".split()},
+    **{op: "arc" + op[1:] for op in "asin acos atan asinh acosh atanh".split()},
+    "logical_not": "logical_not",
+    "bitwise_not": "invert",
 }
 BINARY = {
     **{op: op for op in "floor_divide remainder fmod minimum maximum".split()},
+    **{op: op for op in "hypot logaddexp copysign fmax fmin".split()},
+    **{kind + op: kind + op for kind in ("logical_", "bitwise_") for op in ("and", "or", "xor")},
+    "bitwise_left_shift": "left_shift",
+    "bitwise_right_shift": "right_shift",
+    "atan2": "arctan2",
     "add": "add",
     "sub": "subtract",
     "mul": "multiply",
@@ -26,6 +34,26 @@ BINARY = {
     "ge": "greater_equal",
 }
 REDUCTIONS = {"sum": "sum", "prod": "prod", "mean": "mean", "amax": "max", "amin": "min"}
+_FACTORIES = {
+    "zeros": "{shape}",
+    "ones": "{shape}",
+    "full": "{shape}, {fill_value}",
+    "eye": "{n}, {m}",
+    "arange": "{start}, {end}, {step}",
+    "linspace": "{start}, {end}, {steps}",
+}
+_PAD_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def widths_of(call: Call) -> list[tuple[int, int]]:
+    """What a `pad` adds before and after each dim."""
+    flat = call.attributes["pad"]
+    pairs = list(zip(flat[::2], flat[1::2], strict=False))
+    return [(0, 0)] * (result_of(call).rank - len(pairs)) + pairs[::-1]
+
+
+def subscript_of(call: Call, indices: Sequence[Operand]) -> str:
+    return along(call.attributes["dim"], ", ".join(map(str, indices)))
 
 
 def result_of(call: Call) -> Operand:
@@ -73,7 +101,8 @@ class ArrayRows:
 
     def table(self) -> dict[str, Row]:
         own = """expand permute transpose slice select squeeze chunk diagonal flip roll where clamp
-            var cumsum matmul gather index_select"""
+            var cumsum matmul gather index_select nan_to_num ldexp vector_norm count_nonzero pad
+            index embedding searchsorted linear"""
         return {
             **{op: getattr(self, op) for op in own.split()},
             **dict.fromkeys(UNARY, self.unary),
@@ -83,6 +112,16 @@ class ArrayRows:
             **dict.fromkeys(("cat", "stack"), self.join),
             **dict.fromkeys(("tril", "triu"), self.triangle),
             **dict.fromkeys(("mm", "bmm"), self.matmul),
+            **dict.fromkeys(("any", "all"), self.quantifier),
+            **dict.fromkeys(("max", "min"), self.extreme_with_index),
+            **dict.fromkeys(_FACTORIES, self.factory),
+            **{op: f"{self.xp}.linalg.{op}({{0}})" for op in ("inv", "qr")},
+            "det": lambda call: self.function("linalg.det", call, call[0]),
+            "solve": self.xp + ".linalg.solve({0}, {1})",
+            "svd": self.xp + ".linalg.svd({0}, full_matrices=False)",
+            "repeat": self.xp + ".tile({0}, {repeats})",
+            "std": self.var,
+            "cumprod": self.cumsum,
             "narrow": self.slice,
             "reshape": "{0}.reshape({shape})",
             "unsqueeze": self.xp + ".expand_dims({0}, {dim})",
@@ -112,7 +151,7 @@ class ArrayRows:
     def axes(self, call: Call) -> str:
         dims = dims_of(call)
         words = [] if dims is None else [f"axis={dims[0] if len(dims) == 1 else dims}"]
-        return ", ".join([*words, "keepdims=True"] if call.attributes["keepdim"] else words)
+        return ", ".join([*words, "keepdims=True"] if call.attributes.get("keepdim") else words)
 
     def expand(self, call: Call) -> str:
         return f"{self.xp}.broadcast_to({call[0]}, {result_of(call).shape})"
@@ -202,10 +241,10 @@ class ArrayRows:
 
     def var(self, call: Call) -> str:
         ddof = call.attributes.get("correction", int(call.attributes["unbiased"]))
-        return self.function("var", call, call[0], self.axes(call), f"ddof={literal(ddof)}")
+        return self.function(call.op, call, call[0], self.axes(call), f"ddof={literal(ddof)}")
 
     def cumsum(self, call: Call) -> str:
-        return self.function("cumsum", call, self.cast(call), dim_of(call))
+        return self.function(call.op, call, self.cast(call), dim_of(call))
 
     def index_of_extreme(self, call: Call) -> str:
         return self.function(call.op, call, call[0], self.axes(call))
@@ -225,3 +264,60 @@ class ArrayRows:
     def index_select(self, call: Call) -> str:
         index = call[1].name if call[1].rank == 1 else f"{call[1]}.reshape(-1)"
         return self.function("take", call, call[0], index, dim_of(call))
+
+    def nan_to_num(self, call: Call) -> str:
+        given = (f"{key}={self.number(call, key)}" for key in call.attributes)
+        return self.function("nan_to_num", call, call[0], *given)
+
+    def ldexp(self, call: Call) -> str:
+        return self.function("ldexp", call, self.cast(call), call[1])
+
+    def vector_norm(self, call: Call) -> str:
+        order = f"ord={literal(call.attributes['ord'])}"
+        return self.function("linalg.vector_norm", call, call[0], self.axes(call), order)
+
+    def count_nonzero(self, call: Call) -> str:
+        return self.function("count_nonzero", call, call[0], self.axes(call))
+
+    def quantifier(self, call: Call) -> str:
+        if call[0].dtype == "u8":
+            raise Unsupported("only PyTorch gives u8 for u8")
+        return self.function(call.op, call, call[0], self.axes(call))
+
+    def extreme_with_index(self, call: Call) -> str:
+        names = (call.op, "arg" + call.op)
+        return (
+            f"({', '.join(self.function(each, call, call[0], self.axes(call)) for each in names)})"
+        )
+
+    def factory(self, call: Call) -> str:
+        return call.fill(
+            f"{self.xp}.{call.op}({_FACTORIES[call.op]}, dtype={{dtype}})", self.dtypes
+        )
+
+    def pad(self, call: Call) -> str:
+        widths, mode = widths_of(call), call.attributes["mode"]
+        if not widths or min(map(min, widths)) < 0:
+            raise Unsupported("pad takes a width for some dim, and does not crop")
+        if mode != "constant":
+            return f'{self.xp}.pad({call[0]}, {widths}, "{_PAD_MODES[mode]}")'
+        value = (
+            f", constant_values={self.number(call, 'value')}" if "value" in call.attributes else ""
+        )
+        return f"{self.xp}.pad({call[0]}, {widths}{value})"
+
+    def index(self, call: Call) -> str:
+        return call[0].name + subscript_of(call, call.operands[1:])
+
+    def embedding(self, call: Call) -> str:
+        return f"{self.xp}.take({call[0]}, {call[1]}, 0)"
+
+    def searchsorted(self, call: Call) -> str:
+        if call[0].rank != 1:
+            raise Unsupported("it searches one sequence")
+        side = '"right"' if call.attributes["right"] else '"left"'
+        return self.function("searchsorted", call, call[0], call[1], side)
+
+    def linear(self, call: Call) -> str:
+        result_of(call)
+        return f"{call[0]} @ {call[1]}.T" + "".join(f" + {bias}" for bias in call.operands[2:])

@@ -24,6 +24,7 @@ DTYPES = {
     "u8": "np.uint8",
     "bool": "np.bool_",
 }
+SMALL_INTEGERS = {"i8": "np.int8", "i16": "np.int16"}
 
 
 class ArrayEngine(Engine):
@@ -40,7 +41,10 @@ class ArrayEngine(Engine):
         "shape": "$x.shape",
         "strides": "(step // $x.itemsize for step in $x.strides)",
         "address": "$x.ctypes.data",
-        "dtype": '$x.dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")',
+        "dtype": (
+            '$x.dtype.name.removesuffix("fn").replace("_", "")'
+            '.replace("float", "f").replace("uint", "u").replace("int", "i")'
+        ),
         "drop": "del $x",
     }
 

@@ -22,6 +22,17 @@ jax.config.update("jax_default_matmul_precision", "highest")"""
 
 # From JAX's page "Numerical accuracy": f32 and f64 on the CPU, then the same on an NVIDIA GPU.
 _ULPS = {
+    "acos": (1.5, 1, 1.5, 1.5),
+    "acosh": (4.5, 3.5, 2.5, 2.5),
+    "asinh": (3.5, 2, 2, 2.5),
+    "atanh": (3, 2.5, 3.5, 3.5),
+    "cosh": (25, 496, 2.5, 2.5),
+    "sinh": (25, 496, 3, 2.5),
+    "erfc": (66, 350, 66.5, 350),
+    "exp2": (68.5, 719, 69, 719),
+    "log10": (3, 2, 2.5, 2.5),
+    "log2": (2.5, 1.5, 2, 1.5),
+    "tan": (0.5, 0.5, 3.5, 2.5),
     "atan": (5.5, 3.5, 1.5, 2.5),
     "cos": (0.5, 0.5, 2, 1.5),
     "erf": (7, 2.5, 6.5, 2.5),
@@ -35,12 +46,24 @@ _ULPS = {
     "sqrt": (0.5, 0.5, 1, 0.5),
     "tanh": (5, 7, 5.5, 3.5),
 }
+# hypot is x * sqrt(1 + (y / x)**2), whose five roundings weigh 1/2, 1/4, 1/2, 1 and 1.
+_HYPOT_ULPS = 3.25
+_GATED = ("sigmoid", "silu", "glu")
 # The same for the functions that round several steps to a half, in that half's own ulps.
-_HALF_ULPS = {("sigmoid", "bf16"): 2.5, ("sigmoid", "f16"): 2, ("expm1", "f16"): 2.5}
+_HALF_ULPS = {
+    **{(op, dtype): 1.5 for op in ("acos", "asin", "asinh", "atanh") for dtype in ("bf16", "f16")},
+    **{(op, dtype): 2 for op in ("acosh", "log2", "log10") for dtype in ("bf16", "f16")},
+    **{(op, "bf16"): 2.5 for op in _GATED},
+    **{(op, "f16"): 2 for op in _GATED},
+    **{("hypot", dtype): _HYPOT_ULPS for dtype in ("bf16", "f16")},
+    ("expm1", "f16"): 2.5,
+    ("exp2", "bf16"): 101,
+    ("exp2", "f16"): 14,
+}
 _F32_ULPS_IN_ONE = {"bf16": 2**16, "f16": 2**13}
 _LEAST_F16 = 2.0**-24
-_IN_OWN_DTYPE = ("avg_pool2d", "cumsum")
-_SCATTERS = ("index_add", "scatter", "scatter_add", "scatter_reduce")
+_IN_OWN_DTYPE = ("avg_pool2d", "cumsum", "cumprod", "vector_norm")
+_SCATTERS = ("index_add", "index_put", "scatter", "scatter_add", "scatter_reduce")
 
 _EVERYWHERE = (
     Promise("has_views", False),
@@ -48,7 +71,13 @@ _EVERYWHERE = (
     Promise("checks_divisors", False),
     Promise("flushes_subnormals", True),
     Promise("function_ulps", 2),
-    Promise("function_ulps", 7, "gelu"),
+    Promise("function_ulps", _HYPOT_ULPS, "hypot"),
+    *(Promise("function_ulps", 7, op) for op in ("gelu", "mish")),
+    *(Promise("function_ulps", 4.5, op) for op in ("silu", "glu", "softplus", "logsigmoid")),
+    # The page's figure for asin is that of taking twice the least normal number for zero.
+    Promise("function_ulps", 2.5, "asin"),
+    Promise("function_error", 2**-125, "asin"),
+    *(Promise("mixes_factors", True, op) for op in ("matmul", "mm", "bmm", "linear")),
     Promise("divides_by_reciprocal", True),
     Promise("floors_as_python", True),
     Promise("picks_first_of_ties", True),
@@ -134,7 +163,7 @@ class Jax(Compiler, arrays.ArrayEngine):
         self._is_campaign = False
 
     def computes_in(self, op: str, dtype: str) -> bool:
-        return dtype != "bool" or op not in ("sign", "index_add", "scatter_add")
+        return dtype != "bool" or op not in ("sign", "index_add", "index_put", "scatter_add")
 
     def wrap(self, memory: Memory, layout: Layout, requires_grad: bool) -> Any:
         array = super().wrap(memory, layout, requires_grad)

@@ -95,7 +95,25 @@ def top_k(x: Any, k: int, axis: int) -> tuple[Any, Any]:
     return values, indices.astype(np.int64)
 
 
+def picked_by(find: Any, x: Any, axis: int, keepdims: bool) -> tuple[Any, Any]:
+    indices = find(x, axis, keepdims=True)
+    values = jnp.take_along_axis(x, indices, axis)
+    return (values, indices) if keepdims else (values.squeeze(axis), indices.squeeze(axis))
+
+
 def places_along(index: Any, axis: int) -> tuple[Any, ...]:
     places = list(jnp.indices(index.shape, sparse=True))
     places[axis] = index
     return tuple(places)
+
+
+def rope(x: Any, offset: int, base: float, interleaved: bool) -> Any:
+    wide = jnp.promote_types(x.dtype, np.float32)
+    length, pairs = x.shape[-2], x.shape[-1] // 2
+    frequencies = base ** (jnp.arange(pairs, dtype=wide) / -pairs)
+    angles = jnp.outer(jnp.arange(offset, offset + length, dtype=wide), frequencies)
+    cos, sin = jnp.cos(angles).astype(x.dtype), jnp.sin(angles).astype(x.dtype)
+    a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else jnp.split(x, 2, -1)
+    return jnp.stack((a * cos - b * sin, a * sin + b * cos), -1 if interleaved else -2).reshape(
+        x.shape
+    )

@@ -8,7 +8,16 @@ import numpy as np
 from strain.call import Call, Row, Unsupported
 from strain.engine import Failure, Promise
 from strain.engines import arrays
-from strain.engines.array_rows import BINARY, REDUCTIONS, UNARY, ArrayRows, along, dim_of
+from strain.engines.array_rows import (
+    BINARY,
+    REDUCTIONS,
+    UNARY,
+    ArrayRows,
+    along,
+    dim_of,
+    result_of,
+    subscript_of,
+)
 
 _HELPERS = """
 
@@ -22,12 +31,15 @@ def places_along(index, axis):
     places[axis] = index
     return tuple(places)"""
 
-_UFUNCS = [*UNARY, *BINARY]
+_DTYPES = {**arrays.DTYPES, **arrays.SMALL_INTEGERS}
+_UFUNCS = [op for op in (*UNARY, *BINARY, "ldexp") if op not in ("isnan", "isinf", "isfinite")]
+_NEVER_IN_PLACE = ("minimum", "maximum", "fmin", "fmax", "logaddexp")
 _AT = {"sum": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
 _WITH_OUT = [
     *_UFUNCS,
     *REDUCTIONS,
-    *"clamp cumsum var argmax argmin cat stack matmul mm bmm index_select".split(),
+    *"clamp cumsum cumprod var std any all argmax argmin".split(),
+    *"cat stack matmul mm bmm index_select".split(),
 ]
 
 
@@ -59,7 +71,14 @@ class _Rows(ArrayRows):
 
     def cumsum(self, call: Call) -> str:
         dtype = f"dtype={self.dtypes[call.compute]}"
-        return self.function("cumsum", call, call[0], dim_of(call), dtype)
+        return self.function(call.op, call, call[0], dim_of(call), dtype)
+
+    def index_put(self, call: Call) -> str:
+        places = "np.s_" + subscript_of(call, call.operands[1:-1])
+        result_of(call)
+        if call.attributes["accumulate"]:
+            return f"np.add.at({call[0]}, {places}, {call[-1]})"
+        return f"{call[0]}.__setitem__({places}, {call[-1]})"
 
     def contiguous(self, call: Call) -> str:
         return f'np.asarray({call[0]}, order="C")'
@@ -97,13 +116,17 @@ class _Rows(ArrayRows):
         return f"np.{_AT[reduce]}.at({call[0]}, {places}, {source})"
 
 
-_ROWS = _Rows("np", arrays.DTYPES)
+_ROWS = _Rows("np", _DTYPES)
 _OPS: dict[str, Row] = {
     **_ROWS.table(),
     "contiguous": _ROWS.contiguous,
     "unfold": _ROWS.unfold,
     "sort": _ROWS.sort,
     "clone": "np.copy({0})",
+    "masked_select": "{0}[{1}]",
+    "nonzero": "np.argwhere({0})",
+    "cholesky": "np.linalg.cholesky({0})",
+    "eigh": "np.linalg.eigh({0})",
     "detach": "{0}.view()",
     "to": "{0}.astype({dtype}, copy=False)",
 }
@@ -113,12 +136,18 @@ class NumPy(arrays.ArrayEngine):
     name = "numpy"
     version = np.__version__
     head = arrays.HEAD + _HELPERS
+    dtypes = _DTYPES
     ops = _OPS
     out_ops = {op: _OPS[op] for op in _WITH_OUT}
     in_place_ops = {
-        **{op: _OPS[op] for op in [*_UFUNCS, "clamp", "cumsum"] if "imum" not in op},
+        **{
+            op: _OPS[op]
+            for op in [*_UFUNCS, "clamp", "cumsum", "cumprod"]
+            if op not in _NEVER_IN_PLACE
+        },
         **dict.fromkeys(("scatter", "scatter_add", "scatter_reduce"), _ROWS.scatter),
         "index_add": _ROWS.index_add,
+        "index_put": _ROWS.index_put,
         "copy": 'np.copyto({0}, {1}, casting="unsafe")',
         "fill": lambda call: f"{call[0]}.fill({_ROWS.number(call, 'value')})",
         "masked_fill": lambda call: (
@@ -131,10 +160,12 @@ class NumPy(arrays.ArrayEngine):
         Promise("flips_as_view", True, "flip"),
         Promise("takes_nan", False, "sign"),
         Promise("floors_as_python", True),
+        *(Promise("mixes_factors", True, op) for op in ("matmul", "mm", "bmm", "linear")),
         Promise("picks_first_of_ties", True),
         *(
             Promise("accumulates_in_f32", False, op)
-            for op in "sum prod var cumsum index_add scatter_add scatter_reduce".split()
+            for op in """sum prod var std vector_norm cumsum cumprod index_add index_put scatter_add
+                scatter_reduce""".split()
         ),
         *(Promise("handles_overlap", False, op) for op in ("cat", "stack")),
     )

@@ -31,10 +31,12 @@ class GraphBuilder:
         return name
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
-        def add_node(*inputs: Any, outputs: int | None = None, **attributes: Any) -> Any:
+        def add_node(
+            *inputs: Any, outputs: int | None = None, domain: str = "", **attributes: Any
+        ) -> Any:
             names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
             made = [f"y{len(self.graph.node)}_{k}" for k in range(outputs or 1)]
-            node = self.graph.node.add(op_type=op_type, input=names, output=made)
+            node = self.graph.node.add(op_type=op_type, input=names, output=made, domain=domain)
             node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in attributes.items())
             return made if outputs else made[0]
 
@@ -50,8 +52,18 @@ def written_out_norm(x: str, axes: list[int], eps: Any) -> Any:
     return op.Div(centred, op.Sqrt(op.Add(variance, eps)))
 
 
+def written_out_rms(x: str, axes: list[int], eps: Any) -> Any:
+    return op.Div(x, op.Sqrt(op.Add(op.ReduceMean(op.Pow(x, type(eps)(2)), axes), eps)))
+
+
+def gated(x: str, gate: str) -> Any:
+    return op.Mul(x, op.Sigmoid(gate))
+
+
 def model_of(program: Any, feed: dict[str, Any], constants: Sequence[Any] = ()) -> Any:
-    model = onnx.ModelProto(ir_version=10, opset_import=[{"version": 21}])
+    model = onnx.ModelProto(
+        ir_version=10, opset_import=[{"version": 21}, {"domain": "com.microsoft", "version": 1}]
+    )
     op.graph = model.graph
     op.graph.name = "program"
     for name, array in feed.items():

@@ -10,6 +10,7 @@ from strain.call import Call, Unsupported
 from strain.compiler import Compiler, Mode, Recording
 from strain.engine import Failure, Promise, head_from
 from strain.engines import arrays, onnx_head
+from strain.engines.onnx_nodes import DTYPES
 from strain.engines.onnx_rows import LARGEST_IN_POWER, ROWS
 from strain.engines.onnx_samples import sample_of
 
@@ -46,14 +47,20 @@ _PROMISES = (
     Promise("function_ulps", 9, "tanh"),
     Promise("function_ulps", 9, "gelu"),
     Promise("function_error", 2**-149 / 4.89e-3, "tanh"),
-    Promise("function_error", 2**-22, "sigmoid"),
+    *(Promise("function_error", 2**-22, op) for op in ("sigmoid", "silu", "glu")),
+    Promise("function_ulps", 9, "mish"),
+    Promise("function_error", 2**-149 / 4.89e-3, "mish"),
     Promise("accumulates_in_f32", False, "var"),
-    *(Promise("flushes_subnormals", True, op, "f32") for op in ("softmax", "log_softmax")),
-    Promise("takes_infinity", False, "clamp"),
+    *(
+        Promise("flushes_subnormals", True, op, "f32")
+        for op in ("softmax", "log_softmax", "scaled_dot_product_attention")
+    ),
+    *(Promise("takes_infinity", False, op) for op in ("clamp", "hardtanh")),
     *(Promise("largest_operand", n, "pow", dtype) for dtype, n in LARGEST_IN_POWER.items()),
     *(
         Promise("takes_nan", False, op)
-        for op in "sign amax amin argmax argmin sort topk max_pool2d scatter_reduce".split()
+        for op in """sign amax amin max min argmax argmin sort topk max_pool2d adaptive_max_pool2d
+            scatter_reduce""".split()
     ),
 )
 
@@ -75,6 +82,7 @@ class OnnxRuntime(Compiler, arrays.ArrayEngine):
     name = "onnxruntime"
     version = _ORT.__version__
     head = head_from(onnx_head) + arrays.HEAD.removeprefix("import numpy as np")
+    dtypes = DTYPES
     ops = ROWS
     modes = _MODES
     promises = _PROMISES
@@ -103,7 +111,12 @@ class OnnxRuntime(Compiler, arrays.ArrayEngine):
 
     def spell(self, call: Call) -> str:
         text = super().spell(call)
-        key = (call.op, call.compute, *_NODES.findall(text))
+        key = (
+            call.op,
+            call.compute,
+            *(each.dtype for each in call.operands),
+            *_NODES.findall(text),
+        )
         if key not in self._lacks:
             self._lacks[key] = self._lack_in(call, text)
         if lack := self._lacks[key]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from strain.call import Unsupported
+from strain.call import Call, Unsupported
 from strain.engine import Engine, Failure, Layout, Memory, Placed, Promise
 from strain.engines import torch_rows
 
@@ -17,7 +17,8 @@ _HEAD = """import torch
 
 def new_tensor(values, dtype, shape, strides, offset):
     storage = torch.tensor(values, dtype=dtype, device="DEVICE").untyped_storage()
-    return torch.empty(0, dtype=dtype, device="DEVICE").set_(storage, offset, shape, strides)"""
+    return torch.empty(0, dtype=dtype, device="DEVICE").set_(storage, offset, shape, strides)
+"""
 
 # For each `--cpu`: what oneDNN and MKL call it. Neither goes below SSE4.
 _CAPABILITIES = {
@@ -26,20 +27,35 @@ _CAPABILITIES = {
     "avx512": ("AVX512_CORE", "AVX512"),
 }
 # Every op has kernels for f32 and f64, so an error that names one of those is a bug.
-_LACK = re.compile(r"implemented for '(Half|BFloat16|Int|Long|Byte|Bool)'")
+_LACK = re.compile(r"implemented for '(Half|BFloat16|Int|Long|Byte|Bool|Char|Short|Float8_\w+)'")
 _KINKS = ("amax", "amin", "maximum", "minimum", "scatter_reduce", "relu", "abs")
-_ONEDNN = ("matmul", "mm", "bmm", "addmm", "addmv", "baddbmm", "conv2d", "gelu")
-_ATOMIC = ("cumsum", "index_add", "scatter", "scatter_add", "scatter_reduce")
+_ONEDNN = """matmul mm bmm addmm addmv baddbmm linear conv1d conv2d conv3d conv_transpose1d
+    conv_transpose2d conv_transpose3d gelu""".split()
+_ATOMIC = (
+    "cumsum",
+    "cumprod",
+    "index_put",
+    "index_add",
+    "scatter",
+    "scatter_add",
+    "scatter_reduce",
+)
 
 _EVERYWHERE = (
     Promise("handles_sparse_overlap", False),
     Promise("floors_as_python", True),
     Promise("picks_first_of_ties", True),
     Promise("accumulates_in_f32", False, "prod"),
+    Promise("repeats_results", False, "index_put"),
     *(Promise("has_usual_kinks", True, op) for op in _KINKS),
     *(Promise("takes_numbers_in_f32", True, op) for op in ("mul", "div", "floor_divide")),
 )
-_ON_CPU = (Promise("function_ulps", 3.5), Promise("gelu_erf_error", 1.5e-7 + 40 * 2.0**-24))
+_ON_CPU = (
+    Promise("function_ulps", 3.5),
+    Promise("gelu_erf_error", 1.5e-7 + 40 * 2.0**-24),
+    Promise("function_ulps", 20, "scaled_dot_product_attention"),
+    Promise("flushes_subnormals", True, "scaled_dot_product_attention"),
+)
 _ON_CUDA = (
     Promise("function_ulps", 4.5),
     Promise("checks_indices", False),
@@ -66,7 +82,7 @@ class Torch(Engine):
     """Also a base class for any engine that takes and gives PyTorch's tensors."""
 
     name = "torch"
-    head = _HEAD
+    head = _HEAD + torch_rows.ROPE
     dtypes = torch_rows.DTYPES
     ops = torch_rows.OPS
     in_place_ops = torch_rows.IN_PLACE_OPS
@@ -82,7 +98,8 @@ class Torch(Engine):
         "strides": "$x.stride()",
         "address": "$x.data_ptr()",
         "dtype": (
-            'str($x.dtype)[6:].replace("float", "f").replace("uint", "u").replace("int", "i")'
+            'str($x.dtype)[6:].removesuffix("fn").replace("_", "")'
+            '.replace("float", "f").replace("uint", "u").replace("int", "i")'
         ),
         "one_thread": "torch.set_num_threads(1)",
         "threads": "torch.set_num_threads($count)",
@@ -102,7 +119,7 @@ class Torch(Engine):
         self.can_fork = self.can_fork and self.device == "cpu"
         self.slow_call_seconds = max(self.slow_call_seconds, 0 if self.device == "cpu" else 10)
         own = _ON_CUDA if self.has_device_memory else _ON_CPU
-        flushes = _ONEDNN if self.device == "cpu" and _onednn_has_bf16() else ()
+        flushes = _ONEDNN if self.device == "cpu" and _onednn_has_bf16() else []
         self.promises = [
             *_EVERYWHERE,
             *own,
@@ -132,6 +149,11 @@ class Torch(Engine):
             raise Unsupported(f"{cls.name} has no kernels '{cpu}'; choose default, avx2 or avx512")
         names = ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
         return dict(zip(names, (cpu, *_CAPABILITIES[cpu]), strict=True))
+
+    def spell(self, call: Call) -> str:
+        text = super().spell(call)
+        is_placed = call.operands or self.device == "cpu"
+        return text if is_placed else f'{text[:-1]}, device="{self.device}")'
 
     # A tensor from as_strided would be a view, which autograd treats otherwise than a base.
     def wrap(self, memory: Memory, layout: Layout, requires_grad: bool) -> Any:

@@ -1,5 +1,3 @@
-// The nn ops that work along lanes. Those that slide a window are in windows.cc.
-
 #include <algorithm>
 
 #include "fuzz/ops/rules.h"
@@ -8,46 +6,6 @@
 
 namespace strain::fuzz {
 namespace {
-
-void layer_norm_rule(const Line& line, Plan& plan) {
-  leave_open_unless_one_dtype(line, plan);
-  const Shape normalized = line.args.ints("normalized_shape");
-  refuse_unless(!normalized.empty() && std::ssize(normalized) <= line[0].rank() &&
-                    std::equal(normalized.rbegin(), normalized.rend(), line[0].shape.rbegin()),
-                "normalized_shape is not the end of the input's shape");
-  for (std::size_t k = 1; k < line.operands.size(); ++k) {
-    refuse_unless(line[k].shape == normalized, "the weight or the bias is not of normalized_shape");
-  }
-  plan.leave_open_unless(line.args.real("eps") >= 0, Settled::dtype, "eps is negative");
-  like_input(line, plan);
-  plan.work = 4 * line[0].count();
-}
-
-void layer_norm_formula(Evaluation& e) {
-  const Math& m = e.math;
-  const std::int64_t length = count(e.line.args.ints("normalized_shape"));
-  for (std::int64_t start = 0; start < e.line[0].count(); start += length) {
-    Numbers items(e.in[0].begin() + start, e.in[0].begin() + start + length);
-    const Number variance = m.round(
-        m.wide().scale_down(center(m, items), m.wide().constant(static_cast<Real>(length))));
-    const Number deviation = m.apply(kSqrt, m.add(variance, constant(e, "eps")));
-    m.wide().note_power(deviation, 3);
-    for (std::int64_t at = 0; at < length; ++at) {
-      Number y = m.scale_down(items[at], deviation);
-      if (e.in.size() > 1) y = m.mul(y, e.in[1][at]);
-      e.out[0][start + at] = e.in.size() > 2 ? m.add(y, e.in[2][at]) : y;
-    }
-  }
-}
-
-void propose_layer_norm(Draft& d) {
-  const Tensor& x = d.any(1);
-  const Shape normalized(x.shape.end() - (d.percent(70) ? 1 : d.between(1, x.rank())),
-                         x.shape.end());
-  d.set("normalized_shape", list_of(normalized));
-  for (std::int64_t more = d.between(0, 2); more > 0; --more) d.shaped(normalized, x.dtype);
-  if (d.percent(40)) d.set("eps", d.random().pick({1.0, 0.125, 1e-3}));
-}
 
 void cross_entropy_rule(const Line& line, Plan& plan) {
   // A target of floats holds the probability of each class.
@@ -112,17 +70,8 @@ void propose_cross_entropy(Draft& d) {
 
 }  // namespace
 
-std::vector<Op> nn_ops() {
+std::vector<Op> loss_ops() {
   return {
-      {.name = "layer_norm",
-       .max_operands = 3,
-       .parameters = {required("normalized_shape", Type::ints), {"eps", Type::number, false, 1e-5}},
-       .dtypes = kFloats,
-       .note = "The input, the weight, the bias",
-       .rule = layer_norm_rule,
-       .formula = layer_norm_formula,
-       .propose = propose_layer_norm,
-       .normalizes = true},
       {.name = "cross_entropy",
        .min_operands = 2,
        .parameters = {{"reduction", Type::word, false, "mean", {"none", "mean", "sum"}},
