@@ -6,7 +6,7 @@ build=$root/build
 
 build_packages=(clang-19 libclang-rt-19-dev lld-19 llvm-19 g++ cmake ninja-build ccache patch
   libfmt-dev libcli11-dev nlohmann-json3-dev libdlpack-dev libgtest-dev libgmock-dev
-  libbenchmark-dev zlib1g-dev dpkg-dev)
+  libeigen3-dev libbenchmark-dev zlib1g-dev dpkg-dev)
 
 fail() {
   echo "$(basename "$0"): $*" >&2

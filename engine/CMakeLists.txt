@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(dlpack REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(nlohmann_json 3 REQUIRED)
 
 # The CUDA driver takes only declarations from the toolkit, and loads the runtime when first used.
@@ -36,7 +37,9 @@ function(strain_add_engine target root)
   endif()
   target_link_libraries(${target}
     PUBLIC Threads::Threads
-    PRIVATE fmt::fmt ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    PRIVATE fmt::fmt ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:dlpack::dlpack> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+            $<BUILD_INTERFACE:Eigen3::Eigen>)
+  set_source_files_properties(${root}/src/kernels/factors.cc PROPERTIES COMPILE_OPTIONS -fno-threadsafe-statics)
   if(STRAIN_CUDA_INCLUDE_DIRS)
     list(TRANSFORM STRAIN_CUDA_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE cuda_includes)
     set_source_files_properties(${root}/src/memory/cuda_driver.cc PROPERTIES

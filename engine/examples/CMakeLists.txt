@@ -10,6 +10,14 @@ foreach(name gru attention_step fashion_mnist)
   set_tests_properties(example.${name} PROPERTIES LABELS example TIMEOUT 600)
 endforeach()
 
+add_executable(example_transformer transformer.cc)
+target_link_libraries(example_transformer PRIVATE strain::engine)
+set_target_properties(example_transformer PROPERTIES OUTPUT_NAME transformer
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+add_test(NAME example.transformer
+         COMMAND ${PROJECT_SOURCE_DIR}/tests/nn/transformer_test ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+set_tests_properties(example.transformer PROPERTIES LABELS example TIMEOUT 600 SKIP_RETURN_CODE 77)
+
 target_link_libraries(example_fashion_mnist PRIVATE ZLIB::ZLIB)
 set_tests_properties(example.fashion_mnist PROPERTIES
                      SKIP_REGULAR_EXPRESSION "install dataset-fashion-mnist")

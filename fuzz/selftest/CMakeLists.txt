@@ -20,6 +20,7 @@ foreach(target IN ITEMS schedules lifetimes)
 endforeach()
 
 find_package(dlpack REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 strain_add_library(strain_layers_address layers)
 strain_sanitize(strain_layers_address address)
 target_link_libraries(strain_layers_address PUBLIC strain_script strain_explore_address

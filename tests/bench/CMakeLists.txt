@@ -20,7 +20,8 @@ target_link_libraries(bench_engine PUBLIC strain::engine fmt::fmt benchmark::ben
 if(TARGET strain_libtorch_2_14)
   file(REAL_PATH ${STRAIN_ENGINES}/libtorch@2.14 peer)
   add_executable(engine_bench engine/libtorch.cc)
-  target_include_directories(engine_bench SYSTEM PRIVATE ${peer}/include)
+  target_include_directories(engine_bench SYSTEM PRIVATE ${peer}/include
+                             ${peer}/include/torch/csrc/api/include)
   target_link_libraries(engine_bench PRIVATE bench_engine ${peer}/lib/libtorch_cpu.so
                                              ${peer}/lib/libc10.so)
   target_link_options(engine_bench PRIVATE LINKER:--allow-shlib-undefined)

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE all CONFIGURE_DEPENDS *_test.cc)
 list(FILTER all EXCLUDE REGEX "/host/[^/]*$")
-strain_add_tests(engine_address SANITIZER address SOURCES ${all} LIBRARIES strain_engine_address)
+find_package(Eigen3 REQUIRED NO_MODULE)
+strain_add_tests(engine_address SANITIZER address SOURCES ${all} LIBRARIES strain_engine_address Eigen3::Eigen)
 
 # The suites that start threads run under TSan as well.
 file(GLOB_RECURSE threaded CONFIGURE_DEPENDS

@@ -55,6 +55,41 @@ TEST_F(Layers, HavePyTorchsNamesShapesAndOrder) {
       "v_proj_weight    f32 [4,4]\nout_proj.weight  f32 [4,4]\n");
 }
 
+TEST_F(Layers, ThoseOfOneOpHavePyTorchsNamesAndRefuseBadSizes) {
+  const nn::Parameters all = {{"e", nn::Embedding(5, 2, random_)},
+                              {"c", nn::Conv2d(4, 6, {3, 1}, random_, {.groups = 2})},
+                              {"r", nn::RMSNorm({2, 3})},
+                              {"l", nn::LayerNorm(2)}};
+  EXPECT_EQ(to_string(all),
+            "e.weight  f32 [5,2]\nc.weight  f32 [6,2,3,1]\nc.bias    f32 [6]\n"
+            "r.weight  f32 [2,3]\nl.weight  f32 [2]\nl.bias    f32 [2]\n");
+  EXPECT_THAT(refusal<ValueError>([&] { nn::Conv2d(3, 4, 1, random_, {.groups = 2}); }),
+              Says("Conv2d: the groups must divide"));
+  EXPECT_THAT(refusal<IndexError>([&] { nn::Embedding(2, 2, random_, {.padding_idx = 2}); }),
+              Says("Embedding: "));
+  EXPECT_THAT(refusal<ValueError>([&] { nn::BatchNorm(1, {.momentum = 2}); }), Says("momentum"));
+}
+
+TEST_F(Layers, BatchNormTracksItsStatisticsOnlyInTraining) {
+  const nn::BatchNorm layer(1, {.eps = 0, .momentum = 0.5});
+  const Tensor batch = tensor<float>({2, 6}, {2, 1});
+  EXPECT_THAT(to_vector<float>(layer(batch, nn::Phase::kTraining)), ElementsAre(-1, 1));
+  EXPECT_THAT(refusal<ShapeError>([&] { layer(ones({1, 1}), nn::Phase::kTraining); }),
+              Says("more than one element"));
+  EXPECT_EQ(to_vector<float>(layer(batch, nn::Phase::kEvaluation))[0], 0);
+  EXPECT_EQ(item<float>(layer.parameters().at("running_var")), 4.5);
+  EXPECT_EQ(item<std::int64_t>(layer.parameters().at("num_batches_tracked")), 1);
+}
+
+TEST_F(Layers, ClippingRefusesAGradientThatIsNotFiniteAndLeavesTheOthers) {
+  const nn::Parameters all = {{"a", set_requires_grad(ones(1))},
+                              {"b", set_requires_grad(zeros(1))}};
+  backward(all.at("a") * 3 + sqrt(all.at("b")));
+  EXPECT_THAT(refusal<ValueError>([&] { nn::clip_grad_norm_(all, 1); }),
+              Says("not finite", "b, f32 [1]"));
+  EXPECT_EQ(item<float>(grad(all.at("a")).value()), 3);
+}
+
 TEST_F(Layers, OneSeedGivesTheSameWeightsAndAnotherDoesNot) {
   const auto bytes = [](std::uint64_t seed) {
     return nn::to_safetensors(Stack(Random(seed), DType::kF32).parameters());

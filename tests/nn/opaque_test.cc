@@ -26,9 +26,9 @@ std::string bytes_of(const Tensor& tensor) {
 
 TEST(OpaqueTensors, OfEveryDTypeLeaveTheRestOfTheFileUsableAndAreSavedAsTheyWere) {
   const std::pair<std::string, std::size_t> bits[] = {
-      {"I8", 8},          {"I16", 16},    {"U16", 16},    {"U32", 32},    {"U64", 64},
-      {"C64", 64},        {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8},
-      {"F8_E5M2FNUZ", 8}, {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F4", 4}};
+      {"I16", 16},    {"U16", 16},    {"U32", 32},    {"U64", 64},        {"C64", 64},
+      {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8},
+      {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F4", 4}};
   for (const auto& [dtype, size] : bits) {
     SCOPED_TRACE(dtype);
     const std::string bytes = std::string(size - 1, 'a') + 'z';
@@ -46,17 +46,23 @@ TEST(OpaqueTensors, OfEveryDTypeLeaveTheRestOfTheFileUsableAndAreSavedAsTheyWere
               Says("do not fill whole bytes", "q, F4"));
 }
 
+TEST(OpaqueTensors, DoNotIncludeSignedBytes) {
+  const nn::Parameters tensors =
+      parse(encoded(parse(mixed_file("I8", "[2]", "a\xff")).tensors)).tensors;
+  EXPECT_THAT(to_vector<std::int64_t>(tensors.at("q")), ElementsAre(97, -1));
+}
+
 TEST(OpaqueTensors, AreListedAndRefuseEveryUseByName) {
-  const nn::Parameters tensors = parse(mixed_file("I8", "[2]", "ab")).tensors;
-  EXPECT_EQ(to_string(tensors), "q        I8 [2], opaque\nmodel.w  f32 [1]\n");
+  const nn::Parameters tensors = parse(mixed_file("I16", "[1]", "ab")).tensors;
+  EXPECT_EQ(to_string(tensors), "q        I16 [1], opaque\nmodel.w  f32 [1]\n");
   EXPECT_EQ(tensors.at("model.w").opaque(), nullptr);
-  const auto says = Says("cannot hold a tensor of this dtype", "q, I8 [2]");
+  const auto says = Says("cannot hold a tensor of this dtype", "q, I16 [1]");
   const Tensor q = tensors.begin()->tensor;
   EXPECT_THAT(refusal<DTypeError>([&] { tensors.at("q"); }), says);
   EXPECT_THAT(refusal<DTypeError>([&] { q.shape(); }), says);
   EXPECT_THAT(refusal<DTypeError>([&] { to_vector<float>(q); }), says);
   EXPECT_THAT(refusal<DTypeError>([&] { fill_(q, 0); }), says);
-  EXPECT_THAT(refusal<DTypeError>([&] { exp(q); }), Says("exp: ", "opaque_test.cc", "q, I8 [2]"));
+  EXPECT_THAT(refusal<DTypeError>([&] { exp(q); }), Says("exp: ", "opaque_test.cc", "q, I16 [1]"));
 }
 
 TEST(OpaqueTensors, AreNotAssignedAndDoNotStopThePartOfAFileThatIs) {

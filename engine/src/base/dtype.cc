@@ -6,7 +6,8 @@
 namespace strain {
 
 std::string_view to_string(DType dtype) {
-  constexpr std::string_view kNames[] = {"bool", "u8", "i32", "i64", "f16", "bf16", "f32", "f64"};
+  constexpr std::string_view kNames[] = {"bool", "u8",   "i8",  "i32", "i64",
+                                         "f16",  "bf16", "f32", "f64"};
   return kNames[static_cast<int>(dtype)];
 }
 

@@ -118,8 +118,8 @@ struct ConverterTable {
 }  // namespace
 
 Converter converter(DType from, DType to) {
-  using InDTypeOrder = ConverterTable<Flag, std::uint8_t, std::int32_t, std::int64_t, Float16,
-                                      BFloat16, float, double>;
+  using InDTypeOrder = ConverterTable<Flag, std::uint8_t, std::int8_t, std::int32_t, std::int64_t,
+                                      Float16, BFloat16, float, double>;
   return InDTypeOrder::kAll[static_cast<std::size_t>(from)][static_cast<std::size_t>(to)];
 }
 

@@ -237,21 +237,21 @@ Tensor row_centered(const Tensor& rows) {
   });
 }
 
-Tensor row_normalized(const Tensor& rows, double eps) {
+Tensor row_normalized(const Tensor& rows, double eps, bool centers) {
   return map_float_rows(rows, rows.shape(), [=]<class T>(std::span<const T> row, T* out) {
-    const double mean = mean_of(row);
+    const double mean = centers ? mean_of(row) : 0;
     const double scale = inverse_deviation(row, mean, eps);
     for (const T x : row) *out++ = static_cast<T>((x - mean) * scale);
   });
 }
 
-Tensor row_normalized_gradient(const Tensor& rows, const Tensor& grad, double eps) {
+Tensor row_normalized_gradient(const Tensor& rows, const Tensor& grad, double eps, bool centers) {
   Tensor out = copy_of(grad, grad.dtype());
   with_float_type(rows.dtype(), [&]<class T>(T) {
     for_each_row<T>(out, rows, [=](std::span<const T> row, T* g) {
-      const double mean = mean_of(row);
+      const double mean = centers ? mean_of(row) : 0;
       const double scale = inverse_deviation(row, mean, eps);
-      const double level = mean_of(std::span<const T>(g, row.size()));
+      const double level = centers ? mean_of(std::span<const T>(g, row.size())) : 0;
       double tilt = 0;
       for (std::size_t i = 0; i < row.size(); ++i) tilt += g[i] * ((row[i] - mean) * scale);
       tilt /= static_cast<double>(row.size());

@@ -20,10 +20,12 @@ Tensor row_log_softmax(const Tensor& rows);
 Tensor row_cumsum(const Tensor& rows, bool reversed);
 Tensor row_product_of_others(const Tensor& rows);
 Tensor row_centered(const Tensor& rows);
-Tensor row_normalized(const Tensor& rows, double eps);
+
+/// Each element over the root of the row's mean square, which with `centers` is about its mean.
+Tensor row_normalized(const Tensor& rows, double eps, bool centers);
 
 /// The gradient of `row_normalized`, given that of its result in the same form and dtype.
-Tensor row_normalized_gradient(const Tensor& rows, const Tensor& grad, double eps);
+Tensor row_normalized_gradient(const Tensor& rows, const Tensor& grad, double eps, bool centers);
 
 /// The positions of each row's first `k` elements in stable sorted order, with NaN the greatest.
 Tensor row_order(const Tensor& rows, std::int64_t k, bool descending);

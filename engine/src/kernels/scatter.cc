@@ -71,7 +71,8 @@ Tensor gather_along(const Tensor& input, std::size_t dim, const Tensor& index) {
 }
 
 DType scatter_dtype(DType dtype, Combine combine) {
-  const bool is_exact = combine == Combine::kReplace || dtype == DType::kU8 || dtype == DType::kI32;
+  const bool is_exact = combine == Combine::kReplace || dtype == DType::kU8 ||
+                        dtype == DType::kI8 || dtype == DType::kI32;
   return is_exact ? dtype : compute_dtype(dtype);
 }
 
@@ -93,6 +94,7 @@ void scatter_along(const Tensor& target, std::size_t dim, const Tensor& index, c
     }
   };
   const DType dtype = target.dtype();
+  if (dtype == DType::kI8) return as(std::int8_t{}, std::uint8_t{});
   if (size_of(dtype) == 1) return as(std::uint8_t{}, std::uint8_t{});
   if (size_of(dtype) == 2) return scatter_with<std::uint16_t>(target, dim, index, source, kLast);
   dtype == DType::kI32 ? as(std::int32_t{}, std::uint32_t{}) : with_compute_type(dtype, as);

@@ -18,14 +18,28 @@ std::int64_t require_at_least(const char* name, std::int64_t value, std::int64_t
                      {{name, fmt::format("{}, expected at least {}", value, least)}});
 }
 
+double require_option(const char* name, double value, double end) {
+  if (value >= 0 && value < end) return value;
+  refuse<ValueError>("an option is out of range",
+                     {{name, fmt::format("{}, expected at least 0 and below {}", value, end)}});
+}
+
+void require_float_dtype(DType dtype) {
+  if (is_floating(dtype)) return;
+  refuse<DTypeError>("the dtype must be a float", {{"dtype", std::string(to_string(dtype))}});
+}
+
+Tensor new_parameter(const Tensor& values, DType dtype, Device device) {
+  require_float_dtype(dtype);
+  return set_requires_grad(to(to(values, dtype), device), true, current_op().site);
+}
+
 Tensor new_parameter(const Dims& shape, double bound, Random& random, DType dtype, Device device) {
-  if (!is_floating(dtype)) {
-    refuse<DTypeError>("the dtype must be a float", {{"dtype", std::string(to_string(dtype))}});
-  }
+  require_float_dtype(dtype);
   // Drawing in f64 gives every dtype the same values, apart from rounding.
   const Tensor values =
       bound == 0 ? zeros(shape, dtype) : (rand(shape, random, DType::kF64) * 2 - 1) * bound;
-  return set_requires_grad(to(to(values, dtype), device), true, current_op().site);
+  return new_parameter(values, dtype, device);
 }
 
 void require_like_weight(const char* name, const Tensor& operand, const Tensor& weight) {

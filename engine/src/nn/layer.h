@@ -3,6 +3,7 @@
 // What the layers share. The checks throw in the name of the running op.
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "strain/base/random.h"
@@ -12,6 +13,16 @@ namespace strain::detail {
 
 /// Gives `value`, or throws ValueError if it is less than `least`.
 std::int64_t require_at_least(const char* name, std::int64_t value, std::int64_t least);
+
+/// Gives `value`, or throws ValueError unless it lies in [0, end).
+double require_option(const char* name, double value,
+                      double end = std::numeric_limits<double>::infinity());
+
+/// A layer calls this before it draws anything.
+void require_float_dtype(DType dtype);
+
+/// A leaf that requires grad, and holds `values`.
+Tensor new_parameter(const Tensor& values, DType dtype, Device device);
 
 /// A leaf that requires grad, uniform within ±bound. A bound of 0 draws nothing from `random`.
 Tensor new_parameter(const Dims& shape, double bound, Random& random, DType dtype, Device device);

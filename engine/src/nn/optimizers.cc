@@ -1,35 +1,22 @@
 #include "strain/nn/optimizers.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
-#include <limits>
 #include <unordered_set>
 
 #include "autograd/call.h"
 #include "base/printable.h"
 #include "kernels/copy.h"
 #include "nn/assignment.h"
+#include "nn/layer.h"
 #include "strain/ops/binary.h"
 #include "strain/ops/create.h"
 #include "strain/ops/read.h"
+#include "strain/ops/reductions.h"
 #include "strain/ops/unary.h"
 
 namespace strain::nn {
 
 using namespace detail;
-
-namespace {
-
-/// Throws ValueError unless `value` lies in [0, end).
-void require_option(const char* name, double value,
-                    double end = std::numeric_limits<double>::infinity()) {
-  if (value >= 0 && value < end) return;
-  refuse<ValueError>("an option is out of range",
-                     {{name, fmt::format("{}, expected at least 0 and below {}", value, end)}});
-}
-
-}  // namespace
 
 Optimizer::Optimizer(const char* name, const Parameters& parameters, double lr, Site site)
     : name_(name) {
@@ -91,6 +78,33 @@ void Optimizer::step(Site site) {
 
 void Optimizer::zero_grad(Site site) {
   for (const Slot& slot : slots_) strain::zero_grad(slot.parameter.tensor, site);
+}
+
+double clip_grad_norm_(const Parameters& parameters, double max_norm, Site site) {
+  const Call call("clip_grad_norm_", site, {});
+  if (!(max_norm >= 0)) refuse<ValueError>("max_norm is negative or NaN");
+  std::vector<Tensor> gradients;
+  std::unordered_set<const TensorImpl*> seen;
+  double squares = 0;
+  for (const auto& [name, tensor] : parameters) {
+    const std::optional<Tensor> gradient = grad(tensor, site);
+    if (!gradient || !seen.insert(&tensor.impl()).second) continue;
+    const Tensor wide = cast(*gradient, DType::kF64);
+    squares += item<double>(sum(wide * wide));
+    if (!std::isfinite(squares)) {
+      refuse<ValueError>("the norm of the gradients is not finite",
+                         {{"name", printable(name) + ", " + describe(tensor)}});
+    }
+    gradients.push_back(*gradient);
+  }
+  const double norm = std::sqrt(squares);
+  // PyTorch adds the same to the norm.
+  const double factor = max_norm / (norm + 1e-6);
+  if (factor >= 1) return norm;
+  Writes writes;
+  for (const Tensor& gradient : gradients) writes.add(gradient, widened(gradient) * factor);
+  writes.commit();
+  return norm;
 }
 
 SGD::SGD(const Parameters& parameters, const SGDOptions& options, Site site)

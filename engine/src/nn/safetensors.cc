@@ -173,6 +173,24 @@ Metadata load(const Parameters& parameters, const std::filesystem::path& path, S
   return std::move(contents.metadata);
 }
 
+Loaded load_matching(const Parameters& parameters, const std::filesystem::path& path, Site site) {
+  const Call call("load_matching", site, {});
+  Safetensors contents = read_safetensors(path, site);
+  Loaded loaded{{}, {}, std::move(contents.metadata)};
+  Parameters wanted;
+  Parameters found;
+  for (const auto& [name, tensor] : parameters) {
+    contents.tensors.find(name) ? wanted.add(name, tensor) : loaded.missing.push_back(name);
+  }
+  for (const auto& [name, tensor] : contents.tensors) {
+    parameters.find(name) ? found.add(name, tensor) : loaded.extra.push_back(name);
+  }
+  // With no name in common, the error lists those of both sides.
+  assign_by_name(wanted.empty() ? parameters : wanted, wanted.empty() ? contents.tensors : found,
+                 {{"file", path.string()}});
+  return loaded;
+}
+
 std::vector<std::byte> to_safetensors(const Parameters& parameters, const Metadata& metadata,
                                       Site site) {
   const Call call("to_safetensors", site, {});

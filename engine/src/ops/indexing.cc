@@ -233,6 +233,27 @@ Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index, 
   return finish_gather(call, input, route, input.dim() == 0 ? Dims() : route.index.shape());
 }
 
+Tensor embedding(const Tensor& weight, const Tensor& indices,
+                 std::optional<std::int64_t> padding_idx, Site site) {
+  Call call("embedding", site, {&weight, &indices});
+  require_float(weight);
+  require_rank("weight", weight, 2);
+  const Route route = slice_route(weight, 0, reshaped(indices, indices.numel()));
+  const Dims shape = indices.shape().inserted(indices.shape().size(), weight.size(1));
+  if (!padding_idx) return finish_gather(call, weight, route, shape);
+  select(weight, 0, *padding_idx);  // It refuses a row that is not there.
+  if (call.records()) {
+    call.record(
+        [=, index = call.save(route.index), whole = weight.shape()](const Tensor& g, std::size_t) {
+          Tensor total = filled(whole, 0, g.dtype(), g.device());
+          scatter_along(total, 0, index.get(), reshape(g, index.get().shape()), Combine::kSum);
+          fill(select(total, 0, *padding_idx), 0);
+          return total;
+        });
+  }
+  return call.finish(reshaped(route.gather(weight), shape));
+}
+
 Tensor index_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha, Output output) {
   Call call("index_add", output, {&input, &source, &index});

@@ -181,6 +181,14 @@ Tensor erf(const Tensor& input, Output output) {
   return unary("erf", Takes::kAnythingAsFloat, kOp, input, output);
 }
 
+Tensor silu(const Tensor& input, Output output) {
+  static constexpr Elementwise kOp(on_floats([](auto x) { return x * math::logistic(x); }),
+                                   slope<kFirst>([](auto g, auto x) {
+                                     return g * (math::logistic(x) * (1 + x * math::logistic(-x)));
+                                   }));
+  return unary("silu", Takes::kFloats, kOp, input, output);
+}
+
 Tensor gelu(const Tensor& input, Approximate approximate, Output output) {
   static constexpr Elementwise kExact(
       on_floats([](auto x) { return math::normal_cdf(x, x); }),

@@ -23,8 +23,9 @@ namespace {
 constexpr std::uint8_t kDLBoolCode = 6;
 
 /// In the order of DType.
-constexpr std::array<DLDataType, 8> kDLTypes = {{{kDLBoolCode, 8, 1},
+constexpr std::array<DLDataType, 9> kDLTypes = {{{kDLBoolCode, 8, 1},
                                                  {kDLUInt, 8, 1},
+                                                 {kDLInt, 8, 1},
                                                  {kDLInt, 32, 1},
                                                  {kDLInt, 64, 1},
                                                  {kDLFloat, 16, 1},
@@ -147,6 +148,18 @@ Tensor imported(Managed* managed) {
 }
 
 }  // namespace
+
+Tensor detail::extent_of(const Tensor& matrix, Access access, const Origin& origin) {
+  const OpScope scope(&origin);
+  if (matrix.dim() != 2) refuse<ShapeError>("it needs a matrix", {about("input", matrix)});
+  const Layout& layout = matrix.impl().layout;
+  if (matrix.numel() == 0) return alias(matrix, {0, 1, 0});
+  if (access == Access::kWritable && overlaps_itself(layout)) {
+    refuse<LayoutError>("the matrix overlaps itself",
+                        {{"input", describe(matrix)}, {"fix", "call contiguous first"}});
+  }
+  return alias(matrix, {end_of(layout) - layout.offset, 1, layout.offset});
+}
 
 Tensor from_buffer(Buffer buffer, DType dtype, const Dims& shape, const Dims& strides,
                    std::int64_t storage_offset, Site site) {

@@ -39,7 +39,8 @@ class NativeAdapter final : public Adapter {
                          {"takes_numbers_in_f32", 1, "sub"},
                          {"takes_numbers_in_f32", 1, "mul"},
                          {"takes_numbers_in_f32", 1, "div"},
-                         {"takes_numbers_in_f32", 1, "floor_divide"}}};
+                         {"takes_numbers_in_f32", 1, "floor_divide"}},
+            .dtypes = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8", "bool", "i8"}};
   }
 
   void configure(std::string_view key, std::string_view value) override {

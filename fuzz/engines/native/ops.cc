@@ -17,6 +17,9 @@ using engine::Tensor;
 struct Results {
   Results(const Tensor& tensor) : handles{tensor} {}
   Results(const Sorted& sorted) : handles{sorted.values, sorted.indices} {}
+  Results(const QR& factors) : handles{factors.q, factors.r} {}
+  Results(const SVD& factors) : handles{factors.u, factors.s, factors.vh} {}
+  Results(const Eigenpairs& pairs) : handles{pairs.values, pairs.vectors} {}
   Results(const std::vector<Tensor>& tensors) : handles(tensors.begin(), tensors.end()) {}
 
   std::vector<Handle> handles;
@@ -45,6 +48,9 @@ class Values {
   }
   std::optional<Operand> bound(std::string_view key) const {
     return call_.arguments.has(key) ? std::optional(Operand(scalar(key))) : std::nullopt;
+  }
+  std::optional<engine::Scalar> maybe_scalar(std::string_view key) const {
+    return call_.arguments.has(key) ? std::optional(scalar(key)) : std::nullopt;
   }
   /// The operand `index`, or the attribute that stands in for it.
   Operand last(std::size_t index, std::string_view key) const {
@@ -140,6 +146,9 @@ const auto& rows() {
       OP(stack, in.all(), in->integer("dim"), in.output()),
       OP(flip, in[0], in->ints("dims")),
       OP(roll, in[0], in->ints("shifts"), in->ints("dims")),
+      OP(pad, in[0], in->ints("pad"),
+         CHOICE(PadMode, "mode", "constant", "reflect", "replicate", "circular"),
+         in.maybe_scalar("value")),
       OP(tril, in[0], in->integer("diagonal"), in.output()),
       OP(triu, in[0], in->integer("diagonal"), in.output()),
 
@@ -162,6 +171,7 @@ const auto& rows() {
       UNARY(floor),
       UNARY(ceil),
       UNARY(round),
+      UNARY(silu),
       OP(gelu, in[0], CHOICE(Approximate, "approximate", "none", "tanh"), in.output()),
 
       SCALED(add),
@@ -211,6 +221,8 @@ const auto& rows() {
 
       OP(gather, in[0], in->integer("dim"), in[1], in.output()),
       OP(index_select, in[0], in->integer("dim"), in[1], in.output()),
+      OP(embedding, in[0], in[1],
+         in->integer("padding_idx") == -1 ? std::nullopt : in->maybe_integer("padding_idx")),
       OP(index_add, in[0], in->integer("dim"), in[1], in[2], in.scalar("alpha"), in.output()),
       OP(scatter, in[0], in->integer("dim"), in[1], in.last(2, "value"), in.output()),
       OP(scatter_add, in[0], in->integer("dim"), in[1], in[2], in.output()),
@@ -220,6 +232,12 @@ const auto& rows() {
 
       OP(layer_norm, in[0], in->ints("normalized_shape"), in.maybe(1), in.maybe(2),
          in->real("eps")),
+      OP(rms_norm, in[0], in->ints("normalized_shape"), in.maybe(1), in->real("eps")),
+      OP(batch_norm, in[0], in[1], in[2], in.maybe(3), in.maybe(4), in->real("eps")),
+      OP(scaled_dot_product_attention, in[0], in[1], in[2], in.maybe(3), in->flag("is_causal"),
+         in->has("scale") ? std::optional(in->real("scale")) : std::nullopt,
+         in->flag("enable_gqa")),
+      OP(rope, in[0], in->integer("offset"), in->real("base"), in->flag("interleaved")),
       OP(cross_entropy, in[0], in[1], CHOICE(Reduction, "reduction", "none", "mean", "sum"),
          in->integer("ignore_index"), in->real("label_smoothing")),
       OP(conv2d, in[0], in[1], in.maybe(2), in->ints("stride"), in->ints("padding"),
@@ -228,6 +246,15 @@ const auto& rows() {
          in->ints("dilation"), in->flag("ceil_mode")),
       OP(avg_pool2d, in[0], in->ints("kernel_size"), in->ints("stride"), in->ints("padding"),
          in->flag("ceil_mode"), in->flag("count_include_pad")),
+
+      OP(solve, in[0], in[1]),
+      OP(solve_triangular, in[0], in[1], in->flag("upper"), in->flag("unitriangular")),
+      OP(inv, in[0]),
+      OP(det, in[0]),
+      OP(cholesky, in[0]),
+      OP(qr, in[0]),
+      OP(svd, in[0]),
+      OP(eigh, in[0]),
   };
   return table;
 }

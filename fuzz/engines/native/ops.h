@@ -11,8 +11,9 @@ namespace engine = ::strain;
 
 /// In the order of DType.
 inline constexpr std::array kEngineDTypes = {
-    engine::DType::kF16, engine::DType::kBF16, engine::DType::kF32, engine::DType::kF64,
-    engine::DType::kI32, engine::DType::kI64,  engine::DType::kU8,  engine::DType::kBool};
+    engine::DType::kF16, engine::DType::kBF16, engine::DType::kF32,
+    engine::DType::kF64, engine::DType::kI32,  engine::DType::kI64,
+    engine::DType::kU8,  engine::DType::kBool, engine::DType::kI8};
 
 inline engine::DType to_engine(DType dtype) {
   return kEngineDTypes[static_cast<std::size_t>(dtype)];

@@ -10,7 +10,7 @@ namespace strain::fuzz::native {
 namespace {
 
 std::string dtype_text(DType dtype) {
-  constexpr std::array kNames = {"F16", "BF16", "F32", "F64", "I32", "I64", "U8", "Bool"};
+  constexpr std::array kNames = {"F16", "BF16", "F32", "F64", "I32", "I64", "U8", "Bool", "I8"};
   return std::string("strain::DType::k") + kNames[static_cast<std::size_t>(dtype)];
 }
 
@@ -22,7 +22,9 @@ Spelling spelling_for(const std::string& cpu, bool is_on_device) {
   spelling.flags = R"(-std=c++20 -I"$PREFIX/include")";
   spelling.libraries = R"(-L"$PREFIX/lib" -lstrain_engine -lfmt -ldl -pthread)";
   spelling.refusal = "strain::Error";
-  for (const DType dtype : kDTypes) spelling.dtypes[dtype] = dtype_text(dtype);
+  for (const DType dtype : kDTypes) {
+    if (dtype <= DType::i8) spelling.dtypes[dtype] = dtype_text(dtype);
+  }
   const std::string borrow =
       "strain::borrow(std::as_writable_bytes(std::span($data, size_t($count))), $dtype, ";
   const std::string layout = "strain::Dims$shape, strain::Dims$strides, $offset)";

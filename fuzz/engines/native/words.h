@@ -21,6 +21,7 @@ class Words {
   std::string dtype() const;
   Scalar scalar(std::string_view key) const { return call_.arguments.scalar(key); }
   std::string bound(std::string_view key) const;
+  std::string maybe_scalar(std::string_view key) const { return bound(key); }
   std::string last(std::size_t index, std::string_view key) const;
   template <typename Enum>
   std::string choice(std::string_view type, std::string_view key,

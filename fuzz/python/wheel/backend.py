@@ -82,7 +82,7 @@ def build_wheel(
     if compiler is None or shutil.which("cmake") is None:
         sys.exit(
             "Building Strain from source needs CMake, and Clang 17 or later. "
-            f"On Debian, run: apt-get install {PACKAGES} libdlpack-dev"
+            f"On Debian, run: apt-get install {PACKAGES} libdlpack-dev libeigen3-dev"
         )
     with tempfile.TemporaryDirectory() as build:
         options = {

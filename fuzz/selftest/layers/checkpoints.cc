@@ -55,8 +55,9 @@ void check_format(Stage& stage, const std::vector<std::byte>& bytes, const Array
   stage.require(length % 8 == 0 && length + 8 <= bytes.size(), "a header has the wrong length");
   const std::string header(reinterpret_cast<const char*>(bytes.data()) + 8, length);
   for (const auto& [name, array] : arrays) {
-    const char* dtype = std::array{
-        "F16", "BF16", "F32", "F64", "I32", "I64", "U8", "BOOL"}[static_cast<int>(array.dtype)];
+    const char* dtype =
+        std::array{"F16", "BF16", "F32", "F64", "I32", "I64", "U8", "BOOL", "I8"}[static_cast<int>(
+            array.dtype)];
     const std::string entry = fmt::format(R"("{}":{{"dtype":"{}","shape":{},"data_offsets":[)",
                                           name, dtype, print_ints(array.shape));
     const std::size_t found = header.find(entry);
@@ -188,6 +189,33 @@ void load(Stage& stage) {
   stage.expect("a swapped parameter", b, first);
 }
 
+/// The file has some of the layer's names, and perhaps one more.
+void load_part(Stage& stage) {
+  Layer& layer = *stage.layers.at(stage.operand());
+  nn::Parameters source;
+  nn::Loaded expected{{}, {}, draw_metadata(stage.random)};
+  for (const auto& [name, tensor] : layer.parameters) {
+    if (stage.random.percent(40)) {
+      expected.missing.push_back(name);
+    } else {
+      source.add(
+          name, stage.place(layer.held[name] = stage.draw(layer.dtype, layer.held.at(name).shape)));
+    }
+  }
+  const bool shares_a_name = !source.empty();
+  if (stage.random.percent(50)) source.add(expected.extra.emplace_back("spare"), ones(1));
+  const Scratch folder;
+  nn::save(source, folder / "model", expected.metadata);
+  const auto transfer = [&] {
+    const nn::Loaded got = nn::load_matching(layer.parameters, folder / "model");
+    stage.require(got.missing == expected.missing && got.extra == expected.extra &&
+                      got.metadata == expected.metadata,
+                  "load_matching reports the wrong names or metadata");
+  };
+  shares_a_name ? transfer()
+                : void(stage.expect_refusal<nn::ParameterError>("loading no parameter", transfer));
+}
+
 }  // namespace
 
 Uses checkpoint_uses() {
@@ -205,6 +233,7 @@ Uses checkpoint_uses() {
                    word_field("flaw", {"none", "missing", "extra", "shape", "dtype", "tied"})},
         .most = 2},
        load},
+      {{.name = "load_matching", .takes = {"layer"}, .most = 1}, load_part},
   };
 }
 

@@ -26,9 +26,9 @@ const Uses& all_uses() {
                               word_field("cpu", {"usual", "default", "avx2", "avx512"})},
                    .most = 1},
                   set_up}};
-    for (const Uses& more :
-         {module_uses(), pass_uses(), optimizer_uses(), checkpoint_uses(), function_uses(),
-          tensor_uses(), spelling_uses(), device_uses(), misuse_uses(), runtime_uses()}) {
+    for (const Uses& more : {module_uses(), pass_uses(), training_uses(), optimizer_uses(),
+                             checkpoint_uses(), function_uses(), tensor_uses(), spelling_uses(),
+                             device_uses(), misuse_uses(), runtime_uses()}) {
       for (Use use : more) {
         use.verb.fields.push_back(integer_field("seed", 0, 0, 9999));
         uses.push_back(std::move(use));

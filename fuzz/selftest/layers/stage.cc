@@ -11,7 +11,7 @@ namespace strain::fuzz::layers {
 engine::DType to_engine(DType dtype) {
   using enum engine::DType;
   return std::array{
-      kF16, kBF16, kF32, kF64, kI32, kI64, kU8, kBool}[static_cast<std::size_t>(dtype)];
+      kF16, kBF16, kF32, kF64, kI32, kI64, kU8, kBool, kI8}[static_cast<std::size_t>(dtype)];
 }
 
 DType from_engine(engine::DType dtype) {
@@ -144,7 +144,7 @@ void Stage::expect(const std::string& what, const Tensor& got, const Array& expe
 Field float_dtype_field() { return word_field("dtype", {"f32", "f64", "f16", "bf16"}); }
 
 Field any_dtype_field() {
-  return word_field("dtype", {"f32", "f64", "f16", "bf16", "i32", "i64", "u8", "bool"});
+  return word_field("dtype", {"f32", "f64", "f16", "bf16", "i32", "i64", "u8", "bool", "i8"});
 }
 
 Field rank_field() { return integer_field("rank", 2, 0, 8, {1, 2, 2, 3, 7}); }

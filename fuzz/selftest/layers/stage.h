@@ -115,6 +115,7 @@ using Uses = std::vector<Use>;
 
 Uses module_uses();
 Uses pass_uses();
+Uses training_uses();
 Uses optimizer_uses();
 Uses checkpoint_uses();
 Uses function_uses();

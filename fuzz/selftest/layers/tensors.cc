@@ -151,8 +151,8 @@ void print(Stage& stage) {
 DLDataType dlpack_type(DType dtype) {
   constexpr int kBoolCode = 6;
   const int code =
-      std::array<int, 8>{kDLFloat, kDLBfloat, kDLFloat, kDLFloat,
-                         kDLInt,   kDLInt,    kDLUInt,  kBoolCode}[static_cast<int>(dtype)];
+      std::array<int, 9>{kDLFloat, kDLBfloat, kDLFloat,  kDLFloat, kDLInt,
+                         kDLInt,   kDLUInt,   kBoolCode, kDLInt}[static_cast<int>(dtype)];
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * format_of(dtype).bytes),
           1};
 }

@@ -1,6 +1,8 @@
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <c10/core/GradMode.h>
+#include <torch/nn/utils/clip_grad.h>
+#include <torch/optim/adamw.h>
 
 #include "tests/bench/engine/workloads.h"
 
@@ -31,6 +33,46 @@ struct Libtorch {
     std::vector<Tensor> weights_;
   };
 
+  /// Libtorch has no rotary embedding, so this keeps its tables, as models do.
+  class Attention {
+   public:
+    Attention(std::int64_t length, std::int64_t features) {
+      const Tensor exponents = at::arange(0, features, 2, at::kFloat) / -features;
+      const Tensor angles = at::outer(at::arange(length, at::kFloat), at::pow(10000, exponents));
+      cos_ = angles.cos();
+      sin_ = angles.sin();
+    }
+    Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value) const {
+      return at::scaled_dot_product_attention(rope(query), rope(key), value, {}, 0, true, {}, true);
+    }
+
+   private:
+    Tensor rope(const Tensor& x) const {
+      const std::vector<Tensor> halves = x.chunk(2, -1);
+      return at::cat({halves[0] * cos_ - halves[1] * sin_, halves[0] * sin_ + halves[1] * cos_},
+                     -1);
+    }
+
+    Tensor cos_;
+    Tensor sin_;
+  };
+
+  struct Trainer {
+    explicit Trainer(const std::vector<Tensor>& weights)
+        : all(weights), adam(all, torch::optim::AdamWOptions().weight_decay(0.1)) {}
+    void step() {
+      torch::nn::utils::clip_grad_norm_(all, 0.25);
+      adam.step();
+    }
+
+    std::vector<Tensor> all;
+    torch::optim::AdamW adam;
+  };
+
+  static Tensor indices(const Tensor& x) { return x.to(at::kLong); }
+  static Tensor cross_entropy(const Tensor& x, const Tensor& y) {
+    return at::cross_entropy_loss(x, y);
+  }
   static void set_threads(int count) { at::set_num_threads(count); }
   static Tensor tensor(const std::vector<float>& values, const Shape& sizes) {
     return at::tensor(values).view(sizes).clone();

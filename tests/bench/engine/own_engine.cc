@@ -22,6 +22,30 @@ struct OwnEngine {
     strain::nn::GRU layer_;
   };
 
+  struct Attention {
+    Attention(std::int64_t /*length*/, std::int64_t /*features*/) {}
+    Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value) const {
+      return scaled_dot_product_attention(rope(query), rope(key), value, std::nullopt, true,
+                                          std::nullopt, true);
+    }
+  };
+
+  struct Trainer {
+    explicit Trainer(const std::vector<Tensor>& weights)
+        : all{{"", weights}}, adam(all, {.weight_decay = 0.1, .decoupled_weight_decay = true}) {}
+    void step() {
+      clip_grad_norm_(all, 0.25);
+      adam.step();
+    }
+
+    strain::nn::Parameters all;
+    strain::nn::Adam adam;
+  };
+
+  static Tensor indices(const Tensor& x) { return to(x, strain::DType::kI64); }
+  static Tensor cross_entropy(const Tensor& x, const Tensor& y) {
+    return strain::cross_entropy(x, y);
+  }
   static void set_threads(int count) { strain::set_num_threads(count); }
   static Tensor tensor(const std::vector<float>& values, const Shape& sizes) {
     return strain::from_bytes(std::as_bytes(std::span(values)), strain::DType::kF32, sizes);

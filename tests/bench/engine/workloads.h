@@ -3,6 +3,7 @@
 // The workloads, written once. The two engines name their ops alike, so a call finds the op by its
 // operand's type. The class E covers the few places where they differ.
 
+#include <memory>
 #include <utility>
 
 #include "tests/bench/engine/workload.h"
@@ -22,6 +23,7 @@ class Workloads {
                        [batch, hidden] { return gru_step(20, batch, hidden); });
     }
     all.add_workload("attention/forward and backward", [] { return attention_step(1024); });
+    all.add_workload("transformer/training step", [] { return transformer_step(8); });
     all.large_ops("1M", 1024);
     all.large_ops("16M", 4096);
     for (const std::int64_t n : {256, 512, 1000, 2048}) {
@@ -46,6 +48,8 @@ class Workloads {
             {"GRU, 500 steps", [] { return gru_step(500, 32, 128); }},
             {"attention, 1,024 graphs", [] { return attention_step(1024); }},
             {"attention, 10,240 graphs", [] { return attention_step(10'240); }},
+            {"transformer, batch 8", [] { return transformer_step(8); }},
+            {"transformer, batch 80", [] { return transformer_step(80); }},
             {"50 products with one weight", [] { return shared_weight(50); }},
             {"500 products with one weight", [] { return shared_weight(500); }},
             {"50 rows of one tensor", [] { return rows(50); }},
@@ -195,6 +199,56 @@ class Workloads {
       const Tensor heads = matmul(softmax(scores, -1), by_head(values));
       E::backward(reshape(permute(heads, {1, 2, 3, 0, 4}), {graphs, 128}), cotangent);
       return E::gradient(keys);
+    });
+  }
+
+  /// The model and the step of engine/examples/transformer.cc, in f32.
+  static Prepared transformer_step(std::int64_t batch) {
+    std::vector<Tensor> weights;
+    const auto leaf = [&](const Shape& shape, float middle) {
+      const float reach = 0.09F + 1e-4F * static_cast<float>(weights.size());
+      weights.push_back(drawn(shape, middle - reach, middle + reach));
+      E::make_leaf(weights.back());
+    };
+    leaf({256, 128}, 0);
+    for (int block = 0; block < 2; ++block) {
+      leaf({128}, 1);
+      for (const std::int64_t rows : {128, 64, 64, 128}) leaf({rows, 128}, 0);
+      leaf({128}, 1);
+      for (const Shape& shape : {Shape{384, 128}, {384, 128}, {128, 384}}) leaf(shape, 0);
+    }
+    for (const Shape& shape : {Shape{128}, {128}, {256, 128}, {256}}) leaf(shape, 0);
+    const Tensor tokens = E::indices(drawn({batch, 64}, 0, 255));
+    const Tensor targets = E::indices(drawn({batch * 64}, 1, 255));
+    const Tensor one = drawn({}, 1, 1);
+    const auto trainer = std::make_shared<typename E::Trainer>(weights);
+    const typename E::Attention attend(64, 32);
+    return prepared([=] {
+      auto next = weights.begin();
+      const auto project = [&](const Tensor& x) { return matmul(x, transpose(*next++, 0, 1)); };
+      const auto heads = [&](const Tensor& x) {
+        return transpose(reshape(project(x), {batch, 64, -1, 32}), 1, 2);
+      };
+      const auto attended = [&](const Tensor& x) {
+        const Tensor query = heads(x);
+        const Tensor key = heads(x);
+        const Tensor value = heads(x);
+        return project(flatten(transpose(attend(query, key, value), 1, 2), 2));
+      };
+      const auto fed = [&](const Tensor& x) {
+        const Tensor gate = silu(project(x));
+        return project(mul(gate, project(x)));
+      };
+      for (const Tensor& weight : weights) E::clear_gradient(weight);
+      Tensor x = embedding(*next++, tokens);
+      for (int block = 0; block < 2; ++block) {
+        x = add(x, attended(rms_norm(x, {128}, *next++, 1e-6)));
+        x = add(x, fed(rms_norm(x, {128}, *next++, 1e-6)));
+      }
+      x = flatten(layer_norm(x, {128}, next[0], next[1]), 0, 1);
+      E::backward(E::cross_entropy(addmm(next[3], x, transpose(next[2], 0, 1)), targets), one);
+      trainer->step();
+      return E::gradient(weights[2]);
     });
   }
 

@@ -164,8 +164,10 @@ TEST(EveryOp, GivesTheSameBitsOnTheSimulatedDevice) {
 TEST(EveryOp, TakesOrRefusesIntegerExtremesAlikeOnBothDevices) {
   int taken = 0;
   for_every_op([&](const Sample& sample) {
-    for (const DType dtype : {kBool, kU8, kI32, kI64}) {
-      const std::int64_t lowest = dtype == kI32 ? std::numeric_limits<int>::min() : kMin64;
+    for (const DType dtype : {kBool, kU8, kI8, kI32, kI64}) {
+      const std::int64_t lowest = dtype == kI8    ? -128
+                                  : dtype == kI32 ? std::numeric_limits<int>::min()
+                                                  : kMin64;
       const Tensor extremes = to(i64({lowest + (dtype <= kU8), -1, ~lowest, 1, -2}), dtype);
       const auto on = [&](Device device) -> std::string {
         Tensors inputs;

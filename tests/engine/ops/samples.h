@@ -30,6 +30,13 @@ inline Tensor scattered(const Tensors& x, ScatterReduce reduce, bool include_sel
   return scatter_reduce(x[0], 1, index_for(x[0], {x[0].size(0), 3}, 3), x[1], reduce, include_self);
 }
 
+inline Tensor thinned(const Tensor& x) {
+  Random random(3);
+  return dropout(x, 0.25, random);
+}
+
+inline Tensor dominant(const Tensor& x) { return add(x, triu(tril(ones_like(x))), 8); }
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments after the call are a braced list.
 #define STRAIN_OP(call, ...)                                              \
   Sample {                                                                \
@@ -165,6 +172,23 @@ inline std::vector<Sample> samples() {
 
       STRAIN_OP(layer_norm(x[0], {2, 3}), cube),
       STRAIN_OP(layer_norm(x[0], 3, x[1], x[2]), cube, row, row),
+      STRAIN_OP(rms_norm(x[0], 3, x[1]), cube, row),
+      STRAIN_OP(batch_norm(x[0], x[1], x[2]), {4, 3, 2}, row, row),
+      STRAIN_OP(batch_norm(x[0], x[1], x[2], ones_like(x[1]), ones_like(x[1])), rows, row, row),
+      STRAIN_OP(silu(x[0]), rows),
+      STRAIN_OP(thinned(x[0]), rows),
+      STRAIN_OP(embedding(x[0], index_for(x[0], {2, 2}, 3)), {3, 2}),
+      STRAIN_OP(embedding(x[0], index_for(x[0], 3, 3), 2), {3, 2}),
+      STRAIN_OP(pad(x[0], {-1, 2, 1, 0}, PadMode::kConstant, 7), cube),
+      STRAIN_OP(pad(x[0], {2, 1, 1, 0}, PadMode::kReflect), cube),
+      STRAIN_OP(pad(x[0], {4, 1}, PadMode::kReplicate), rows),
+      STRAIN_OP(pad(x[0], {3, 1}, PadMode::kCircular), rows),
+      STRAIN_OP(rope(x[0], 5, 100), {kAny, 3, 4}),
+      STRAIN_OP(rope(x[0], 0, 100, true), {kAny, 4}),
+      STRAIN_OP(scaled_dot_product_attention(x[0], x[1], x[2], x[3]), images, images, images,
+                {4, 4}),
+      STRAIN_OP(scaled_dot_product_attention(x[0], x[1], x[2], {}, true, 0.5, true), images,
+                {kAny, 1, 2, 3}, {kAny, 1, 2, 2}),
       STRAIN_OP(cross_entropy(x[0], index_for(x[0], x[0].size(0), 3), Reduction::kNone), rows),
       STRAIN_OP(cross_entropy(x[0], index_for(x[0], 4, 3), Reduction::kMean, 1, 0.2), {4, 3}),
       STRAIN_OP(cross_entropy(x[0], index_for(x[0], {}, 3), Reduction::kSum), row),
@@ -174,6 +198,13 @@ inline std::vector<Sample> samples() {
       STRAIN_OP(conv2d(x[0], x[1], {}, {2, 1}, 1, {1, 2}, 2), {2, 4, 3}, {4, 1, 2, 2}),
       STRAIN_OP(max_pool2d(x[0], 2, {2, 1}, 1, {1, 2}, true), images),
       STRAIN_OP(avg_pool2d(x[0], 3, 2, 1, true, false), images),
+
+      STRAIN_OP(solve(dominant(x[0]), x[1]), {kAny, 3, 3}, {kAny, 3, 2}),
+      STRAIN_OP(solve_triangular(dominant(x[0]), x[1], true), {kAny, 3, 3}, {kAny, 3, 2}),
+      STRAIN_OP(solve_triangular(x[0], x[1], false, true), {3, 3}, {3, kAny}),
+      STRAIN_OP(inv(dominant(x[0])), {kAny, kAny}),
+      STRAIN_OP(det(x[0]), {kAny, 3, 3}),
+      STRAIN_OP(cholesky(dominant(maximum(x[0], transpose(x[0], 1, 2)))), {kAny, 3, 3}),
 
       STRAIN_OP(tanh_(clone(x[0])), rows),
       STRAIN_OP(mul_(clone(x[0]), x[1]), rows, row),

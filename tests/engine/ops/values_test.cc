@@ -70,6 +70,15 @@ TEST(NaN, PropagatesThroughEveryChoice) {
             "bool [12] 1 0 1 1 0 0 0 0 1 0 1 0");
 }
 
+TEST(DTypeRule, SignedBytesWrapAndMeetUnsignedOnesInI32) {
+  const Tensor x = tensor<std::int8_t>({-128, 127});
+  EXPECT_EQ(show(x + 1), "i8 [2] -127 -128");
+  EXPECT_EQ(show(x + of(kU8, {255, 255})), "i32 [2] 127 382");
+  EXPECT_EQ(show(to(f32({-300, 300}), kI8)), "i8 [2] -128 127");
+  EXPECT_EQ(show(scatter_reduce(zeros(1, kI8), 0, i64({0, 0}), x, ScatterReduce::kAmin)),
+            "i8 [1] -128");
+}
+
 TEST(DTypeRule, TensorsMeetInTheLaterDType) {
   const DType order[] = {kBool, kU8, kI32, kI64, kF16, kBF16, kF32, kF64};
   std::string table;

@@ -30,7 +30,7 @@ TEST(DLPack, ARoundTripSharesTheVersionCounter) {
 }
 
 TEST(DLPack, EveryDTypeCrossesInBothDirections) {
-  for (const DType dtype : {kBool, kU8, kI32, kI64, kF16, kBF16, kF32, kF64}) {
+  for (const DType dtype : {kBool, kU8, kI8, kI32, kI64, kF16, kBF16, kF32, kF64}) {
     const Tensor x = counting({2, 2}, dtype);
     DLManagedTensor* const exported = to_dlpack(x);
     DLManagedTensor foreign{exported->dl_tensor, nullptr, nullptr};

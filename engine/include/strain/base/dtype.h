@@ -9,14 +9,14 @@
 namespace strain {
 
 /// The type of a tensor's elements.
-enum class DType : std::uint8_t { kBool, kU8, kI32, kI64, kF16, kBF16, kF32, kF64 };
+enum class DType : std::uint8_t { kBool, kU8, kI8, kI32, kI64, kF16, kBF16, kF32, kF64 };
 
-/// "bool", "u8", "i32", "i64", "f16", "bf16", "f32" or "f64".
+/// "bool", "u8", "i8", "i32", "i64", "f16", "bf16", "f32" or "f64".
 std::string_view to_string(DType dtype);
 
 /// Bytes per element.
 constexpr std::int64_t size_of(DType dtype) {
-  constexpr std::int64_t kSizes[] = {1, 1, 4, 8, 2, 2, 4, 8};
+  constexpr std::int64_t kSizes[] = {1, 1, 1, 4, 8, 2, 2, 4, 8};
   return kSizes[static_cast<int>(dtype)];
 }
 
@@ -26,6 +26,7 @@ constexpr bool is_floating(DType dtype) { return dtype >= DType::kF16; }
 constexpr DType promote_types(DType a, DType b) {
   const DType low = a < b ? a : b;
   const DType high = a < b ? b : a;
+  if (low == DType::kU8 && high == DType::kI8) return DType::kI32;
   return low == DType::kF16 && high == DType::kBF16 ? DType::kF32 : high;
 }
 
@@ -38,13 +39,14 @@ constexpr bool can_cast(DType from, DType to) {
 /// The C++ types that stand for a dtype.
 template <class T>
 concept Element =
-    std::same_as<T, bool> || std::same_as<T, std::uint8_t> || std::same_as<T, std::int32_t> ||
-    std::same_as<T, std::int64_t> || std::same_as<T, Float16> || std::same_as<T, BFloat16> ||
-    std::same_as<T, float> || std::same_as<T, double>;
+    std::same_as<T, bool> || std::same_as<T, std::uint8_t> || std::same_as<T, std::int8_t> ||
+    std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t> || std::same_as<T, Float16> ||
+    std::same_as<T, BFloat16> || std::same_as<T, float> || std::same_as<T, double>;
 
 template <Element T>
 inline constexpr DType kDTypeOf = std::same_as<T, bool>           ? DType::kBool
                                   : std::same_as<T, std::uint8_t> ? DType::kU8
+                                  : std::same_as<T, std::int8_t>  ? DType::kI8
                                   : std::same_as<T, std::int32_t> ? DType::kI32
                                   : std::same_as<T, std::int64_t> ? DType::kI64
                                   : std::same_as<T, Float16>      ? DType::kF16

@@ -56,6 +56,11 @@ class Optimizer {
   Parameters state_;
 };
 
+/// Scales all the gradients by one factor, so that their joint Euclidean norm is at most
+/// `max_norm`, and gives that norm as it was. Throws ValueError, and changes nothing, if it is not
+/// finite.
+double clip_grad_norm_(const Parameters& parameters, double max_norm, Site site = Site::current());
+
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;

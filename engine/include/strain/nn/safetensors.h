@@ -33,6 +33,17 @@ void save(const Parameters& parameters, const std::filesystem::path& path,
 Metadata load(const Parameters& parameters, const std::filesystem::path& path,
               Site site = Site::current());
 
+struct Loaded {
+  /// The parameters that the file lacks, and its tensors that no parameter is named for.
+  std::vector<std::string> missing;
+  std::vector<std::string> extra;
+  Metadata metadata;
+};
+
+/// As `load`, for the names that both sides have. Throws ParameterError if there are none.
+[[nodiscard]] Loaded load_matching(const Parameters& parameters, const std::filesystem::path& path,
+                                   Site site = Site::current());
+
 Safetensors read_safetensors(const std::filesystem::path& path, Site site = Site::current());
 
 /// The same from memory. Any bytes are safe to pass, and the memory used is proportional to their

@@ -2,6 +2,7 @@
 
 // Ops that move elements without computing on them.
 
+#include <optional>
 #include <vector>
 
 #include "strain/tensor/arguments.h"
@@ -32,6 +33,13 @@ Tensor flip(const Tensor& input, const Dims& dims, Site site = Site::current());
 /// With no dims, rolls the flattened tensor by one shift.
 Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims = {},
             Site site = Site::current());
+
+enum class PadMode { kConstant, kReflect, kReplicate, kCircular };
+
+/// `widths` holds {before, after} for the last dim, then for the one before it, and so on. In
+/// constant mode a negative width crops, and `value` fills the rest. It is 0 by default.
+Tensor pad(const Tensor& input, const Dims& widths, PadMode mode = PadMode::kConstant,
+           std::optional<Scalar> value = std::nullopt, Site site = Site::current());
 
 Tensor tril(const Tensor& input, std::int64_t diagonal = 0, Output output = Site::current());
 Tensor triu(const Tensor& input, std::int64_t diagonal = 0, Output output = Site::current());

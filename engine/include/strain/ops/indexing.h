@@ -3,6 +3,8 @@
 // Ops that take an index tensor, of i64 or i32. An index that is negative or past the end of its
 // dim is an IndexError. Writes to one element happen in index order, so the last `scatter` wins.
 
+#include <optional>
+
 #include "strain/tensor/arguments.h"
 
 namespace strain {
@@ -16,6 +18,12 @@ Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index,
                     Output output = Site::current());
 Tensor index_add(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& source,
                  Scalar alpha = 1, Output output = Site::current());
+
+/// The rows of the float matrix `weight` that `indices` names, in the shape of `indices` and one
+/// more dim. The row `padding_idx` gets no gradient.
+Tensor embedding(const Tensor& weight, const Tensor& indices,
+                 std::optional<std::int64_t> padding_idx = std::nullopt,
+                 Site site = Site::current());
 
 enum class ScatterReduce { kSum, kProd, kMean, kAmax, kAmin };
 

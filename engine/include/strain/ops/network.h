@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "strain/base/random.h"
 #include "strain/tensor/tensor.h"
 
 namespace strain {
@@ -14,6 +15,22 @@ Tensor layer_norm(const Tensor& input, const Dims& normalized_shape,
                   const std::optional<Tensor>& weight = std::nullopt,
                   const std::optional<Tensor>& bias = std::nullopt, double eps = 1e-5,
                   Site site = Site::current());
+
+/// Divides by the root of the mean square over the same dims.
+Tensor rms_norm(const Tensor& input, const Dims& normalized_shape,
+                const std::optional<Tensor>& weight = std::nullopt, double eps = 1e-6,
+                Site site = Site::current());
+
+/// Normalises each channel of [N,C,...], by `mean` and `variance` if both are given and else by the
+/// batch's own. The other operands are [C]. The two statistics must not require grad.
+Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                  const std::optional<Tensor>& mean = std::nullopt,
+                  const std::optional<Tensor>& variance = std::nullopt, double eps = 1e-5,
+                  Site site = Site::current());
+
+/// Makes each element zero with probability `p`, and divides the others by 1 - p. To evaluate a
+/// model, leave the call out or pass 0, which draws nothing from `random`.
+Tensor dropout(const Tensor& input, double p, Random& random, Site site = Site::current());
 
 enum class Reduction { kNone, kMean, kSum };
 

@@ -37,6 +37,9 @@ STRAIN_UNARY_OP(tanh)
 STRAIN_UNARY_OP(sigmoid)
 STRAIN_UNARY_OP(erf)
 
+/// x * sigmoid(x), for floats only.
+STRAIN_UNARY_OP(silu)
+
 enum class Approximate { kNone, kTanh };
 
 /// Takes floats only.

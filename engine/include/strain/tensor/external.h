@@ -28,6 +28,13 @@ Tensor borrow(std::span<std::byte> memory, DType dtype, const Dims& shape, const
 
 enum class Access : std::uint8_t { kWritable, kReadOnly };
 
+namespace detail {
+
+/// The memory from a matrix's first element to its last, as a vector, for "strain/tensor/eigen.h".
+Tensor extent_of(const Tensor& matrix, Access access, const Origin& origin);
+
+}  // namespace detail
+
 /// Shares a CPU or CUDA tensor's memory with another library, after any work queued on it. The
 /// receiver must call the result's deleter once. Autograd does not see what the receiver writes.
 /// The result is flagged read-only if `access` asks for that, or if the tensor is read-only.

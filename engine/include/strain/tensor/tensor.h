@@ -28,7 +28,7 @@ struct Origin {
 /// "transpose at metrics.cc:20".
 std::string to_string(const Origin& origin);
 
-/// A tensor from a file that the engine cannot hold, such as one of I8 or of 65 dims.
+/// A tensor from a file that the engine cannot hold, such as one of I16 or of 65 dims.
 struct OpaqueTensor {
   /// These are as the file gives them.
   std::string name;
