@@ -377,6 +377,13 @@ Number Math::trunc(const Number& x) const {
   return stairs([](auto y) { return std::trunc(y); }, x);
 }
 
+Number Math::through_underflow(const Number& x, Real divisor) const {
+  const Format& format = format_in<Real>(dtype_);
+  const Real least = divisor * format.min_normal;
+  if (!x.is_finite() || std::fabs(x.value) - x.radius >= least) return x;
+  return widened(x, may_flush(dtype_, *contract_) ? least : divisor * format.tiny);
+}
+
 void Math::mark_singular() const {
   if (tape_ != nullptr) tape_->mark_singular();
 }

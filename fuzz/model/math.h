@@ -137,6 +137,9 @@ class Math {
   Number max(const Number& a, const Number& b, Ties ties = Ties::any) const;
   Number min(const Number& a, const Number& b, Ties ties = Ties::any) const;
 
+  /// `x`, where the engine may have lost it to an underflow of `x / divisor` on the way.
+  Number through_underflow(const Number& x, Real divisor) const;
+
   /// Says that the line being evaluated has no derivative that engines agree on.
   void mark_singular() const;
   /// Says that an engine's backward may multiply or divide by `x` to this power, in one piece.

@@ -194,10 +194,9 @@ std::vector<Op> activation_ops() {
       only(kWithInPlace, activation("hardswish", algebraic,
                                     [](E, M m, X x) {
                                       const Number y = gated(m, x, hardsigmoid_of(m, x));
-                                      return widened(y, y.is_finite()
-                                                            ? 3 * m.roundoff() * y.size() +
-                                                                  format_of(m.dtype()).tiny
-                                                            : 0);
+                                      // The sixth may be taken of x first.
+                                      return m.through_underflow(
+                                          widened(y, 3 * m.roundoff() * y.size()), 3);
                                     })),
   };
 }

@@ -56,7 +56,8 @@ Number channel_affine(const Evaluation& e, const Number& y, std::int64_t channel
   const Format& format = format_of(m.dtype());
   const Number scale = m.scale_down(e.in[1][channel].untracked(), deviation.untracked());
   const Real bias = e.in.size() > 2 && e.in[2][channel].is_finite() ? e.in[2][channel].size() : 0;
-  if (!scale.is_finite() || !(scale.size() * std::max<Real>(reach, 1) + bias <= format.max)) {
+  if (!scale.is_finite() ||
+      !(std::max(scale.size() * std::max<Real>(reach, 1) + bias, reach) <= format.max)) {
     m.mark_singular();
     result.radius = HUGE_VAL;
   }

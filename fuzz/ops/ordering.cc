@@ -116,6 +116,11 @@ void topk_rule(const Line& line, Plan& plan) {
   add_values_and_indices(line, plan, shape);
 }
 
+/// An engine that compares subnormals as zeros may pick any of them.
+Number as_picked(const Math& m, const Number& extreme) {
+  return may_flush(m.dtype(), m.contract()) ? m.through_underflow(extreme, 1) : extreme;
+}
+
 void arg_extreme(Evaluation& e, bool largest) {
   const Lanes lanes(e.line[0].shape, reduced_dims(e.line));
   Numbers items;
@@ -135,7 +140,8 @@ void arg_extreme(Evaluation& e, bool largest) {
     };
     const bool is_open = std::ranges::any_of(items, may_win);
     e.out.back()[lane] = is_open ? Number::unknown() : Number{static_cast<Real>(index)};
-    if (e.out.size() > 1) e.out[0][lane] = is_open ? e.math.extreme(items, largest) : items[index];
+    if (e.out.size() > 1)
+      e.out[0][lane] = is_open ? as_picked(e.math, e.math.extreme(items, largest)) : items[index];
   }
 }
 
@@ -203,7 +209,7 @@ void running_extreme(Evaluation& e, bool largest) {
           picked >= 0 && picked <= step && same_rank(items[picked].value, best.value);
       const std::int64_t index = is_as_good ? picked : leader;
       const bool is_open = is_unsure || (is_tied && e.picked.empty());
-      e.out[0][at] = is_open ? best : items[index];
+      e.out[0][at] = is_open ? as_picked(e.math, best) : items[index];
       e.out[1][at] = is_open ? Number::unknown() : Number{index};
     }
   }

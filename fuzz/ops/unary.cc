@@ -47,6 +47,10 @@ extern const Function kCoshOfSize;
 constinit const Function kSinh = {
     [](auto x) { return std::sinh(x); }, Spread::monotonic,
     [](auto& m, auto& x, auto&) { return m.apply(kCoshOfSize, m.abs(x)); }};
+constinit const Function kAsin = {
+    [](auto x) { return std::asin(x); }, Spread::monotonic,
+    [](auto& m, auto& x, auto&) { return inverse_root(m, {1}, m.mul(x, x)); }};
+
 /// It rises with the size of its argument, and is given nothing else.
 constinit const Function kCoshOfSize = {
     [](auto x) { return std::cosh(std::max(x, decltype(x){0})); }, Spread::monotonic,
@@ -128,8 +132,11 @@ std::vector<Op> unary_ops() {
                          }}),
       function("tan", {[](auto x) { return std::tan(x); }, Spread::unbounded,
                        [](auto& m, auto&, auto& y) { return m.add(m.mul(y, y), {1}); }}),
-      function("asin", {[](auto x) { return std::asin(x); }, Spread::monotonic,
-                        [](auto& m, auto& x, auto&) { return inverse_root(m, {1}, m.mul(x, x)); }}),
+      // An engine may take it as twice an arctangent.
+      with(Arithmetic::transcendental, floating("asin",
+                                                [](const Math& m, const Number& x) {
+                                                  return m.through_underflow(m.apply(kAsin, x), 2);
+                                                })),
       function("acos",
                {[](auto x) { return std::acos(x); }, Spread::monotonic,
                 [](auto& m, auto& x, auto&) { return m.neg(inverse_root(m, {1}, m.mul(x, x))); }}),
@@ -146,9 +153,13 @@ std::vector<Op> unary_ops() {
       function("atanh",
                {[](auto x) { return std::atanh(x); }, Spread::monotonic,
                 [](auto& m, auto& x, auto&) { return m.div({1}, m.sub({1}, m.mul(x, x))); }}),
-      with(Arithmetic::algebraic,
-           unary("square", kNumbers, false,
-                 [](const Math& m, const Number& x) { return m.mul(x, x); })),
+      with(Arithmetic::algebraic, unary("square", kNumbers, false,
+                                        [](const Math& m, const Number& x) {
+                                          // Backward doubles x before it looks at the gradient.
+                                          if (2 * x.size() > format_of(m.dtype()).max)
+                                            m.mark_singular();
+                                          return m.mul(x, x);
+                                        })),
       nan_to_num(),
       unary("frac", kFloats, false,
             [](const Math& m, const Number& x) { return m.sub(x, m.trunc(x)); }),

@@ -76,7 +76,6 @@ _EVERYWHERE = (
     *(Promise("function_ulps", 4.5, op) for op in ("silu", "glu", "softplus", "logsigmoid")),
     # The page's figure for asin is that of taking twice the least normal number for zero.
     Promise("function_ulps", 2.5, "asin"),
-    Promise("function_error", 2**-125, "asin"),
     *(Promise("mixes_factors", True, op) for op in ("matmul", "mm", "bmm", "linear")),
     Promise("divides_by_reciprocal", True),
     Promise("floors_as_python", True),
