@@ -165,6 +165,7 @@ Signature Problem::in_dtype(Signature signature, DType dtype) const {
 
 std::string Problem::describe(const Signature& signature) const {
   std::vector<std::string> parts;
+  parts.reserve(domains.size());
   for (const auto& [name, domain] : domains)
     parts.push_back(fmt::format("{}={}", name, signature.sizes.at(name)));
   for (const auto& [name, choice] : signature.choices)

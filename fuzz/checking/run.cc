@@ -33,6 +33,7 @@ class Template {
     const std::string text = plain_text(reference);
     const std::vector<std::string_view> lines = split(text, '\n');
     std::vector<bool> declares;
+    declares.reserve(lines.size());
     for (const std::string_view line : lines)
       declares.push_back(add_input(code_in(line), declares.size() + 1));
     for (std::size_t at = 0, input = 0; at < lines.size(); ++at) {

@@ -60,7 +60,8 @@ Signature Sampler::draw(Tier tier) {
     const auto& [name, domain] = random_.percent(20)
                                      ? random_.among(domains)
                                      : *std::ranges::min_element(domains, {}, seconds_of);
-    const std::int64_t top = std::bit_width(static_cast<std::uint64_t>(reach_[name])) - 1;
+    const std::int64_t top =
+        static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(reach_[name]))) - 1;
     const std::int64_t power = std::int64_t{1}
                                << (random_.percent(40)
                                        ? top

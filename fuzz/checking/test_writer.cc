@@ -314,7 +314,7 @@ class CppWriter : Writer {
   std::string element() {
     const std::size_t slot = failure_.slot.value();
     const Layout& layout = tensors()[slot].layout;
-    const std::string stored =
+    std::string stored =
         fmt::format("{}[{}]", variable(slot),
                     failure_.filled.positions[slot][flat_index(failure_.index, layout.shape)]);
     if (!is_half(layout.dtype)) return stored;

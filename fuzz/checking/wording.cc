@@ -62,6 +62,7 @@ check::Finding finding_of(const Problem& problem, const Shrunk& shrunk, const st
           (shrunk.also_fails.empty() ? "" : "; also with " + joined(shrunk.also_fails, ", ")));
   if (!shrunk.passes.empty()) add("passes", "with " + joined(shrunk.passes, "; with "));
   std::vector<std::string> tensors;
+  tensors.reserve(failure.filled.tensors.size());
   for (std::size_t k = 0; k < failure.filled.tensors.size(); ++k)
     tensors.push_back(describe(failure.filled.tensors[k], failure.filled.elements[k]));
   add("tensors", joined(tensors, "\n"));

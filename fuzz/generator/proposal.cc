@@ -345,7 +345,7 @@ const Tensor& Proposal::filled(const Shape& shape, DType dtype, std::string_view
 }
 
 const Tensor& Proposal::listed(const Shape& shape, DType dtype, const Ints& values) {
-  if (wide_count(shape) > 4 * kMaxListed) throw Abandoned();
+  if (wide_count(shape) > Wide{4} * kMaxListed) throw Abandoned();
   Instruction tensor = declaration(shape, dtype, false);
   if (!values.empty()) tensor.set("values", list_of(values));
   return use(declare(std::move(tensor)));

@@ -8,7 +8,7 @@
 namespace strain::fuzz::checking {
 
 /// What the arrays from now on start with.
-void fill_numpy_heap_with(std::byte filler);
+void fill_numpy_heap_with(std::byte value);
 
 /// Says which margin has been written since the last call, if any has.
 std::string take_numpy_overrun();

@@ -108,7 +108,7 @@ std::string text_of(const Invocation& invocation, Api api, const NameOf& name_of
     name =
         (api == Api::python && invocation.home == Home::aten ? "torch.ops.aten." : "torch.") + name;
   }
-  const std::string call = name + "(" + joined(words) + ")";
+  std::string call = name + "(" + joined(words) + ")";
   if (!invocation.takes_first) return call;
   return api == Api::cpp ? "std::get<0>(" + call + ")" : call + "[0]";
 }
