@@ -87,9 +87,10 @@ std::string add_no_op(Builder& builder, Family family, const std::string& source
   for (int attempt = 0; attempt < 24; ++attempt) {
     const Op* op = draw_of(builder, family, Form::plain);
     if (op == nullptr) break;
+    if (op->min_operands != 1) continue;
     std::string made;
     if (op->scalar_operand.empty()) {
-      if (op->min_operands == 1) made = add_reader(builder, family, source);
+      made = add_reader(builder, family, source);
     } else {
       const Scalar number = draw_foldable(random, builder.scope().find(source)->dtype);
       made = add_if_valid(builder,

@@ -198,7 +198,12 @@ Number norm_of(const Evaluation& e, Numbers& items) {
   for (Number& item : items) item = order == 2 ? wide.mul(item, item) : wide.abs(item);
   if (std::isinf(order)) return wide.extreme(items, order > 0);
   if (order == 1) return wide.sum(items);
-  if (order == 2) return root_of(e.math, wide.sum(items));
+  if (order == 2) {
+    // Backward may divide an item by the result first.
+    const Number length = root_of(e.math, wide.sum(items));
+    wide.note_power(length, 1);
+    return length;
+  }
   for (Number& item : items) item = wide.pow(item, wide.constant(order));
   // Backward has the rounded result to the power of one less than the order.
   const Number norm = wide.pow(wide.sum(items), wide.div({1}, wide.constant(order)));

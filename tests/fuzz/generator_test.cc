@@ -137,6 +137,18 @@ TEST(Generator, WritesToAComputedTensorAfterBackwardHasUsedIt) {
   EXPECT_GE(writers.size(), 5U);
 }
 
+TEST(Generator, MakesProgramsThatReadBackForACompilerWithEveryOp) {
+  struct Compiler final : Tampered {
+    bool supports(std::string_view /*op*/, Form /*form*/) const override { return true; }
+  } compiler;
+  compiler.declared.runs_only_whole = true;
+  std::set<std::string> used;
+  for (const Program& program : breed(Vocabulary(compiler, {}), 4, 3000)) {
+    for (const Instruction& line : program) used.emplace(find_op(line.op)->name);
+  }
+  EXPECT_GT(used.size(), 180U);
+}
+
 TEST(Generator, KeepsToTheOpsThatItIsGiven) {
   const Tampered native;
   std::set<std::string_view> used;

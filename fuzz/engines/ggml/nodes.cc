@@ -114,7 +114,8 @@ Node reshaped(Context ctx, Node a, const Extents& extents) {
 
 Node repeated(Context ctx, Node a, const Extents& extents) {
   if (extents_of(a) == extents) return a;
-  need(ggml_element_size(a) <= 4, "a narrower dtype to repeat");
+  need(ggml_element_size(a) == 2 || ggml_element_size(a) == 4,
+       "a dtype of 16 or 32 bits to repeat");
   need_packed_rows(a);
   return GGML(repeat_4d)(ctx, a, extents[0], extents[1], extents[2], extents[3]);
 }
