@@ -53,6 +53,7 @@ class Shrinker {
   Shrunk run(bool is_least) {
     const Shrunk original = best_;
     if (!is_least) {
+      sharpen();
       simplify();
       while (shrink_sizes()) simplify();
       shrink_values();
@@ -117,6 +118,18 @@ class Shrinker {
     const Operand& before = best_.call.operands[slot];
     const Operand& after = call.operands[slot];
     if (after.layout != before.layout || after.recipe != before.recipe) take(call);
+  }
+
+  /// In the finest dtype that has the fault, plain data shows it too, and at its least size.
+  void sharpen() {
+    std::vector<DType> dtypes = problem_.spec.dtypes;
+    std::erase_if(dtypes, [](DType dtype) { return !is_floating(dtype); });
+    std::ranges::sort(dtypes, {}, [](DType dtype) { return format_of(dtype).roundoff; });
+    for (const DType dtype : dtypes) {
+      const Signature finer = problem_.in_dtype(best_.call.signature, dtype);
+      if (!is_of_elements() || finer.dtypes == best_.call.signature.dtypes || take_any(finer))
+        return;
+    }
   }
 
   void simplify() {
