@@ -11,8 +11,7 @@ namespace strain::fuzz::checking {
 namespace {
 
 bool is_within(Real got, const std::optional<Interval>& right) {
-  if (!right) return true;
-  return std::isnan(right->low) ? std::isnan(got) : got >= right->low && got <= right->high;
+  return !right || right->holds(got);
 }
 
 /// An element with a wider bound would let a dropped term pass.

@@ -105,6 +105,12 @@ void add_values_and_indices(const Line& line, Plan& plan, const Shape& shape) {
   plan.work = 8 * line[0].count();
 }
 
+/// For an op that gives a value and an index for each element of a lane.
+void whole_lanes_rule(const Line& line, Plan& plan) {
+  dim_of(line);
+  add_values_and_indices(line, plan, line[0].shape);
+}
+
 void topk_rule(const Line& line, Plan& plan) {
   const std::int64_t dim = dim_of(line);
   const std::int64_t k = line.args.integer("k");
@@ -220,11 +226,7 @@ Op running_extremum(std::string_view name, bool largest) {
           .parameters = {required("dim", Type::integer)},
           .max_results = 2,
           .dtypes = kAnyDType,
-          .rule =
-              [](const Line& line, Plan& plan) {
-                dim_of(line);
-                add_values_and_indices(line, plan, line[0].shape);
-              },
+          .rule = whole_lanes_rule,
           .formula = [largest](Evaluation& e) { running_extreme(e, largest); },
           .propose = [](Draft& d) { d.dim("dim", d.any().rank()); },
           .picks = true};
@@ -245,11 +247,7 @@ std::vector<Op> ordering_ops() {
                       flag("stable", false)},
        .max_results = 2,
        .dtypes = kAnyDType,
-       .rule =
-           [](const Line& line, Plan& plan) {
-             dim_of(line);
-             add_values_and_indices(line, plan, line[0].shape);
-           },
+       .rule = whole_lanes_rule,
        .formula =
            [](Evaluation& e) {
              leading_items(e, e.line.args.flag("descending"),

@@ -15,6 +15,8 @@ namespace strain::fuzz {
 /// The values that a correct engine may hold for one element, both ends included. They are NaN
 /// where it must be NaN.
 struct Interval {
+  bool holds(Real x) const { return std::isnan(low) ? std::isnan(x) : x >= low && x <= high; }
+
   Real low;
   Real high;
 };

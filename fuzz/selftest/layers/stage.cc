@@ -130,10 +130,7 @@ void Stage::expect(const std::string& what, const Tensor& got, const Array& expe
   for (std::int64_t at = 0; at < std::ssize(held.values); ++at) {
     const std::optional<Interval> right = allowed(expected.values[at], dtype, dtype);
     const Real value = held.values[at].value;
-    if (!right) continue;
-    if (std::isnan(right->low) ? std::isnan(value) : value >= right->low && value <= right->high) {
-      continue;
-    }
+    if (!right || right->holds(value)) continue;
     fail(kind, what + " is wrong",
          fmt::format("{}at {}, expected {} to {}, got {}", label,
                      print_ints(index_at(at, held.shape)), print_real(right->low, dtype),
