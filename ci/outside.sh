@@ -8,8 +8,9 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 engines=$build/engines
 # An engine's folder has a file of pins. Each line is `VERSION apt PACKAGE` or
 # `VERSION conda PACKAGE...`. One that comes in another's packages has `all from ENGINE`, or for a
-# prefix under its own name, `VERSION with ENGINE@VERSION`.
-declare -A debian_engines=() conda_engines=() comes_from=() comes_with=()
+# prefix under its own name, `VERSION with ENGINE@VERSION`. `all needs PACKAGE` names a package of
+# Debian's that it uses as it runs.
+declare -A debian_engines=() conda_engines=() comes_from=() comes_with=() runs_with=()
 for pins in "$root"/fuzz/engines/*/pins; do
   pinned=$(basename "${pins%/pins}")
   while read -r version registry package; do
@@ -18,7 +19,8 @@ for pins in "$root"/fuzz/engines/*/pins; do
       conda) conda_engines[$pinned@$version]=$package ;;
       from) comes_from[$pinned]=$package ;;
       with) comes_with[$pinned@$version]=$package ;;
-      *) fail "$pins: '$registry' is none of apt, conda, from and with" ;;
+      needs) runs_with[$pinned]=$package ;;
+      *) fail "$pins: '$registry' is none of apt, conda, from, with and needs" ;;
     esac
   done <"$pins"
 done
@@ -58,6 +60,7 @@ conda_create() {
 # returns 1.
 install_prefix() {
   local conda prefix=$engines/$1
+  if [[ ${runs_with[${1%@*}]:-} ]]; then need_packages "${runs_with[${1%@*}]}"; fi
   if [[ ${debian_engines[$1]:-} ]]; then
     [[ -e $prefix && $(realpath "$prefix") != /usr ]] && return
     need_packages "${build_packages[@]}" "${debian_engines[$1]}"

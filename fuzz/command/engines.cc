@@ -5,6 +5,7 @@
 #include "fuzz/command/subcommand.h"
 #include "fuzz/output/json.h"
 #include "fuzz/process/python.h"
+#include "fuzz/program/derivative.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -45,8 +46,12 @@ std::string targets_of(const EngineEntry& engine) {
   return joined(targets, ", ");
 }
 
+bool is_no_derivative(const std::string& op) { return order_of(op) == 0; }
+
 std::string lacks_of(const TargetInfo& info) {
-  return info.lacked_dtypes.empty() ? "" : "; lacks " + printable(joined(info.lacked_dtypes, " "));
+  std::vector<std::string> lacks = info.lacked_dtypes;
+  if (std::ranges::all_of(info.ops, is_no_derivative)) lacks.emplace_back("jvp hvp");
+  return lacks.empty() ? "" : "; lacks " + printable(joined(lacks, " "));
 }
 
 int engines_command(const std::string& python, bool json) {
@@ -59,7 +64,8 @@ int engines_command(const std::string& python, bool json) {
   for (const EngineEntry& engine : engines) {
     if (engine.info) {
       fmt::print("{:<17} {:<9} {:>3}  {}\n", engine.name, printable(engine.info->version),
-                 engine.info->ops.size(), targets_of(engine) + lacks_of(*engine.info));
+                 std::ranges::count_if(engine.info->ops, is_no_derivative),
+                 targets_of(engine) + lacks_of(*engine.info));
     } else {
       fmt::print("{:<17} {}\n", engine.name, printable(engine.problem));
     }

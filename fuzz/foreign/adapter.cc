@@ -11,6 +11,7 @@
 #include "fuzz/foreign/spelling.h"
 #include "fuzz/model/format.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/program/derivative.h"
 #include "fuzz/program/dtype.h"
 
 namespace strain::fuzz {
@@ -174,6 +175,8 @@ class ForeignAdapter final : public Adapter {
           std::pair(given.out_ops, Form::out)}) {
       for (const std::string& name : words_in(names)) {
         const Op* op = find_op(name);
+        // An engine may list the derivatives of all its ops.
+        if (op == nullptr && find_op(primal_op(name)) != nullptr) continue;
         if (op == nullptr) throw std::runtime_error("the engine lists the " + unknown_op(name));
         if (!op->forms.has(form)) {
           constexpr std::array kFields = {"ops", "in_place_ops", "out_ops"};

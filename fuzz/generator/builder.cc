@@ -123,7 +123,7 @@ const Instruction* Builder::append(Instruction& instruction, const Line& line, c
   scope_.simulate(line, plan);
   if (values) values_.emplace(scope_.find(instruction.results[0])->storage, *values);
   // No later line may count on a result that the engine need not give.
-  if (is_valid && role != Role::grad) {
+  if (is_valid && role != Role::grad && plan.lead == 0) {
     names_.insert(names_.end(), instruction.results.begin(), instruction.results.end());
   } else {
     scope_.forget_results(instruction);

@@ -41,9 +41,11 @@ const Op& draw_op(Builder& builder) {
     const auto normalizes = [](const Op& op) { return op.normalizes; };
     if (const Op* op = builder.vocabulary().draw(random, normalizes)) return *op;
   }
+  if (theme.family == Family::derivatives && random.percent(75))
+    return *random.among(builder.vocabulary().derivatives());
   const std::vector<const Op*>& ops = builder.vocabulary().ops();
   const Op* op = &draw_free_op(builder, random.percent(50) ? 2 : 1);
-  if (theme.family && random.percent(75)) {
+  if (theme.family && theme.family != Family::derivatives && random.percent(75)) {
     for (int retry = 0; retry < 100 && op->family != theme.family; ++retry) op = random.among(ops);
     return *op;
   }
@@ -182,6 +184,7 @@ struct Parent {
     Wide largest = 0;
     for (std::size_t at = 0; at < lines.size(); ++at) {
       if (role_of(lines[at]) != Role::create) continue;
+      lines[at].erase("lead");
       const Arguments args = arguments_of(lines[at]);
       const Shape shape = args.ints("shape");
       if (std::any_of(shape.begin(), shape.end(),
@@ -330,6 +333,15 @@ constexpr std::array<Mutator, 9> kMutators = {{{append_lines, 18},
                                                {change_dtype, 7},
                                                {change_size, 7}}};
 
+/// A line with `lead=` takes as long as thousands of other programs.
+Reach draw_reach(const Vocabulary& vocabulary, const Theme& theme, Random& random) {
+  if (!vocabulary.engine().contract.takes_huge_tensors || theme.gradients ||
+      theme.scale == Scale::plain)
+    return Reach::near;
+  if (vocabulary.allows_lead() && random.below(1000) == 0) return Reach::lead;
+  return random.percent(3) ? Reach::gap : Reach::near;
+}
+
 bool computes(const Program& program) {
   return std::any_of(program.begin(), program.end(),
                      [](const Instruction& i) { return role_of(i) == Role::compute; });
@@ -354,6 +366,12 @@ Theme draw_theme(const Vocabulary& vocabulary, Random& random) {
   // A compiler writes its own vector code for each program.
   if (theme.is_for_compiler && theme.scale == Scale::tiny && random.percent(25))
     theme.scale = Scale::vector;
+  if (!vocabulary.derivatives().empty() && !theme.gradients && kFloats.has(theme.dtype) &&
+      !theme.is_big() && random.percent(20)) {
+    theme.family = Family::derivatives;
+    // One NaN leaves nothing of a derivative to judge.
+    if (random.percent(85)) theme.wildness = 0;
+  }
   return theme;
 }
 
@@ -361,7 +379,13 @@ Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& rando
   Builder builder(vocabulary, theme, random);
   const bool is_large = theme.scale == Scale::large;
   if (random.percent(is_large ? 50 : 4)) propose(builder, statement_for(Role::threads));
-  if (theme.is_for_compiler && !is_large && random.percent(55)) {
+  if (const Reach reach = draw_reach(vocabulary, theme, random); reach != Reach::near) {
+    for (int attempt = 0; attempt < 20; ++attempt) {
+      if (propose(builder, *random.among(vocabulary.ops()), {.is_plain = true, .reach = reach}))
+        break;
+    }
+  } else if (theme.is_for_compiler && !is_large && theme.family != Family::derivatives &&
+             random.percent(55)) {
     add_motif(builder);
   } else {
     add_lines(builder, theme.is_big() ? random.between(1, 2) : random.between(1, 7));

@@ -4,11 +4,26 @@
 #include <numeric>
 #include <ranges>
 
+#include "fuzz/ops/huge.h"
+#include "fuzz/ops/statements.h"
+#include "fuzz/ops/table.h"
+
 namespace strain::fuzz {
 namespace {
 
 // More values than this are not written out, to keep programs short.
 constexpr std::int64_t kMaxListed = 64;
+
+/// An op gives up on a draft whose operands leave it no legal way to go on.
+bool is_complete(const Instruction& line, const Op& op) {
+  const Arguments args(line.attributes, op.defaults);
+  const auto is_missing = [&](const Parameter& each) {
+    return each.required && !args.has(each.key);
+  };
+  const int least =
+      op.scalar_operand.empty() || args.has(op.scalar_operand) ? op.min_operands : op.max_operands;
+  return std::ssize(line.operands) >= least && std::ranges::none_of(op.parameters, is_missing);
+}
 
 }  // namespace
 
@@ -49,11 +64,7 @@ bool Proposal::draft() {
     plan_ = builder_.judge(line_);
     return plan_ && plan_->has_result();
   };
-  // An op gives up on operands that leave it no legal attribute.
-  for (const Parameter& parameter : op_.parameters) {
-    if (parameter.required && !Arguments(line_.attributes, op_.defaults).has(parameter.key))
-      return false;
-  }
+  if (!is_complete(line_, op_)) return false;
 
   if (wish_.is_plain) return is_legal();
   if (vocabulary.has(op_, Form::in_place) && (!has_plain || !wish_.target.empty() || percent(25))) {
@@ -93,7 +104,20 @@ Instruction Proposal::declaration(const Shape& shape, DType dtype, bool may_over
   return tensor;
 }
 
+void Proposal::stretch(Instruction& tensor) {
+  const Layout layout = declared_layout(arguments_of(tensor));
+  const std::optional<std::size_t> dim = outermost_dim(layout);
+  if (!dim || count(layout.shape) == 0) return;
+  if (wish_.reach == Reach::gap && percent(70))
+    tensor.set("gap",
+               (std::int64_t{1} << between(31, 32)) / (layout.shape[*dim] - 1) + between(1, 64));
+  if (wish_.reach != Reach::lead || !line_.operands.empty()) return;
+  for (const char* key : {"strides", "offset"}) tensor.erase(key);
+  tensor.set("lead", (std::int64_t{1} << 31) / (count(layout.shape) / layout.shape[0]) + 1);
+}
+
 std::string Proposal::declare(Instruction tensor) {
+  if (wish_.reach != Reach::near) stretch(tensor);
   const Instruction* added = builder_.add(std::move(tensor));
   if (added == nullptr) throw Abandoned();
   return added->results[0];
@@ -225,6 +249,19 @@ const Tensor& Proposal::use(const std::string& name) {
 
 const Tensor& Proposal::operand(std::size_t index) const {
   return *builder_.scope().find(line_.operands.at(index));
+}
+
+std::optional<Plan> Proposal::plan_as(const Op& op) const {
+  const Op& row = *find_op(op.name);
+  Instruction own = line_;
+  own.op = op.name;
+  if (!is_complete(own, row)) return std::nullopt;
+  try {
+    Plan plan = builder_.scope().judge(builder_.scope().resolve(own).value());
+    return plan.legality == Legality::valid ? std::optional(std::move(plan)) : std::nullopt;
+  } catch (const OverLimit&) {
+    return std::nullopt;
+  }
 }
 
 bool Proposal::takes(DType dtype) const {

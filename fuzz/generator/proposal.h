@@ -7,6 +7,9 @@
 
 namespace strain::fuzz {
 
+/// How the engine gets some of a line's new tensors. See huge.h.
+enum class Reach : std::uint8_t { near, gap, lead };
+
 /// What a line should be like, besides its op.
 struct Wish {
   bool is_broken = false;
@@ -15,6 +18,7 @@ struct Wish {
   /// It reads this tensor.
   std::string source = {};
   bool is_plain = false;
+  Reach reach = Reach::near;
 };
 
 /// Adds a line of `op` to the builder, if one of a few drafts will do.
@@ -51,6 +55,9 @@ class Proposal final : public Draft {
   const Tensor& listed(const Shape& shape, DType dtype, const Ints& values) override;
   void differentiable() override;
   const Tensor& operand(std::size_t index) const override;
+  std::size_t operands() const override { return line_.operands.size(); }
+  std::optional<Plan> plan_as(const Op& op) const override;
+  void abandon() override { throw Abandoned(); }
   DType dtype() override;
   DType any_dtype() override { return builder_.vocabulary().draw_dtype(random()); }
   std::int64_t size() override { return builder_.theme().size(random()); }
@@ -68,6 +75,8 @@ class Proposal final : public Draft {
   /// A `tensor` line with a drawn layout, and no data.
   Instruction declaration(const Shape& shape, DType dtype, bool may_overlap);
   std::string declare(Instruction tensor);
+  /// Makes its last element lie just past what 31 or 32 bits can count.
+  void stretch(Instruction& tensor);
   /// A new tensor with drawn data: of `fill`, if that is not empty.
   std::string fresh(const Shape& shape, DType dtype, std::string_view fill = {});
   /// The same, passed through some op of one operand, so that it lies in memory that the engine

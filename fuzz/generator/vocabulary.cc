@@ -29,7 +29,8 @@ Vocabulary::Vocabulary(const Adapter& adapter, const std::vector<std::string>& o
     for (const Form form : {Form::plain, Form::in_place, Form::out}) {
       if (op.forms.has(form) && adapter.supports(op.name, form)) offer.forms.add(form);
     }
-    if (!offer.forms.empty()) ops_.push_back(&op);
+    if (offer.forms.empty()) continue;
+    (op.family == Family::derivatives && only.empty() ? derivatives_ : ops_).push_back(&op);
   }
 }
 

@@ -14,8 +14,12 @@ class Vocabulary {
   Vocabulary(const Adapter& adapter, const std::vector<std::string>& only);
 
   const EngineInfo& engine() const { return engine_; }
-  /// The computing ops. It may be empty.
+  /// The computing ops. It may be empty. It has derivatives only if they were asked for by name.
   const std::vector<const Op*>& ops() const { return ops_; }
+  const std::vector<const Op*>& derivatives() const { return derivatives_; }
+  /// Lets programs have tensors of over 2^31 elements, whose results take gigabytes.
+  void allow_lead() { allows_lead_ = true; }
+  bool allows_lead() const { return allows_lead_; }
   /// One of those that `fits`, or null if none does.
   const Op* draw(Random& random, bool (*fits)(const Op&)) const;
   bool has(const Op& op, Form form) const { return offers_[op.index].forms.has(form); }
@@ -34,6 +38,8 @@ class Vocabulary {
 
   EngineInfo engine_;
   std::vector<const Op*> ops_;
+  std::vector<const Op*> derivatives_;
+  bool allows_lead_ = false;
   std::vector<DType> dtypes_;
   /// For each row of the op table.
   std::vector<Offer> offers_;

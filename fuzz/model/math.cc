@@ -233,7 +233,14 @@ Number Math::quotient(const Number& a, const Number& b) const {
     }
     const bool exact = x.is_zero() || (x.is_exact() && y.is_exact() && is_float(value) &&
                                        is_float(y.value) && value * y.value == x.value);
-    return rounding_of(value, (x.radius + std::fabs(value) * y.radius) / least, exact);
+    R error = (x.radius + std::fabs(value) * y.radius) / least;
+    if (contract_->division_ulps != 0 && dtype_ != DType::f64) {
+      // Such a division multiplies by the reciprocal, which must be a normal number.
+      const FormatIn<R>& single = format_of<R>(DType::f32);
+      if (least < single.min_normal || y.size() * single.min_normal > 1) return Number::unknown();
+      error += contract_->division_ulps * 2 * single.roundoff * (std::fabs(value) + error);
+    }
+    return rounding_of(value, error, exact);
   };
   return compute(step, a, b);
 }

@@ -94,6 +94,9 @@ class Math {
   bool is_floating() const { return is_floating_; }
   Real roundoff() const { return format_in<Real>(dtype_).roundoff; }
   Math in(DType dtype) const { return {dtype, *contract_, tape_, precision_}; }
+  Math on(Tape& tape, const Contract& contract) const {
+    return {dtype_, contract, &tape, precision_};
+  }
   /// The arithmetic of the engine's accumulators.
   Math wide() const {
     return in(is_half(dtype_) && contract_->accumulates_in_f32 ? DType::f32 : dtype_);

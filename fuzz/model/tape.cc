@@ -49,6 +49,18 @@ struct Inflow {
 };
 static_assert(sizeof(Inflow<Real>) == Tape::kSweptNodeBytes);
 
+/// Sends a gradient or a tangent along one edge. `growth` is that of the edge's line.
+template <typename R>
+void send(const Bounded<R>& flow, const Bounded<R>& slope, R roundoff, double growth,
+          const Rounding& format, Inflow<R>& to) {
+  // What a part of the product loses to underflow is multiplied by the rest.
+  const R underflow = format.tiny * (1 + growth * (1 + flow.size()));
+  to.add(flow.value * slope.value,
+         flow.radius * slope.size() + std::fabs(flow.value) * slope.radius + underflow +
+             flow.size() * slope.size() * (kRoundingsPerStep * roundoff + kModelRoundoff<R>),
+         format);
+}
+
 }  // namespace
 
 /// Holds only the pages of nodes that something has flowed to, and that the sweep has yet to pass.
@@ -114,6 +126,37 @@ void Tape::note_late_scale(Real scale) {
   format.tiny *= std::max(size, 1.0);
 }
 
+Numbers Tape::push_forward(const Numbers& tangent, const Numbers& results) const {
+  const Line& line = lines_.back();
+  Numbers changes(results.size(), Number::unknown());
+  if (line.singular || !std::ranges::all_of(tangent, &Number::is_finite)) return changes;
+  std::vector<Inflow<Real>> inflows(nodes_);
+  // What each node's tangent would be if nothing cancelled.
+  std::vector<Real> reaches(nodes_);
+  for (std::size_t node = 0; node < tangent.size(); ++node) {
+    reaches[node] = tangent[node].size();
+    if (!tangent[node].is_zero())
+      inflows[node].add(tangent[node].value, tangent[node].radius, line.format);
+  }
+  for (const Edge& edge : edges_) {
+    const Bounded<Real> flow = inflows[edge.slope.node].total(line.format);
+    if (!flow.is_known() || flow.size() * line.growth > line.format.max) return changes;
+    if (flow.is_zero()) continue;
+    const Bounded<Real> slope = edge.slope.in<Real>();
+    send<Real>(flow, slope, line.format.roundoff, line.growth, line.format, inflows[edge.to]);
+    // An engine may take the slope first, and add up the tangents that cancel here afterwards.
+    const Real reach = reaches[edge.slope.node];
+    inflows[edge.to].error += reach * (slope.radius + slope.size() * line.format.roundoff);
+    reaches[edge.to] += reach * slope.size();
+  }
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    const Bounded<Real> total =
+        results[at].is_tracked() ? inflows[results[at].node].total(line.format) : Bounded<Real>();
+    changes[at] = {total.value, total.radius};
+  }
+  return changes;
+}
+
 void Tape::sweep(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf) {
   takes_double_ ? sweep_in<double>(seeds, root, on_leaf) : sweep_in<Real>(seeds, root, on_leaf);
 }
@@ -165,18 +208,13 @@ void Tape::sweep_line(std::int32_t number, Inflows<R>& inflows, const OnLeaf& on
   while (node-- > line.first_node) {
     const Bounded<R> gradient = inflows.take(node, format);
     spoiled = spoiled || !gradient.is_known() || gradient.size() * line.growth > format.max;
-    // What a part of the product loses to underflow is multiplied by the rest.
-    const R underflow = format.tiny * (1 + line.growth * (1 + gradient.size()));
     while (edge != first_edge && std::prev(edge)->to == node) {
       --edge;
       if (spoiled || gradient.is_zero()) continue;
       const Bounded<R> slope = nearest_in<R>(edge->slope);
       // An engine may take an inexact slope from a result that it has rounded.
       const R roundoff = slope.is_exact() ? format.roundoff : line.format.roundoff;
-      const R error =
-          gradient.radius * slope.size() + std::fabs(gradient.value) * slope.radius + underflow +
-          gradient.size() * slope.size() * (kRoundingsPerStep * roundoff + kModelRoundoff<R>);
-      inflows[edge->slope.node].add(gradient.value * slope.value, error, format);
+      send(gradient, slope, roundoff, line.growth, format, inflows[edge->slope.node]);
     }
   }
   // An engine multiplies by masks where the model selects, so one NaN may reach any input.

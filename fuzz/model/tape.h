@@ -70,6 +70,9 @@ class Tape {
   /// sources. Its cost is that of those lines, however long the tape is. The other leaves have a
   /// gradient of zero, and are left out.
   void sweep(const Numbers& seeds, std::int32_t root, const OnLeaf& on_leaf);
+  /// Forward mode, for a tape of one leaf and one line: how `results` change as the leaf's nodes
+  /// do by `tangent`.
+  Numbers push_forward(const Numbers& tangent, const Numbers& results) const;
 
  private:
   template <typename R>

@@ -37,6 +37,11 @@ struct Storage {
   /// In a forecast: a line has left the engine to choose between a view of it and a copy, or it is
   /// the result of such a line.
   bool may_be_shared = false;
+  /// The attributes of a tensor that the engine gets spread out, and the memory that it gets.
+  std::int64_t gap = 0;
+  std::int64_t lead = 0;
+  std::byte* sparse = nullptr;
+  bool is_huge() const { return gap > 0 || lead > 0; }
 
   /// While an engine runs: its memory, and what that held after the last line.
   const std::byte* live = nullptr;

@@ -22,7 +22,11 @@ Op scaled(std::string_view name, bool subtracts) {
     const Number alpha = constant(e, "alpha");
     each_pair(e, [&](const Math& m, const Number& a, const Number& b) {
       const Number term = alpha.value == 1 ? b : m.mul(alpha, b);
-      return subtracts ? m.sub(a, term) : m.add(a, term);
+      const Number total = subtracts ? m.sub(a, term) : m.add(a, term);
+      if (!m.contract().regroups_sums || !m.is_floating()) return total;
+      // Either term may first meet that of a later line, and be rounded with it.
+      return widened(total,
+                     m.roundoff() * std::max<Real>(a.size() + term.size() - total.size(), 0));
     });
   };
   op.propose = [](Draft& d) {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "fuzz/model/random.h"
-#include "fuzz/model/tensor.h"
+#include "fuzz/ops/plan.h"
 #include "fuzz/program/program.h"
 
 namespace strain::fuzz {
@@ -37,6 +37,11 @@ class Draft {
   /// A result that requires grad, if any exists.
   virtual void differentiable() = 0;
   virtual const Tensor& operand(std::size_t index) const = 0;
+  virtual std::size_t operands() const = 0;
+  /// What `op` would make of the line so far, if that is a valid call of it.
+  virtual std::optional<Plan> plan_as(const Op& op) const = 0;
+  /// Drops the line, and does not return.
+  virtual void abandon() = 0;
 
   /// A dtype that the op takes, and a size for one dim.
   virtual DType dtype() = 0;

@@ -98,6 +98,7 @@ Op predicate(Op op) {
     plan.results[0].dtype = DType::boolean;
   };
   op.arithmetic = Arithmetic::none;
+  op.is_flat = true;
   return op;
 }
 

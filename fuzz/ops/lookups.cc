@@ -125,6 +125,7 @@ void embedding_rule(const Line& line, Plan& plan) {
   take_unconverted(line, 1, DType::i64, plan);
   const std::int64_t padding = line.args.integer("padding_idx");
   undecided_unless(padding >= -1 && padding < line[0].shape[0], "padding_idx is not a row");
+  plan.withholds_gradient = padding >= 0;
   Shape shape = line[1].shape;
   shape.push_back(line[0].shape[1]);
   plan.add(line[0].dtype, shape);
@@ -343,6 +344,7 @@ std::vector<Op> lookup_ops() {
        .rule = searchsorted_rule,
        .formula = searchsorted_formula,
        .propose = propose_searchsorted,
+       .is_flat = true,
        .arithmetic = Arithmetic::none},
   };
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fuzz/ops/huge.h"
+
 namespace strain::fuzz {
 namespace {
 
@@ -10,6 +12,8 @@ constexpr std::int64_t kPositionBytes = sizeof(Positions::value_type);
 /// A tensor's records in the model and in the engine, and the page of a declared one.
 constexpr std::int64_t kBytesOfATensor = 2 << 10;
 constexpr std::int64_t kPageBytes = 4 << 10;
+/// For each unit of a derivative's work: the edges and the swept nodes of its own tape.
+constexpr std::int64_t kBytesOfADerivativeStep = 3 * Tape::kEdgeBytes + 2 * Tape::kSweptNodeBytes;
 /// A list grows by doubling as it is read, and a finding holds a copy of its line.
 constexpr std::int64_t kBytesOfAListedValue = 5 * sizeof(Scalar);
 
@@ -62,6 +66,14 @@ void MemoryNeed::add(const Scope& scope, const Line& line, const Plan& plan) {
     passing += kNumberBytes * written * (line.op.has_residual ? 3 : line.op.picks ? 2 : 1);
     if (gathers(line.op.family)) passing += 3 * kNumberBytes * largest;
     if (is_differentiable(line, plan)) add_gradient_steps(line, plan, std::max(largest, written));
+    if (line.op.family == Family::derivatives) passing += kBytesOfADerivativeStep * plan.work;
+    if (const std::int64_t unseen = unseen_elements(line); unseen > 0) {
+      // The engine may copy the operand once.
+      passing += unseen * format_of(line[0].dtype).bytes;
+      const Result& result = plan.results[0];
+      if (plan.lead > 0)
+        passing += plan.lead * (written / result.shape[0]) * format_of(result.dtype).bytes;
+    }
   } else if (line.op.role == Role::compute && scope.gives_values(line)) {
     passing += kNumberBytes * written;
   } else if (line.op.role == Role::backward) {

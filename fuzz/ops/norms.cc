@@ -62,6 +62,8 @@ Number channel_affine(const Evaluation& e, const Number& y, std::int64_t channel
     result.radius = HUGE_VAL;
   }
   const Real lost = may_flush(m.dtype(), m.contract()) ? format.min_normal : format.tiny;
+  // An infinity times a scale that has underflowed is NaN.
+  if (std::isinf(y.value) && std::fabs(scale.value) <= lost) result.radius = HUGE_VAL;
   return widened(result, 2 * m.roundoff() * bias + lost * (reach + 2));
 }
 

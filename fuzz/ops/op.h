@@ -31,7 +31,8 @@ enum class Family : std::uint8_t {
   nn,
   factories,
   linalg,
-  quantized
+  quantized,
+  derivatives
 };
 
 /// What kind of steps an op takes on floats, and so how else it could be computed.
@@ -173,12 +174,19 @@ struct Op {
   /// It takes a statistic of each lane that no data makes exact, as a softmax or a norm does. In a
   /// long lane, only a spike makes one dropped term show.
   bool normalizes = false;
+  /// It gives a mask, a count or a place, and so has no derivative.
+  bool is_flat = false;
+  /// It reduces lanes, and more zeros in a lane would not change what it gives.
+  bool ignores_zeros = false;
   /// The table makes it `none` for a view or a copy, and for an op that `picks` or `rounds`.
   Arithmetic arithmetic = Arithmetic::algebraic;
   /// For a view that can show any layout of its operand's storage, or any range of one dim: the
   /// attributes that ask for that. The generator builds overlapping operands with these.
   Attributes (*to_show_layout)(const Layout& layout) = nullptr;
   Attributes (*to_show_range)(std::int64_t dim, std::int64_t start, std::int64_t length) = nullptr;
+
+  /// For a derivative: the op that it is of.
+  std::string_view derives = {};
 
   // Filled in by the table.
   Attributes defaults = {};

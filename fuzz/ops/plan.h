@@ -79,6 +79,9 @@ struct Plan {
   /// The formula's steps for each element, where they are more than is usual in the op's family.
   std::int64_t formula_steps = 0;
 
+  /// The engine's result has this many more rows before those of the model's. See huge.h.
+  std::int64_t lead = 0;
+
   // What the formula asks of the data, so that the generator can provide it.
   /// The second operand's values must be in [0, index_bound).
   std::optional<std::int64_t> index_bound;
@@ -102,6 +105,8 @@ struct Plan {
   bool irregular = false;
   /// The engine may refuse to differentiate this line. A gradient that it gives must be right.
   bool backward_is_partial = false;
+  /// By design, its backward leaves out elements that its result depends on.
+  bool withholds_gradient = false;
 
   bool has_result() const { return legality <= Legality::may_refuse; }
   void allow_refusal(std::string_view why);
@@ -136,6 +141,11 @@ inline void always_refuse_unless(bool holds, std::string_view reason) {
 /// Engines differ even on the shape unless `holds`, so the line only must not crash.
 inline void undecided_unless(bool holds, std::string_view reason) {
   if (!holds) throw Illegal{Legality::unspecified, reason};
+}
+
+/// The line is not run unless `holds`.
+inline void try_only_if(bool holds, std::string_view reason) {
+  if (!holds) throw Illegal{Legality::off_limits, reason};
 }
 
 /// Throws OverLimit if `elements` is too many for one tensor.

@@ -58,7 +58,11 @@ constexpr std::array kFields = {STRAIN_FIELD(function_ulps, op_and_dtype),
                                 STRAIN_FIELD(divides_by_reciprocal, op_and_dtype),
                                 STRAIN_FIELD(repeats_results, op_and_dtype),
                                 STRAIN_FIELD(mixes_factors, op),
-                                STRAIN_FIELD(narrows_factors, op_and_dtype)};
+                                STRAIN_FIELD(narrows_factors, op_and_dtype),
+                                STRAIN_FIELD(division_ulps, op_and_dtype),
+                                STRAIN_FIELD(steps_in_f16, op_and_dtype),
+                                STRAIN_FIELD(takes_huge_tensors, none),
+                                STRAIN_FIELD(regroups_sums, op_and_dtype)};
 #undef STRAIN_FIELD
 
 /// A promise whose names have been looked up.
@@ -139,6 +143,16 @@ void apply_promises(EngineInfo& info) {
     }
   }
   info.promises.clear();
+  // A derivative is held to the promises for its op.
+  for (const Op& op : op_table()) {
+    const auto follow = [&](auto& contracts) {
+      if (const auto found = contracts.find(op.derives); found != contracts.end())
+        contracts.insert_or_assign(std::string(op.name), found->second);
+    };
+    if (op.derives.empty()) continue;
+    follow(info.op_contracts);
+    for (auto& [dtype, contracts] : info.dtype_contracts) follow(contracts);
+  }
 }
 
 }  // namespace strain::fuzz

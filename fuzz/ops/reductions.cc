@@ -78,6 +78,11 @@ Op summation(std::string_view name, Set<DType> dtypes, DTypeRule dtype_rule, con
   return op;
 }
 
+Op ignoring_zeros(Op op) {
+  op.ignores_zeros = true;
+  return op;
+}
+
 /// See Op::normalizes, and Plan::formula_steps.
 Op normalizing(std::int64_t steps, Op op) {
   op.normalizes = true;
@@ -157,6 +162,7 @@ Number count_true(const Math& m, const Numbers& items) {
 /// An op on the truth of its operand's elements, which are not converted to the result's dtype.
 Op counting(std::string_view name, DTypeRule dtype_rule, const Fold& fold) {
   Op op = with(Arithmetic::none, reduction(name, kAnyDType, same, fold));
+  op.is_flat = true;
   op.rule = [dtype_rule](const Line& line, Plan& plan) {
     plan.add(dtype_rule(line[0].dtype), reduced_shape(line));
     plan.compute = line[0].dtype;
@@ -272,8 +278,9 @@ Op logcumsumexp() {
 
 std::vector<Op> reduction_ops() {
   return {
-      summation("sum", kAnyDType, summed,
-                [](const Evaluation& e, Numbers& items) { return e.math.wide().sum(items); }),
+      ignoring_zeros(
+          summation("sum", kAnyDType, summed,
+                    [](const Evaluation& e, Numbers& items) { return e.math.wide().sum(items); })),
       summation("mean", kFloats, same,
                 [](const Evaluation& e, Numbers& items) { return mean_of(e.math, items); }),
       with_dtype(prod()),
@@ -282,9 +289,9 @@ std::vector<Op> reduction_ops() {
       normalizing(5, spread("var", false)),
       normalizing(5, spread("std", true)),
       normalizing(3, vector_norm()),
-      quantifier("any", false),
+      ignoring_zeros(quantifier("any", false)),
       quantifier("all", true),
-      count_nonzero(),
+      ignoring_zeros(count_nonzero()),
       scan("cumprod", kNumbers, kEveryForm, summed,
            [](const Math& m, Numbers& items) { items = m.wide().running_products(items); }),
       logcumsumexp(),

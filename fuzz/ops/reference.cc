@@ -24,6 +24,12 @@ constexpr const char* kIntroduction = R"(# Op reference
 - The dtypes are those that an op computes in. "numbers" are all but `bool`. The two f8 formats count only where they are named. An engine may have fewer.
 )";
 
+constexpr const char* kDerivatives = R"(## Family `derivatives`
+
+These ops also have [the derivatives](programs.md#derivatives) `jvp_OP` and `hvp_OP`:
+
+`)";
+
 std::string operands_of(const Op& op) {
   if (!op.scalar_operand.empty())
     return fmt::format("{}, or {} and `{}`", op.max_operands, op.min_operands, op.scalar_operand);
@@ -77,8 +83,13 @@ struct Row {
 
 std::string op_reference(const std::vector<std::string>& names) {
   std::map<Family, std::vector<Row>> tables;
+  Words derived;
   for (const Op& op : op_table()) {
     if (op.role != Role::compute || std::ranges::count(names, op.spelling()) == 0) continue;
+    if (op.family == Family::derivatives) {
+      if (std::ranges::count(derived, op.derives) == 0) derived.emplace_back(op.derives);
+      continue;
+    }
     std::string signature;
     for (const auto cell_of : {operands_of, attributes_of, forms_of, dtypes_of, notes_of}) {
       const std::string cell = cell_of(op);
@@ -97,6 +108,7 @@ std::string op_reference(const std::vector<std::string>& names) {
     for (const Row& row : rows)
       text += fmt::format("| `{}` |{}\n", joined(row.ops, "` `"), row.signature);
   }
+  if (!derived.empty()) sections.push_back(kDerivatives + joined(derived, "` `") + "`\n");
   return joined(sections, "\n");
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "fuzz/ops/huge.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/limits.h"
 
@@ -72,7 +73,10 @@ bool shares_sparsely(const Line& line) {
 
 const EngineInfo& any_engine() {
   static const EngineInfo engine{
-      .name = {}, .version = {}, .contract = {.takes_numbers_in_f32 = true, .mixes_factors = true}};
+      .name = {},
+      .version = {},
+      .contract = {
+          .takes_numbers_in_f32 = true, .mixes_factors = true, .takes_huge_tensors = true}};
   return engine;
 }
 
@@ -182,6 +186,11 @@ Plan Scope::judge(const Line& line) const {
     if (plan.settled == Settled::nothing) throw;
     adopt({Legality::off_limits, "its result would be over the limits"}, line, plan);
   }
+  try {
+    judge_huge_operands(line, plan);
+  } catch (const Illegal& illegal) {
+    adopt(illegal, line, plan);
+  }
   // Each engine promotes in its own way where the adapter is not told how.
   for (std::size_t k = 0; k < line.operands.size() && plan.settled > Settled::shape; ++k) {
     if ((plan.unconverted >> k & 1U) == 0 && line[k].dtype != plan.compute)
@@ -242,6 +251,8 @@ Tensor Scope::fresh_result(const Line& line, const Plan& plan, const Layout& lay
   if (line.op.role == Role::create) {
     tensor.is_declared = tensor.storage->size_is_known = true;
     tensor.is_leaf = tensor.lineage->is_leaf = line.args.flag("requires_grad");
+    tensor.storage->gap = line.args.integer("gap");
+    tensor.storage->lead = line.args.integer("lead");
   }
   tensor.storage->recorded = is_differentiable(line, plan);
   tensor.lineage->requires_grad =
@@ -272,6 +283,8 @@ void Scope::commit(const Line& line, const Plan& plan, std::vector<Tensor> resul
     graph_doubt_ = "an earlier backward may have freed the graph";
   }
   if (line.op.role == Role::drop) tensors_.erase(line.instruction.operands[0]);
+  // The model has seen only the last rows of what the engine holds.
+  if (plan.lead > 0) results.clear();
 
   const std::vector<std::string>& names = line.instruction.results;
   for (std::size_t k = results.size(); k < names.size(); ++k) tensors_.erase(names[k]);

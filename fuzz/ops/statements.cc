@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fuzz/model/fill.h"
+#include "fuzz/ops/huge.h"
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
@@ -66,6 +67,7 @@ void tensor_rule(const Line& line, Plan& plan) {
                        "only a floating tensor can require grad");
   always_refuse_unless(!is_f8(dtype) || !args.flag("requires_grad"), "an f8 cannot require grad");
   check_data(args, dtype, count(shape));
+  judge_huge_declaration(args, layout);
   plan.work = std::max<std::int64_t>(static_cast<std::int64_t>(storage) - count(shape), 0);
 }
 
@@ -130,7 +132,9 @@ std::vector<Op> statement_ops() {
                       {"fill", Type::word, false, std::nullopt, fill_names()},
                       with_default("seed", Type::integer, 0),
                       optional("high", Type::integer),
-                      flag("requires_grad", false)},
+                      flag("requires_grad", false),
+                      with_default("gap", Type::integer, 0),
+                      with_default("lead", Type::integer, 0)},
        .dtypes = kAnyDType,
        .rule = tensor_rule},
       {.name = "backward",

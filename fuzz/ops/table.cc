@@ -45,12 +45,15 @@ std::vector<Op> make_table() {
                      family == Family::copies || family == Family::linear;
       if (family == Family::views || family == Family::copies || op.picks || op.rounds)
         op.arithmetic = Arithmetic::none;
-      op.index = static_cast<int>(table.size());
-      for (const Parameter& parameter : op.parameters) {
-        if (parameter.fallback)
-          op.defaults.push_back({std::string(parameter.key), *parameter.fallback});
-      }
       table.push_back(std::move(op));
+    }
+  }
+  std::ranges::move(derivative_ops(table), std::back_inserter(table));
+  for (Op& op : table) {
+    op.index = static_cast<int>(&op - table.data());
+    for (const Parameter& parameter : op.parameters) {
+      if (parameter.fallback)
+        op.defaults.push_back({std::string(parameter.key), *parameter.fallback});
     }
   }
   return table;
@@ -110,9 +113,9 @@ std::vector<std::string_view> names_of(Set<DType> dtypes) {
 }
 
 std::string_view name_of(Family family) {
-  constexpr std::array<std::string_view, 12> kNames = {
-      "statements", "views",    "copies", "unary",     "binary", "reductions",
-      "linear",     "indexing", "nn",     "factories", "linalg", "quantized"};
+  constexpr std::array<std::string_view, 13> kNames = {
+      "statements", "views", "copies",    "unary",  "binary",    "reductions", "linear",
+      "indexing",   "nn",    "factories", "linalg", "quantized", "derivatives"};
   return kNames[static_cast<std::size_t>(family)];
 }
 

@@ -64,5 +64,7 @@ std::vector<Op> factory_ops();
 std::vector<Op> solver_ops();
 std::vector<Op> decomposition_ops();
 std::vector<Op> quantized_ops();
+/// Two for each row of `table` that has slopes.
+std::vector<Op> derivative_ops(const std::vector<Op>& table);
 
 }  // namespace strain::fuzz

@@ -43,8 +43,8 @@ std::size_t page_size() {
 }
 
 std::byte* map_between_guards(std::size_t bytes) {
-  void* const mapped =
-      mmap(nullptr, bytes + 2 * page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const mapped = mmap(nullptr, bytes + 2 * page_size(), PROT_NONE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapped == MAP_FAILED) throw std::bad_alloc();
   std::byte* const start = static_cast<std::byte*>(mapped) + page_size();
   if (mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
@@ -87,6 +87,11 @@ std::byte* Arena::allocate(std::int64_t elements, DType dtype) {
   // The last piece may overlap the one before it, by a whole number of elements.
   std::memcpy(margin + wanted - kMargin, pattern.data(), kMargin);
   return guards_starts ? margin : margin + kMargin;
+}
+
+std::byte* Arena::zeros(std::size_t bytes) {
+  // Pages of that size are never used twice.
+  return pages(std::max(bytes, kLargestSpare + 1)).last(bytes).data();
 }
 
 void Arena::guard_starts() { guards_starts = true; }

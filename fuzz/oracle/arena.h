@@ -22,6 +22,8 @@ class Arena {
 
   /// A buffer that is full of sentinels: NaN, 123 or true. It lives until `reset`.
   std::byte* allocate(std::int64_t elements, DType dtype);
+  /// A buffer of zeros, whose pages take no memory until they are written.
+  std::byte* zeros(std::size_t bytes);
   /// Whole pages between two guards, of at least that size. They live until `reset`.
   std::span<std::byte> pages(std::size_t least_bytes);
   /// From now on, in all of this process, a buffer starts at a guard page and has no margin.

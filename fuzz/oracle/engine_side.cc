@@ -1,5 +1,6 @@
 #include "fuzz/oracle/engine_side.h"
 
+#include "fuzz/ops/huge.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
 
@@ -44,6 +45,7 @@ Call EngineSide::call_for(const Line& line, const Plan& plan) const {
   if (plan.has_result()) {
     call.results.reserve(plan.results.size());
     for (const Result& result : plan.results) call.results.push_back({result.dtype, result.shape});
+    if (plan.lead > 0) call.results[0].shape[0] += plan.lead;
   }
   return call;
 }
@@ -79,10 +81,16 @@ std::optional<Failure> EngineSide::run(const Line& line, const Plan& plan) {
 
 std::optional<Failure> EngineSide::wrap(const Line& line, const Tensor& tensor) {
   // The arena's memory is the engine's to write.
-  const Buffer buffer{const_cast<std::byte*>(tensor.storage->live),
-                      tensor.storage->elements,
-                      {tensor.dtype, tensor.shape, tensor.strides, line.args.integer("offset")},
-                      tensor.is_leaf};
+  Buffer buffer{const_cast<std::byte*>(tensor.storage->live),
+                tensor.storage->elements,
+                {tensor.dtype, tensor.shape, tensor.strides, line.args.integer("offset")},
+                tensor.is_leaf};
+  if (const Storage& storage = *tensor.storage; storage.sparse != nullptr) {
+    const Layout& layout = buffer.layout = huge_layout(buffer.layout, storage.gap, storage.lead);
+    buffer.storage = storage.sparse;
+    buffer.elements =
+        static_cast<std::int64_t>(extent(layout.shape, layout.strides, layout.offset));
+  }
   return attempt([&](Adapter& adapter) { results_.push_back(adapter.wrap(buffer)); });
 }
 

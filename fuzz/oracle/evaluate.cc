@@ -59,9 +59,12 @@ std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& p
     widen_to_contract(inputs[k], line[k].dtype, contract);
   Tape* tape = gradients != nullptr ? &gradients->begin_line(line, plan, inputs) : nullptr;
   if (tape != nullptr && may_flush(plan.compute, contract)) tape->note_flushing();
+  const bool is_narrowed =
+      contract.steps_in_f16 && (plan.compute == DType::f32 || plan.compute == DType::f16);
+  if (is_narrowed) contract.accumulates_in_f32 = false;
   Evaluation e{line,
                plan,
-               Math(plan.compute, contract, tape, precision),
+               Math(is_narrowed ? DType::f16 : plan.compute, contract, tape, precision),
                std::move(inputs),
                {},
                std::move(picked),
@@ -69,7 +72,7 @@ std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& p
   const bool follows = takes_attributes(line, contract) && can_follow(e);
   const bool is_nearest = plan.only_converts && contract.converts_to_nearest;
   for (std::size_t k = 0; k < e.in.size(); ++k) {
-    if ((plan.unconverted >> k & 1U) != 0 || line[k].dtype == plan.compute) continue;
+    if ((plan.unconverted >> k & 1U) != 0 || line[k].dtype == e.math.dtype()) continue;
     for (Number& x : e.in[k])
       x = is_nearest ? e.math.nearest(x, line[k].dtype) : e.math.convert(x, line[k].dtype);
   }
@@ -81,6 +84,11 @@ std::vector<Numbers> run_formula(const Line& line, Plan& plan, const Contract& p
     follows ? line.op.formula(e) : e.math.mark_singular();
   } catch (const Illegal& illegal) {
     adopt(illegal, line, plan);
+  }
+  for (std::size_t k = 0; is_narrowed && k < e.out.size(); ++k) {
+    // Whether it overflows depends on which steps were in f16.
+    for (Number& y : e.out[k])
+      y.radius = y.size() <= format_of(DType::f16).max ? y.radius : HUGE_VAL;
   }
   apply_contract(contract, line, plan);
   inputs = std::move(e.in);

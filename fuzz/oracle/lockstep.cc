@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "fuzz/ops/huge.h"
 #include "fuzz/ops/memory_need.h"
 #include "fuzz/oracle/engine_side.h"
 #include "fuzz/oracle/evaluate.h"
@@ -159,7 +160,7 @@ class Lockstep {
       };
       if (line.op.has_residual) judge_by_residual(line, plan, results, expected);
       std::optional<SelfCheck> self_check;
-      if (!awaits_engine && !line.op.has_residual &&
+      if (!awaits_engine && !line.op.has_residual && unseen_elements(line) == 0 &&
           !std::ranges::all_of(expected[0], &Number::is_known))
         self_check.emplace(engine_, line, plan, contract(line, plan), threads_);
       if (line.destination != nullptr) take_destination(line);
@@ -214,9 +215,9 @@ class Lockstep {
   /// Only what reads the engine's memory runs inside the engine, since that allocates from its
   /// heap.
   Tensor adopt(const Line& line, const Plan& plan, std::size_t index, const Description& given) {
-    if (scope_.gives_values(line)) {
+    if (scope_.gives_values(line) || plan.lead > 0) {
       const EngineSide::Inside inside(engine_);
-      return adopt_value(storages_, line, plan, index, given);
+      return adopt_value(storages_, line, plan, index, last_rows(given, plan));
     }
     Tensor tensor = adopt_result(scope_, storages_, line, plan, index, given);
     if (!line.operands.empty() && tensor.storage == line[0].storage) return tensor;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
+#include "fuzz/ops/huge.h"
 #include "fuzz/ops/statements.h"
 
 namespace strain::fuzz {
@@ -15,6 +17,22 @@ void copy_element(std::byte* to, const std::byte* from, std::int64_t bytes) {
   if (bytes == 4) std::memcpy(to, from, 4);
   if (bytes == 2) std::memcpy(to, from, 2);
   if (bytes == 1) *to = *from;
+}
+
+/// Copies a huge tensor's elements to where the engine will look for them.
+void spread_out(const Tensor& tensor, const Layout& declared, Arena& arena) {
+  Storage& storage = *tensor.storage;
+  const Layout whole = huge_layout(declared, storage.gap, storage.lead);
+  const Layout part = without_lead(whole, storage.lead);
+  const std::int64_t bytes = format_of(tensor.dtype).bytes;
+  storage.sparse = arena.zeros(
+      static_cast<std::size_t>(extent(whole.shape, whole.strides, whole.offset) * bytes));
+  for_each_index(tensor.shape, [&](std::int64_t at, const Ints& index) {
+    const std::int64_t position =
+        std::inner_product(index.begin(), index.end(), part.strides.begin(), part.offset);
+    copy_element(storage.sparse + position * bytes, storage.live + tensor.positions[at] * bytes,
+                 bytes);
+  });
 }
 
 }  // namespace
@@ -34,6 +52,8 @@ Tensor declare(const Line& line, const Plan& plan, Arena& arena) {
   std::byte* const memory = arena.allocate(tensor.storage->elements, tensor.dtype);
   store_declared_data(line.args, tensor, memory);
   attach(tensor, memory);
+  if (tensor.storage->is_huge() && line.contract.takes_huge_tensors)
+    spread_out(tensor, plan.declared, arena);
   return tensor;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fuzz/ops/huge.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/program/limits.h"
@@ -134,6 +135,17 @@ std::optional<Tensor> copy_unjudged(const Description& given) {
   attach_copy(copy, given.storage, positions_of(layout));
   copy.strides = layout.strides;
   return copy;
+}
+
+Description last_rows(Description given, const Plan& plan) {
+  Layout& layout = given.layout;
+  if (plan.lead == 0 || layout.shape.empty() || layout.strides.empty() ||
+      layout.shape[0] < plan.lead)
+    return given;
+  layout = without_lead(layout, plan.lead);
+  given.storage = static_cast<const std::byte*>(given.storage) +
+                  std::exchange(layout.offset, 0) * format_of(layout.dtype).bytes;
+  return given;
 }
 
 Tensor adopt_value(const StorageIndex& storages, const Line& line, const Plan& plan,

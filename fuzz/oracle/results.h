@@ -40,4 +40,7 @@ bool is_unmoved(const Tensor& tensor, const Description& given);
 /// "f32 [2,3], strides (1,2), offset 4"
 std::string describe(const Layout& layout);
 
+/// The part of a result that follows its Plan::lead. One that is too short is left as it is.
+Description last_rows(Description given, const Plan& plan);
+
 }  // namespace strain::fuzz

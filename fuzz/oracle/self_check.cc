@@ -53,7 +53,8 @@ SelfCheck::SelfCheck(EngineSide& engine, const Line& line, const Plan& plan,
 void SelfCheck::check_undecided(const Numbers& bounds, const Tensor& result) {
   repeat(bounds, result);
   // An engine that documents a narrow accumulator may be as far off as that takes it.
-  const bool is_narrow = is_half(plan_.compute) && !contract_.accumulates_in_f32;
+  const bool is_narrow =
+      contract_.steps_in_f16 || (is_half(plan_.compute) && !contract_.accumulates_in_f32);
   if (!operands_.empty() && !is_narrow && is_floating(plan_.compute) &&
       result.dtype == plan_.results[0].dtype)
     compare_with_ideal(bounds, result);
@@ -178,7 +179,7 @@ void SelfCheck::compare_with_variants(const Tensor& result) {
       include(std::max<Real>(std::fabs(line_.args.real(parameter.key)), 1), DType::f64);
   }
   if (!is_moderate) return;
-  if (is_half(result.dtype) && !contract_.accumulates_in_f32) return;
+  if (contract_.steps_in_f16 || (is_half(result.dtype) && !contract_.accumulates_in_f32)) return;
   for (const Variant variant : {Variant::contiguous, Variant::one_thread}) {
     const std::optional<Tensor> other = run(variant);
     if (!other) continue;

@@ -15,6 +15,9 @@ void Transcript::add(const Line& line, const Plan& plan) {
   lines_.push_back(&line.instruction);
   if (line.op.role != Role::create) last_ = finding_at(line, plan);
   may_be_refused_ = may_be_refused_ || plan.legality != Legality::valid;
+  if (line.op.role == Role::create && line.contract.takes_huge_tensors &&
+      (line.args.integer("gap") > 0 || line.args.integer("lead") > 0))
+    give_up();
   if (line.op.role != Role::compute) return;
   computes_ = true;
   const bool on_result = !line.operands.empty() && !line[0].storage->size_is_known;

@@ -127,7 +127,7 @@ void leave_all(const Lines& lines, const WholeOutcome& whole, Observer& observer
     if (std::ranges::all_of(line->results, is_seen)) {
       for (const std::string& name : line->results) observer.see(whole.seen.at(name));
     }
-    if (whole.has_ended && passed.contains(line)) {
+    if (whole.has_ended && (passed.contains(line) || role_of(*line) == Role::create)) {
       observer.leave(*line, Outcome::passed, "");
     } else if (whole.has_ended) {
       observer.leave(*line, Outcome::undecided, "no bound holds for what came of it");

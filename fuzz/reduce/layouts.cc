@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "fuzz/ops/huge.h"
 #include "fuzz/reduce/declared.h"
 #include "fuzz/reduce/search.h"
 
@@ -73,6 +74,18 @@ void simplify_layouts(Search& search) {
   search.keeps(std::move(plain));
   for (std::size_t at = 0; at < search.program().size(); ++at) {
     if (!is_declaration(search.program()[at])) continue;
+    for (const char* key : {"gap", "lead"}) {
+      if (given(search.program()[at], key) != nullptr)
+        search.keeps(at, [&](Instruction& line) { line.erase(key); });
+    }
+    if (given(search.program()[at], "gap") != nullptr) {
+      // Any gap may do.
+      const Layout near = huge_layout(layout_of(search.program()[at]), 1, 0);
+      search.keeps(at, [&](Instruction& line) {
+        line.erase("gap");
+        line.set("strides", list_of(near.strides));
+      });
+    }
     Layout layout = layout_of(search.program()[at]);
     for (const std::int64_t offset : {std::int64_t{0}, std::min<std::int64_t>(layout.offset, 1)}) {
       layout.offset = offset;

@@ -42,6 +42,7 @@ constexpr std::array<Wording, kFirstAttribute> kWordings = {{
     {"after another op", "needs an earlier op; passes on a new tensor with the same elements"},
     {"after a backward",
      "needs a write, or another `backward`, after a `backward`; passes without it"},
+    {"huge tensor", "needs a tensor with `gap=` or `lead=`; passes without that"},
     {"f64", "needs f64; passes in f32"},
     {"0-dim tensor", "needs a 0-dim input; passes with one dim"},
     {"many elements", "needs many elements; passes with few"},
@@ -146,7 +147,8 @@ Traits traits_of(const Step& step) {
                 when(line.destination != nullptr && operand.storage == line.destination->storage,
                      Trait::aliased);
     }
-    traits |= when(operand.rank() == 0, Trait::no_dims);
+    traits |=
+        when(operand.rank() == 0, Trait::no_dims) | when(operand.storage->is_huge(), Trait::huge);
     if ((step.plan.unconverted >> k & 1U) != 0) continue;
     if (first == nullptr) first = &operand;
     traits |= of_dtype(operand.dtype) | when(operand.dtype != first->dtype, Trait::mixed_dtypes);

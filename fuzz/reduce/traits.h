@@ -34,6 +34,7 @@ enum class Trait : std::uint8_t {
   requires_grad,
   earlier_op,
   after_backward,
+  huge,
   // Common traits. Which of them are left after a reduction is partly chance.
   f64,
   no_dims,

@@ -247,6 +247,33 @@ TEST(Contract, MayDivideByANumberThroughItsReciprocal) {
             "div: inaccurate value (f32 or f64)");
 }
 
+TEST(Contract, MayAllowEveryDivisionSomeUlps) {
+  const std::string lines = "x = tensor shape=[1] value=41\ny = div x x";
+  const Edit loose = [](Contract& contract) { contract.division_ulps = 2.5; };
+  EXPECT_EQ(under(loose, lines, giving("div", 1 + 0x1p-22)), "pp");
+  EXPECT_EQ(under(loose, lines, giving("div", 1 + 0x1p-21)), "div: inaccurate value (f32 or f64)");
+}
+
+TEST(Contract, MayLetAProductOfF32RunInF16) {
+  const auto square_of = [](const std::string& value) {
+    return "x = tensor shape=[1,1] value=" + value + "\ny = mm x x";
+  };
+  const Edit in_f16 = with(&Contract::steps_in_f16);
+  EXPECT_EQ(outcomes_of(square_of("1.0001"), giving("mm", 1)), "mm: wrong value (f32 or f64)");
+  EXPECT_EQ(under(in_f16, square_of("1.0001"), giving("mm", 1)), "pp");
+  EXPECT_EQ(under(in_f16, square_of("3"), giving("mm", 9.001)), "mm: wrong value (f32 or f64)");
+  EXPECT_EQ(under(in_f16, square_of("1000"), giving("mm", HUGE_VAL)), "pU");
+}
+
+TEST(Contract, MayRegroupASumThatCancels) {
+  const std::string x = "x = tensor shape=[1] value=1e8\n";
+  const Edit regroups = with(&Contract::regroups_sums);
+  EXPECT_EQ(outcomes_of(x + "y = sub x x", giving("sub", -1)), "sub: wrong value (f32 or f64)");
+  EXPECT_EQ(under(regroups, x + "y = sub x x", giving("sub", -1)), "pp");
+  EXPECT_THAT(under(regroups, x + "y = add x x", giving("add", 2e8 + 16)),
+              testing::StartsWith("add: "));
+}
+
 TEST(Contract, ThatLacksAGradientMustStillNotGiveAWrongOne) {
   const std::string lines =
       "d = tensor shape=[2] value=0\ni = tensor dtype=i64 shape=[1] value=0\n"

@@ -220,7 +220,9 @@ TEST(OpReference, GivesEachOpOneRowWithItsSignature) {
     const auto is_its_row = [&](std::string_view row) {
       return row.starts_with('|') && row.find("`" + op.spelling() + "`") < row.find('|', 1);
     };
-    EXPECT_EQ(std::ranges::count_if(rows, is_its_row), op.role == Role::compute ? 1 : 0) << op.name;
+    EXPECT_EQ(std::ranges::count_if(rows, is_its_row),
+              op.role == Role::compute && op.derives.empty() ? 1 : 0)
+        << op.name;
   }
   for (const std::string_view row :
        {"| `cat` `stack` | 1 to 64 | `dim=0` | `out` | any | |",

@@ -106,7 +106,10 @@ void add_samples(Batch& batch, const Fuzzer& fuzzer, bool has_all_forms) {
       by_op[op].push_back(std::move(run));
   }
   for (const std::string& name : describe(fuzzer).ops) {
-    std::vector<SampleRun>& runs = by_op[find_op(name)];
+    // An engine lacks some derivatives, and one writer serves them all.
+    const Op& op = *find_op(name);
+    if (!op.derives.empty() && op.derives != "mul" && op.derives != "softmax") continue;
+    std::vector<SampleRun>& runs = by_op[&op];
     // The samples of one form stand together.
     if (!has_all_forms && !runs.empty()) {
       const auto turn = runs.begin() + find_op(name)->index % 3 * std::ssize(runs) / 3;

@@ -1,16 +1,11 @@
 #include "fuzz/engines/ggml/graph.h"
 
 #include <new>
+#include <optional>
+
+#include "fuzz/engines/ggml/transfer.h"
 
 namespace strain::fuzz::ggml {
-namespace {
-
-std::int64_t stored_elements(Node node) {
-  return ggml_is_quantized(node->type) ? static_cast<std::int64_t>(ggml_nbytes(node))
-                                       : ggml_nelements(node);
-}
-
-}  // namespace
 
 ggml_context* Graph::begin_line(std::size_t tensors) {
   line_nodes_ = 12 + 6 * tensors;
@@ -26,15 +21,14 @@ Nodes Graph::end_line(Nodes results) {
   }
   ggml_context* const ctx = contexts_.back().get();
   for (Node node = ggml_get_first_tensor(ctx); node; node = ggml_get_next_tensor(ctx, node)) {
+    backend_.need_support(node);
     if (node->data != nullptr) continue;
-    need(node->op == GGML_OP_NONE || ggml_backend_supports_op(backend_, node),
-         "the backend's support");
     // Against a guard page, a kernel that overruns its result crashes at once.
     node->data = node->view_src != nullptr
                      ? static_cast<std::byte*>(node->view_src->data) + node->view_offs
                      : arena_.allocate(stored_elements(node), dtype_of(node->type));
   }
-  compute(build(results, line_nodes_));
+  compute(build(results, line_nodes_), false);
   contexts_.pop_back();
   // These are leaves, so a later line does not compute this one again.
   for (Node& result : results) result = ggml_view_tensor(ctx, result);
@@ -45,10 +39,7 @@ void Graph::evaluate(const Nodes& outputs) {
   deferred_ = false;
   if (pending_.empty()) return;
   for (Node output : outputs) ggml_set_output(output);
-  ggml_cgraph* const graph = build(pending_, all_nodes_);
-  allocator_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_)));
-  if (!ggml_gallocr_alloc_graph(allocator_.get(), graph)) throw std::bad_alloc();
-  compute(graph);
+  compute(build(pending_, all_nodes_), true);
 }
 
 // The graph is in a new context.
@@ -60,9 +51,18 @@ ggml_cgraph* Graph::build(const Nodes& results, std::size_t nodes) {
   return graph;
 }
 
-void Graph::compute(ggml_cgraph* graph) {
-  const ggml_status status = ggml_backend_graph_compute(backend_, graph);
-  if (status != GGML_STATUS_SUCCESS) throw std::runtime_error(ggml_status_to_string(status));
+void Graph::compute(ggml_cgraph* graph, bool plans_memory) {
+  std::optional<Transfer> transfer;
+  if (!backend_.is_cpu()) transfer.emplace(backend_, graph);
+  if (plans_memory) {
+    if (!transfer) allocator_.reset(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
+    ggml_gallocr_t planner = transfer ? backend_.planner() : allocator_.get();
+    if (!ggml_gallocr_reserve(planner, graph) || !ggml_gallocr_alloc_graph(planner, graph))
+      throw std::bad_alloc();
+  }
+  if (!transfer) return compute_graph(backend_.cpu(), graph);
+  transfer->compute();
+  transfer->finish(arena_);
 }
 
 }  // namespace strain::fuzz::ggml

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <ggml-alloc.h>
-#include <ggml-backend.h>
 
 #include <memory>
 #include <vector>
 
+#include "fuzz/engines/ggml/backend.h"
 #include "fuzz/engines/ggml/nodes.h"
 #include "fuzz/oracle/arena.h"
 
@@ -16,7 +16,7 @@ namespace strain::fuzz::ggml {
 class Graph {
  public:
   /// A `deferred` graph computes nothing before `evaluate`.
-  Graph(ggml_backend_t backend, Arena& arena, bool deferred)
+  Graph(Backend& backend, Arena& arena, bool deferred)
       : backend_(backend), arena_(arena), deferred_(deferred) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -32,9 +32,9 @@ class Graph {
 
  private:
   ggml_cgraph* build(const Nodes& results, std::size_t nodes);
-  void compute(ggml_cgraph* graph);
+  void compute(ggml_cgraph* graph, bool plans_memory);
 
-  ggml_backend_t backend_;
+  Backend& backend_;
   Arena& arena_;
   bool deferred_;
   std::vector<std::unique_ptr<ggml_context, decltype(&ggml_free)>> contexts_;

@@ -49,6 +49,10 @@ Extents extents_of(const Ints& shape) {
 
 Extents extents_of(Node a) { return std::to_array(a->ne); }
 
+std::int64_t stored_elements(Node a) {
+  return ggml_is_quantized(a->type) ? static_cast<std::int64_t>(ggml_nbytes(a)) : ggml_nelements(a);
+}
+
 Node storage_of(Node a) { return a->view_src != nullptr ? a->view_src : a; }
 
 Layout layout_of(Node a, std::size_t rank) {

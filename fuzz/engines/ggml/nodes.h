@@ -30,6 +30,8 @@ ggml_type type_of(DType dtype);
 DType dtype_of(ggml_type type);
 Extents extents_of(const Ints& shape);
 Extents extents_of(Node a);
+/// In elements of `dtype_of` its type.
+std::int64_t stored_elements(Node a);
 /// The node that owns the memory of `a`.
 Node storage_of(Node a);
 /// Has `rank` dims, unless the node has more. The offset is from `storage_of(a)`.

@@ -61,7 +61,7 @@ Node Translation::new_tensor(ggml_type type, const std::int64_t* ne) {
 
 Translation::Made Translation::declare(const Step& step) {
   const Layout layout = declared_layout(step.args());
-  const std::int64_t elements = std::ssize(step.storage);
+  const std::int64_t elements = step.stored();
   Node storage = GGML(new_tensor_1d)(ctx_, type_of(layout.dtype), elements);
   if (layout.dtype == DType::i64) {
     storage->data = indices_.emplace_back(step.storage.begin(), step.storage.end()).data();

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "fuzz/engines/ggml/backend.h"
+#include "fuzz/engines/ggml/helpers.h"
 #include "fuzz/engines/ggml/nodes.h"
 #include "fuzz/engines/ggml/translation.h"
 #include "fuzz/output/export/writer.h"
@@ -13,73 +15,15 @@ namespace {
 using exporting::Step;
 using exporting::Variable;
 
-constexpr std::string_view kHalf = R"(struct Half_{0} {{
-  Half_{0}(float value = 0) : bits(ggml_fp32_to_{0}(value)) {{}}
-  operator float() const {{ return ggml_{0}_to_fp32(bits); }}
-  ggml_{0}_t bits;
-}};)";
-
-constexpr std::string_view kElementAt = R"(// Element i, counting along axis 0 first.
-template <typename T>
-T& element_at(const ggml_tensor* t, int64_t i) {
-  char* address = static_cast<char*>(t->data);
-  for (int axis = 0; axis < 4; i /= t->ne[axis++]) address += i % t->ne[axis] * t->nb[axis];
-  return *reinterpret_cast<T*>(address);
-})";
-
-constexpr std::string_view kElementsOf = R"(template <typename T, typename Read = T>
-std::vector<Read> elements_of(const ggml_tensor* t) {
-  std::vector<Read> all;
-  for (int64_t i = 0; i < ggml_nelements(t); ++i) all.push_back(element_at<T>(t, i));
-  return all;
-})";
-
-constexpr std::string_view kConvertIndices = R"(// ggml has no conversion between I32 and I64.
-template <typename From, typename To>
-void convert_indices(ggml_tensor* y, int thread, int, void*) {
-  for (int64_t i = 0; thread == 0 && i < ggml_nelements(y); ++i) {
-    element_at<To>(y, i) = element_at<From>(y->src[0], i);
-  }
-})";
-
-constexpr std::string_view kPickValues = R"(// Reads each row of src[0] at the indices in src[1].
-void pick_values(ggml_tensor* y, int thread, int, void*) {
-  const int64_t width = y->src[0]->ne[0];
-  for (int64_t i = 0; thread == 0 && i < ggml_nelements(y); ++i) {
-    const int32_t k = element_at<int32_t>(y->src[1], i);
-    element_at<float>(y, i) =
-        k >= 0 && k < width ? element_at<float>(y->src[0], i / y->ne[0] * width + k) : NAN;
-  }
-})";
-
-constexpr std::string_view kCopyBytes = R"(// Fills a quantised tensor with the bytes of src[0].
-void copy_bytes(ggml_tensor* y, int thread, int, void*) {
-  for (int64_t i = 0; thread == 0 && i < ggml_nelements(y->src[0]); ++i) {
-    static_cast<int8_t*>(y->data)[i] = element_at<int8_t>(y->src[0], i);
-  }
-})";
-
-constexpr std::string_view kGuardResults =
-    R"(// Ends each result just before a page that cannot be touched, so that an overrun crashes at once.
-void guard_results(ggml_context* ctx) {
-  const size_t page = sysconf(_SC_PAGESIZE);
-  for (ggml_tensor* t = ggml_get_first_tensor(ctx); t; t = ggml_get_next_tensor(ctx, t)) {
-    if (t->view_src) t->data = static_cast<char*>(t->view_src->data) + t->view_offs;
-    if (t->data) continue;
-    const size_t bytes = (ggml_nbytes(t) / page + 1) * page;
-    void* pages = mmap(nullptr, bytes + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(pages, bytes, PROT_READ | PROT_WRITE);
-    t->data = static_cast<char*>(pages) + bytes - ggml_nbytes(t);
-  }
-})";
-
 class GgmlWriter final : public exporting::Writer {
  public:
   using Writer::Writer;
 
   exporting::Build build() const override {
     return {.flags = R"(-std=c++17 -I"$PREFIX/include")",
-            .libraries = R"(-L"$PREFIX/lib" -Wl,-rpath,"$PREFIX/lib" -lggml-cpu -lggml-base)"};
+            .libraries =
+                fmt::format(R"(-L"$PREFIX/lib" -Wl,-rpath,"$PREFIX/lib" {}-lggml-cpu -lggml-base)",
+                            is_on_vulkan() ? "-lggml-vulkan " : "")};
   }
 
   void begin() override {
@@ -92,7 +36,14 @@ class GgmlWriter final : public exporting::Writer {
     const auto [made, results] = translation_.size();
     const std::size_t nodes = 2 * made;
     const std::size_t bytes = 512 * nodes + (allocates() ? 2 * results : 0);
-    write("ggml_backend_t {} = ggml_backend_cpu_init()", backend_);
+    if (is_on_vulkan()) {
+      for (const char* header : {"<cstdlib>", "<ggml-alloc.h>", "<ggml-vulkan.h>", "<vector>"})
+        code.include(header);
+      code.define(kComputeOn);
+      write(R"(setenv("GGML_VK_VISIBLE_DEVICES", "{}", 1))", vulkan_index(script.flag("device")));
+    }
+    write("ggml_backend_t {} = ggml_backend_{}", backend_,
+          is_on_vulkan() ? "vk_init(0)" : "cpu_init()");
     write("ggml_context* {} = ggml_init({{{} << 20, nullptr, /*no_alloc=*/{}}})", ctx_,
           bytes >> 30 == 0 ? std::to_string(2 + (bytes >> 20))
                            : fmt::format("size_t{{{}}}", 2 + (bytes >> 20)),
@@ -109,7 +60,7 @@ class GgmlWriter final : public exporting::Writer {
   }
 
   void set_threads(int count) override {
-    write("ggml_backend_cpu_set_n_threads({}, {})", backend_, count);
+    if (!is_on_vulkan()) write("ggml_backend_cpu_set_n_threads({}, {})", backend_, count);
   }
 
   void declare(const Step& step) override {
@@ -149,7 +100,11 @@ class GgmlWriter final : public exporting::Writer {
     code.include("<ggml-alloc.h>");
     for (const Variable& output : script.outputs) write("ggml_set_output({})", output.id);
     allocator_ = code.fresh("graph_allocator");
-    write("ggml_gallocr_t {} = ggml_gallocr_new(ggml_backend_cpu_buffer_type())", allocator_);
+    write("ggml_gallocr_t {} = ggml_gallocr_new(ggml_backend_get_default_buffer_type({}))",
+          allocator_, backend_);
+    if (is_on_vulkan() && has_custom_nodes_) lacks("plan a graph with custom nodes for a device");
+    if (is_on_vulkan())
+      return write("compute_on({}, {}, {}, {})", backend_, ctx_, graph_, allocator_);
     write("ggml_gallocr_alloc_graph({}, {})", allocator_, graph_);
     write("ggml_backend_graph_compute({}, {})", backend_, graph_);
   }
@@ -194,8 +149,14 @@ class GgmlWriter final : public exporting::Writer {
     code.statement(fmt::format(statement, std::forward<Values>(values)...));
   }
 
+  bool is_on_vulkan() const { return !script.flag("device").empty(); }
+  /// A context that allocates would also allocate the whole of a huge tensor.
+  bool guards_results() const {
+    const auto is_huge = [](const Step& step) { return step.zeros > 0; };
+    return (script.needs_guard || std::ranges::any_of(script.steps, is_huge)) && !is_on_vulkan();
+  }
   /// Whether the context holds the results.
-  bool allocates() const { return !script.is_whole() && !script.needs_guard; }
+  bool allocates() const { return !script.is_whole() && !guards_results(); }
 
   bool keeps_order() const {
     return script.is_whole() || translation_.writes_in_place() ||
@@ -203,13 +164,18 @@ class GgmlWriter final : public exporting::Writer {
   }
 
   void compute_graph() {
-    if (script.needs_guard) {
+    if (guards_results()) {
       code.include("<sys/mman.h>");
       code.include("<unistd.h>");
       code.define(kGuardResults);
       write("guard_results({})", ctx_);
     }
-    write("ggml_backend_graph_compute({}, {})", backend_, graph_);
+    if (is_on_vulkan()) {
+      if (has_custom_nodes_) code.define(kComputeEach);
+      write("compute_{}({}, {}, {})", has_custom_nodes_ ? "each" : "on", backend_, ctx_, graph_);
+    } else {
+      write("ggml_backend_graph_compute({}, {})", backend_, graph_);
+    }
     has_work_ = false;
   }
 
@@ -279,6 +245,7 @@ class GgmlWriter final : public exporting::Writer {
   }
 
   std::string custom_call(Node node, const std::vector<std::string>& sources) {
+    has_custom_nodes_ = true;
     code.define(kElementAt);
     const bool is_blocks = ggml_is_quantized(node->type);
     code.define(is_blocks                     ? kCopyBytes
@@ -299,6 +266,7 @@ class GgmlWriter final : public exporting::Writer {
   Translation translation_{script};
   /// The graph has lines that have not run, other than views.
   bool has_work_ = false;
+  bool has_custom_nodes_ = false;
   /// The identifiers of the reproducer.
   std::string backend_;
   std::string ctx_;

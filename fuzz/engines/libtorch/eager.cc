@@ -7,9 +7,11 @@
 
 #include "fuzz/engines/libtorch/capability.h"
 #include "fuzz/engines/libtorch/contracts.h"
+#include "fuzz/engines/libtorch/derivatives.h"
 #include "fuzz/engines/libtorch/device.h"
 #include "fuzz/engines/libtorch/dtypes.h"
 #include "fuzz/engines/libtorch/overloads.h"
+#include "fuzz/program/derivative.h"
 
 namespace strain::fuzz::libtorch {
 namespace {
@@ -52,11 +54,12 @@ EngineInfo Eager::info() const {
   } else {
     promise_for_cpu(info);
   }
+  info.promises.push_back({"takes_huge_tensors", info.has_device_memory ? 0.0 : 1.0});
   return info;
 }
 
 bool Eager::supports(std::string_view op, Form /*form*/) const {
-  return has_operator(op) && !(device_ && is_factory(op));
+  return has_operator(primal_op(op)) && !(device_ && is_factory(op));
 }
 
 void Eager::configure(std::string_view key, std::string_view value) {
@@ -103,7 +106,10 @@ std::vector<Handle> Eager::apply(const Call& call) {
     is_recorded = is_recorded || tensor_of(*handle).requires_grad();
   }
   if (is_recorded) *recorded_dtypes() |= attempted_;
-  return run([&] { return dispatch(call, tensor_of); });
+  if (order_of(call.op) == 0) return run([&] { return dispatch(call, tensor_of); });
+  Tensors operands;
+  for (const Handle* handle : tensors) operands.push_back(tensor_of(*handle));
+  return run([&] { return Tensors{derivative(call, operands)}; });
 }
 
 Description Eager::describe(const Handle& handle) {

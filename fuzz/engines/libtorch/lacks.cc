@@ -15,6 +15,10 @@ bool is_lack_of_kernel(std::string_view message, DTypeSet dtypes, bool bf16_is_s
   // Before 2.1, circular padding needs a batch dim. The message of later releases is about other
   // calls.
   if (says("Invalid padding size, expected")) return !says("non-padded");
+  // An op need not have every derivative.
+  if (says("Trying to use forward AD with") || says("Double backward is unsupported") ||
+      (says("derivative for") && says("is not implemented")))
+    return true;
   // Every op has kernels for f32 and f64, so an error that names one of those is a bug.
   constexpr std::array<std::pair<DType, std::string_view>, 10> kLacks = {
       {{DType::f16, "implemented for 'Half'"},

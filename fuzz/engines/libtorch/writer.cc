@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "fuzz/engines/libtorch/capability.h"
+#include "fuzz/program/derivative.h"
 
 namespace strain::fuzz::libtorch {
 namespace {
@@ -30,6 +31,37 @@ def before_guard_page(values, filler):
         return values
     start = page + size - values.numel() * item
     return torch.frombuffer(pages, dtype=values.dtype, offset=start, count=values.numel()).copy_(values))";
+
+constexpr std::string_view kTangentInCpp = R"(
+template <typename Function>
+at::Tensor tangent_of(Function function, const at::Tensor& x, const at::Tensor& direction) {
+  const uint64_t level = torch::autograd::ForwardADLevel::get_next_idx();
+  const auto [y, tangent] = at::_unpack_dual(function(at::_make_dual(x, direction, level)), level);
+  at::Tensor result = tangent.defined() ? tangent.clone() : at::zeros_like(y);
+  torch::autograd::ForwardADLevel::release_idx(level);
+  return result;
+})";
+
+constexpr std::string_view kTangentInPython = R"(
+def tangent_of(function, x, direction):
+    forward = torch.autograd.forward_ad
+    with forward.dual_level():
+        y, tangent = forward.unpack_dual(function(forward.make_dual(x, direction)))
+        return torch.zeros_like(y) if tangent is None else tangent.clone())";
+
+constexpr std::string_view kGradientInCpp = R"(
+at::Tensor gradient_of(const at::Tensor& y, const at::Tensor& x, const at::Tensor& cotangent) {
+  if (!y.requires_grad()) return at::zeros_like(x);
+  at::Tensor found = torch::autograd::grad({y}, {x}, {cotangent}, true, /*create_graph=*/true, true)[0];
+  return found.defined() ? found : at::zeros_like(x);
+})";
+
+constexpr std::string_view kGradientInPython = R"(
+def gradient_of(y, x, cotangent):
+    if not y.requires_grad:
+        return torch.zeros_like(x)
+    (found,) = torch.autograd.grad(y, x, cotangent, create_graph=True, allow_unused=True)
+    return torch.zeros_like(x) if found is None else found)";
 
 const exporting::Exporter kInCpp("libtorch", Dialect::cpp, exporting::make_writer<EagerWriter>);
 const exporting::Exporter kInPython("libtorch", Dialect::python,
@@ -99,7 +131,7 @@ void EagerWriter::declare(const Step& step) {
     const bool is_direct = tensor.offset == 0 && !is_on_gpu();
     code.include("<ATen/ops/from_blob.h>");
     value = fmt::format("at::from_blob({}, {}, {})", pointer,
-                        !is_direct        ? fmt::format("{{{}}}", step.storage.size())
+                        !is_direct        ? fmt::format("{{{}}}", step.stored())
                         : step.is_plain() ? shape
                                           : shape + ", " + strides,
                         text_of(tensor.dtype, api()));
@@ -116,17 +148,59 @@ void EagerWriter::declare(const Step& step) {
   assign(tensor.id, tensor.requires_grad ? value + ".requires_grad_()" : value);
 }
 
-void EagerWriter::compute(const Step& step) {
-  const std::vector<Handle> names = step.names();
-  const Invocation invocation = invocation_of(step.call(names));
-  const std::string call = text_of(invocation, api(), name_in);
+std::string EagerWriter::call_text(const Call& line) {
+  const Invocation invocation = invocation_of(line);
+  std::string call = text_of(invocation, api(), name_in);
   if (!code.is_python() && invocation.home != Home::method) {
     const std::string_view name = invocation.name;
     code.include(fmt::format("<ATen/ops/{}.h>", name.substr(0, name.find_last_not_of('_') + 1)));
   }
   if (call.find("c10::List") != std::string::npos) code.include("<ATen/core/List.h>");
   if (call.find("wrapped_scalar_tensor") != std::string::npos) code.include("<ATen/ScalarOps.h>");
-  name_results(step, call, "at::Tensor");
+  return call;
+}
+
+void EagerWriter::compute(const Step& step) {
+  if (order_of(step.op->name) > 0) return differentiate(step);
+  name_results(step, call_text(step.call(step.names())), "at::Tensor");
+}
+
+void EagerWriter::differentiate(const Step& step) {
+  std::vector<Handle> names = step.names();
+  const auto replace = [&](const char* key, const char* hint, const auto& value_for) {
+    std::string& name = std::any_cast<Named&>(names[step.args().integer(key)]).name;
+    const std::string value = value_for(name);
+    assign(name = code.fresh(hint), value);
+    return name;
+  };
+  const std::string& direction = step.operands.back().id;
+  const auto primal = [&] { return call_text(primal_call(step.call(names))); };
+  if (order_of(step.op->name) == 1) {
+    code.define(code.is_python() ? kTangentInPython : kTangentInCpp);
+    for (const char* header : {"<ATen/ops/_make_dual.h>", "<ATen/ops/_unpack_dual.h>",
+                               "<ATen/ops/zeros_like.h>", "<torch/csrc/autograd/forward_grad.h>"}) {
+      if (!code.is_python()) code.include(header);
+    }
+    std::string& varied = std::any_cast<Named&>(names[step.args().integer("along")]).name;
+    const std::string point = std::exchange(varied, code.fresh("varied"));
+    const char* const pattern =
+        code.is_python() ? "tangent_of(lambda {}: {}, {}, {})"
+                         : "tangent_of([&](const at::Tensor& {}) {{ return {}; }}, {}, {})";
+    return assign(step.results[0].id,
+                  fmt::format(fmt::runtime(pattern), varied, primal(), point, direction));
+  }
+  code.define(code.is_python() ? kGradientInPython : kGradientInCpp);
+  for (const char* header : {"<ATen/ops/zeros_like.h>", "<torch/csrc/autograd/autograd.h>"}) {
+    if (!code.is_python()) code.include(header);
+  }
+  const auto as_leaf = [](const std::string& name) { return name + ".detach().requires_grad_()"; };
+  const std::string varied = replace("along", "varied", as_leaf);
+  const bool is_same = step.args().integer("along") == step.args().integer("wrt");
+  const std::string wanted = is_same ? varied : replace("wrt", "wanted", as_leaf);
+  const std::string first = code.fresh("first_gradient");
+  assign(first,
+         fmt::format("gradient_of({}, {}, {})", primal(), varied, name_in(names.rbegin()[1])));
+  assign(step.results[0].id, fmt::format("gradient_of({}, {}, {})", first, wanted, direction));
 }
 
 void EagerWriter::backward_from(std::string_view root, const Step& step) {

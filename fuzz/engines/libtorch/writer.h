@@ -41,6 +41,9 @@ class EagerWriter : public exporting::Writer {
   void backward_from(std::string_view root, const Step& step);
 
  private:
+  /// It also includes the headers that the call needs.
+  std::string call_text(const Call& line);
+  void differentiate(const Step& step);
   std::string flat_in_python(const Step& step);
   bool is_on_gpu() const { return script.flag("device").starts_with("cuda"); }
 };

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fuzz/model/format.h"
+#include "fuzz/program/derivative.h"
 
 namespace strain::fuzz::mlx {
 
@@ -27,7 +28,35 @@ namespace {
 
 using Values = std::vector<mx::array>;
 
+Values results_of(const Call& call, const Values& operands);
+
+Values derivative(const Call& call, const Values& operands) {
+  const std::size_t order = order_of(call.op);
+  const std::size_t own = operands.size() - order;
+  const std::size_t along = call.arguments.integer("along");
+  Call primal = primal_call(call);
+  const mx::Shape& shape = operands[own].shape();
+  if (order == 2) primal.results[0].shape.assign(shape.begin(), shape.end());
+  const auto varying = [&](Values point) {
+    point.erase(point.begin() + static_cast<std::ptrdiff_t>(own), point.end());
+    return [&primal, along, point](const Values& varied) mutable {
+      point[along] = varied[0];
+      return results_of(primal, point);
+    };
+  };
+  if (order == 1)
+    return mx::jvp(varying(operands), Values{operands[along]}, Values{operands.back()}).second;
+  const std::size_t wrt = call.arguments.integer("wrt");
+  const auto gradient = [&](const Values& wanted) {
+    Values point = operands;
+    point[wrt] = wanted[0];
+    return mx::vjp(varying(point), Values{point[along]}, Values{point[own]}).second;
+  };
+  return mx::vjp(gradient, Values{operands[wrt]}, Values{operands.back()}).second;
+}
+
 Values results_of(const Call& call, const Values& operands) {
+  if (order_of(call.op) > 0) return derivative(call, operands);
   return values_of((*find_mapping(call.op))(Step(call, Arrays(operands.begin(), operands.end()))));
 }
 
@@ -76,6 +105,7 @@ Tensor source(const mx::array& array, bool requires_grad) {
 }
 
 unsigned limits_of(const Call& call) {
+  if (order_of(call.op) > 0) return kDerivative | limits_of(primal_call(call));
   unsigned limits = 0;
   if (!call.operands.empty() && call.operand<Tensor>(0).array.size() == 0)
     limits |= call.op == "logsumexp" ? kEmptyLogsumexp : kEmptyTake;

@@ -20,7 +20,8 @@ enum Limit : unsigned {
   kGradientOfScatterProd = 8,
   kIntegerProduct = 16,
   kAxisOfScalar = 32,
-  kGradientOfSolver = 64
+  kGradientOfSolver = 64,
+  kDerivative = 128
 };
 
 /// The limits that the call or its gradient could meet.

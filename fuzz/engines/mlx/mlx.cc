@@ -6,13 +6,14 @@
 #include <array>
 
 #include "fuzz/engines/mlx/history.h"
+#include "fuzz/program/derivative.h"
 
 namespace strain::fuzz {
 namespace mlx {
 namespace {
 
 /// MLX's words for each Limit. Each op has its own for an axis that an array lacks.
-constexpr std::array<std::pair<Limit, std::string_view>, 8> kStatedLimits = {
+constexpr std::array<std::pair<Limit, std::string_view>, 9> kStatedLimits = {
     {{kEmptyLogsumexp, "[logsumexp] Received empty array"},
      {kEmptyTake, "take from an array with zero elements"},
      {kConvolutionInF64, "[Convolution::eval] got unsupported data type"},
@@ -20,6 +21,7 @@ constexpr std::array<std::pair<Limit, std::string_view>, 8> kStatedLimits = {
      {kIntegerProduct, "[matmul] Only inexact types are supported"},
      {kIntegerProduct, "[addmm] Only real floating point types are supported"},
      {kGradientOfSolver, "[Primitive::vjp] Not implemented"},
+     {kDerivative, " implemented"},
      {kAxisOfScalar, ""}}};
 
 const Tensor& tensor_of(const Handle& handle) { return std::any_cast<const Tensor&>(handle); }
@@ -89,7 +91,7 @@ class MlxAdapter final : public Adapter {
   EngineInfo info() const override { return promises(); }
 
   bool supports(std::string_view op, Form form) const override {
-    return form == Form::plain && find_mapping(op) != nullptr;
+    return form == Form::plain && find_mapping(primal_op(op)) != nullptr;
   }
 
   Handle wrap(const Buffer& buffer) override {

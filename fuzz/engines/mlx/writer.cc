@@ -7,7 +7,9 @@
 #include "fuzz/engines/mlx/printer.h"
 #include "fuzz/engines/mlx/step.h"
 #include "fuzz/ops/statements.h"
+#include "fuzz/ops/table.h"
 #include "fuzz/output/export/writer.h"
+#include "fuzz/program/derivative.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz::mlx {
@@ -271,6 +273,7 @@ class MlxWriter final : public exporting::Writer {
 
   /// Writes the adapter's calls for a line, and gives the names of its results.
   std::vector<std::string> apply(const Line& step, bool is_traced) {
+    if (order_of(step.op->name) > 0) return {differentiate(step)};
     Arrays operands;
     for (const Variable& operand : step.operands) {
       const bool stops = is_traced && !is_floating(operand.dtype) && !operand.is_declared;
@@ -289,6 +292,37 @@ class MlxWriter final : public exporting::Writer {
       code.declare(ids.back(), printer.text(result));
     }
     return ids;
+  }
+
+  std::string differentiate(const Line& step) {
+    const std::size_t order = order_of(step.op->name);
+    Line primal = step;
+    primal.op = find_op(step.op->derives);
+    // Opens a function of the operand that `key` names, and gives the call that derives it.
+    const auto open = [&](const char* key, const char* transform, const std::string& direction) {
+      std::string& id = primal.operands[step.args().integer(key)].id;
+      const std::string function = code.fresh("forward_pass");
+      const std::string point = std::exchange(id, code.fresh("varied"));
+      open_function(function, {id});
+      return fmt::format("{}({}, {}, {}){}[0]", mx(transform), function, list({point}),
+                         list({direction}), code.is_python() ? "[1]" : ".second");
+    };
+    const auto close = [&](const std::string& value) {
+      write("return {}{}", code.is_python() ? "" : "std::vector<mx::array>", list({value}));
+      code.close(";");
+    };
+    const std::string& direction = step.operands.back().id;
+    const std::string outer = order == 2 ? open("wrt", "vjp", direction) : "";
+    const Variable cotangent = primal.operands.rbegin()[1];
+    const std::string inner =
+        order == 2 ? open("along", "vjp", cotangent.id) : open("along", "jvp", direction);
+    primal.operands.resize(step.operands.size() - order);
+    primal.results.clear();
+    if (order == 2) primal.meant[0].shape = cotangent.shape;
+    close(apply(primal, false)[0]);
+    if (order == 2) close(inner);
+    code.declare(step.results[0].id, order == 2 ? outer : inner);
+    return step.results[0].id;
   }
 
   void open_function(const std::string& name, const std::vector<std::string>& leaves) {

@@ -10,6 +10,7 @@
 #include "fuzz/engines/libtorch/dtypes.h"
 #include "fuzz/engines/libtorch/eager.h"
 #include "fuzz/engines/libtorch/invocation.h"
+#include "fuzz/program/derivative.h"
 
 namespace strain::fuzz::libtorch {
 namespace {
@@ -71,7 +72,12 @@ class TorchScript final : public Eager {
     EngineInfo info = Eager::info();
     info.name = "torchscript";
     info.runs_whole = true;
+    info.promises.push_back({"takes_huge_tensors", 0});
     return info;
+  }
+
+  bool supports(std::string_view op, Form form) const override {
+    return order_of(op) == 0 && Eager::supports(op, form);
   }
 
   void defer() override { deferred_ = std::make_shared<Script>(); }

@@ -9,7 +9,7 @@
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/whole.h"
 #include "fuzz/oracle/whole_only.h"
-#include "fuzz/output/export/identifiers.h"
+#include "fuzz/output/export/huge_steps.h"
 
 namespace strain::fuzz::exporting {
 namespace {
@@ -64,8 +64,8 @@ Answer answer_to(const Finding& finding, const Line& line, const Plan& plan) {
 
 class Walk {
  public:
-  Walk(Script& script, const EngineInfo& engine)
-      : script_(script), finding_(script.exhibit.finding), scope_(engine) {
+  Walk(Script& script, const EngineInfo& engine, bool is_python)
+      : script_(script), finding_(script.exhibit.finding), scope_(engine), is_python_(is_python) {
     for (const LineNote& note : script.exhibit.notes) notes_[note.line] = &note;
     // Only a whole run blames a line that has passed.
     is_whole_ = engine.runs_only_whole ||
@@ -123,6 +123,17 @@ class Walk {
       script_.witness = result < step.results.size() ? step.results[result] : step.destination;
     }
     script_.steps.push_back(std::move(step));
+    const Step& added = script_.steps.back();
+    if (gives && role == Role::create && script_.engine.contract.takes_huge_tensors &&
+        !instruction.results.empty() && scope_.find(instruction.results[0])->storage->is_huge()) {
+      variables_.at(instruction.results[0]) =
+          spread_out(added, script_.steps, identifiers_, is_python_);
+    }
+    if (gives && plan.lead > 0) {
+      const bool is_checked = is_blamed && finding_.witness;
+      lengthen_result(script_.steps.back(), plan.lead);
+      if (is_checked) script_.witness = take_last_rows(script_.steps, plan.lead, identifiers_);
+    }
     return gives;
   }
 
@@ -219,6 +230,7 @@ class Walk {
   Script& script_;
   const Finding& finding_;
   Scope scope_;
+  bool is_python_;
   Arena arena_;
   Identifiers identifiers_;
   std::map<int, const LineNote*> notes_;
@@ -297,7 +309,7 @@ std::vector<std::string> ids_of(const std::vector<Variable>& tensors) {
 bool Step::is_plain() const {
   const Variable& tensor = results.at(0);
   return tensor.offset == 0 && tensor.strides == contiguous_strides(tensor.shape) &&
-         std::ssize(storage) == tensor.count();
+         stored() == tensor.count();
 }
 
 Call Step::call(const std::vector<Handle>& handles) const {
@@ -317,9 +329,9 @@ std::vector<Handle> Step::names() const {
   return handles;
 }
 
-Script script_of(const Exhibit& exhibit, const ExportedEngine& engine) {
+Script script_of(const Exhibit& exhibit, const ExportedEngine& engine, bool is_python) {
   Script script{exhibit, engine.adapter.info(), engine.settings};
-  Walk(script, script.engine).run(load_program(exhibit.finding.input));
+  Walk(script, script.engine, is_python).run(load_program(exhibit.finding.input));
   mark_uses(script);
   index_steps(script);
   choose_memory(script);

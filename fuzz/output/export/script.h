@@ -55,6 +55,8 @@ struct Step {
   bool is_deferred = false;
   /// For a `tensor` line: each element of its storage, with Strain's sentinels in the gaps.
   std::vector<Real> storage = {};
+  /// In C++, a huge tensor's storage is this many zeros instead, which later steps write into.
+  std::int64_t zeros = 0;
 
   /// The line as an adapter is given it, with `handles` for the operands and then any `out=`.
   Call call(const std::vector<Handle>& handles) const;
@@ -62,6 +64,7 @@ struct Step {
   std::vector<Handle> names() const;
   Arguments args() const { return {instruction.attributes, op->defaults}; }
   const Variable& operator[](std::size_t index) const { return operands.at(index); }
+  std::int64_t stored() const { return zeros + std::ssize(storage); }
   /// For a `tensor` line: the storage holds the elements in row-major order, and nothing else.
   bool is_plain() const;
 };
@@ -103,6 +106,6 @@ struct Script {
   }
 };
 
-Script script_of(const Exhibit& exhibit, const ExportedEngine& engine);
+Script script_of(const Exhibit& exhibit, const ExportedEngine& engine, bool is_python);
 
 }  // namespace strain::fuzz::exporting

@@ -54,7 +54,7 @@ class Spelled final : public Writer {
     const std::string value = expression(
         tensor.requires_grad ? spelling_.leaf : spelling_.tensor, "make such a tensor", tensor,
         {{"data", code.is_python() ? literal(step.storage, tensor.dtype, code) : buffer(step)},
-         {"count", std::to_string(step.storage.size())},
+         {"count", std::to_string(step.stored())},
          {"rank", std::to_string(tensor.rank())},
          {"shape", literal(tensor.shape, code)},
          {"strides", literal(tensor.strides, code)},

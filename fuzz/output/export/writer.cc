@@ -112,6 +112,11 @@ std::string Writer::buffer(const Step& step, std::string_view element) {
   const std::string_view type = as_bits ? (is_f8(tensor.dtype) ? "uint8_t" : "uint16_t")
                                 : element.empty() || is_bool ? holder
                                                              : element;
+  if (step.zeros > 0) {
+    code.include("<cstdlib>");
+    return fmt::format("static_cast<{0}*>(calloc({1}, sizeof({0})))", is_bool ? element : type,
+                       step.zeros);
+  }
   std::vector<Real> values = step.storage;
   Real filler = is_floating(tensor.dtype) ? NAN : std::min<Real>(123, format_of(dtype).max);
   if (as_bits) {

@@ -121,7 +121,7 @@ class Engine(ABC):
 
     def apply(self, call: Call, tensors: Mapping[str, Any]) -> Sequence[Any]:
         """Runs the line, with `tensors` under the names of its operands."""
-        result = eval(_code_of(self.spell(call)), self.namespace, tensors)
+        result = eval(_code_of(self.spell(call)), self.namespace | dict(tensors))
         if call.form != "plain":
             return ()
         return result if isinstance(result, tuple | list) else (result,)

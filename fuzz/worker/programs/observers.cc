@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fuzz/generator/builder.h"
+#include "fuzz/ops/huge.h"
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/statements.h"
 #include "fuzz/ops/table.h"
@@ -76,7 +77,8 @@ bool Watch::enter(const Step& step) {
       has_known_trigger(step) ||
       std::any_of(keys.begin(), keys.end(), [&](std::uint64_t key) { return status_.avoids(key); });
   status_.keys = keys;
-  status_.work.add(work_of(step.line, step.plan));
+  // A pass over zeros is far faster than the microsecond for each step that this allows.
+  status_.work.add(work_of(step.line, step.plan) + unseen_elements(step.line) / 8);
   status_.op.set(step.line.op.spelling());
   status_.dtype.set(name_of(filed_dtype(step.line, step.plan)));
   on_features(step, features, avoided);

@@ -24,6 +24,9 @@
 namespace strain::fuzz {
 namespace {
 
+/// From this `--memory` on, a campaign has room for results of over 2^31 elements.
+constexpr std::uint64_t kMiBForLead = 8192;
+
 /// Checks less than `load_program`, since the run itself meets whatever else is wrong.
 Program read_quickly(std::string_view input) {
   Program program = parse_program(input);
@@ -44,6 +47,7 @@ class Programs final : public Target {
     }
     if (vocabulary_.ops().empty())
       throw std::runtime_error("the engine has none of the ops to fuzz");
+    if (host.status.memory_limit.get() >= kMiBForLead) vocabulary_.allow_lead();
     const double slow_call_ms = std::clamp(oracle_.info().slow_call_seconds * 1e3, 0.0, 1e9);
     host.status.slow_call_ms.set(static_cast<std::uint64_t>(slow_call_ms));
     if (oracle_.info().programs_per_compile > 0)
@@ -56,6 +60,7 @@ class Programs final : public Target {
   TargetInfo info() const override {
     TargetInfo info{"programs", oracle_.info().name, oracle_.info().version};
     for (const Op* op : vocabulary_.ops()) info.ops.push_back(op->spelling());
+    for (const Op* op : vocabulary_.derivatives()) info.ops.push_back(op->spelling());
     for (const DType dtype : kDTypes) {
       if (!adapter_->computes_in("tensor", dtype)) info.lacked_dtypes.emplace_back(name_of(dtype));
     }

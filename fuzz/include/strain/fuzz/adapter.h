@@ -166,6 +166,16 @@ struct Contract {
   /// A product may first round both factors to the narrower one's dtype. Beside quantised blocks,
   /// it may quantise the other factor to 8 bits in blocks of the same length.
   bool narrows_factors = false;
+  /// The error of any division below f64, in units in the last place, where it is not IEEE's.
+  double division_ulps = 0;
+  /// A line in f32 or f16 may round its operands and each of its steps to f16.
+  bool steps_in_f16 = false;
+  /// `wrap` takes a buffer of up to 2^33 elements, and neither it nor an op copies the whole of
+  /// that. Otherwise no tensor with `gap=` or `lead=` is read.
+  bool takes_huge_tensors = false;
+  /// A compiler may add up the terms of several lines in another order, as (x + a) + b = x + (a +
+  /// b).
+  bool regroups_sums = false;
 };
 
 /// Sets the field of Contract that has this name. Yes is 1, and no is 0. An empty `op` or `dtype`

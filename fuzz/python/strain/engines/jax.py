@@ -11,6 +11,7 @@ from strain.call import Unsupported
 from strain.compiler import Compiler, Mode, Recording
 from strain.engine import Failure, Layout, Memory, Promise, head_from
 from strain.engines import arrays, jax_head, jax_rows
+from strain.engines.derivatives import with_derivatives
 
 _CONSTANTS = Mode("jit with constants", "Staged(jit_with_constants, $program)", 2)
 _SETS_OF_CONSTANTS = 2
@@ -78,6 +79,7 @@ _EVERYWHERE = (
     Promise("function_ulps", 2.5, "asin"),
     *(Promise("mixes_factors", True, op) for op in ("matmul", "mm", "bmm", "linear")),
     Promise("divides_by_reciprocal", True),
+    Promise("regroups_sums", True),
     Promise("floors_as_python", True),
     Promise("picks_first_of_ties", True),
     Promise("takes_nan", False, "sign"),
@@ -107,7 +109,7 @@ class Jax(Compiler, arrays.ArrayEngine):
     name = "jax"
     head = head_from(jax_head) + arrays.HEAD.removeprefix("import numpy as np")
     dtypes = jax_rows.DTYPES
-    ops = jax_rows.OPS
+    ops = with_derivatives(jax_rows.OPS, dtypes, "jax")
     options = ("device",)
     has_gradients = True
     modes = (

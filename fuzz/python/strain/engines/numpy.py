@@ -157,6 +157,7 @@ class NumPy(arrays.ArrayEngine):
     promises = (
         Promise("function_ulps", 4),
         Promise("refuses_invalid", False),
+        Promise("takes_huge_tensors", True),
         Promise("flips_as_view", True, "flip"),
         Promise("takes_nan", False, "sign"),
         Promise("floors_as_python", True),

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
-from strain.call import Call, Unsupported
+from strain.call import Call, Row, Unsupported
 from strain.engine import Engine, Failure, Layout, Memory, Placed, Promise
 from strain.engines import torch_rows
+from strain.engines.derivatives import with_derivatives
 
 _HEAD = """import torch
 
@@ -28,6 +29,9 @@ _CAPABILITIES = {
 }
 # Every op has kernels for f32 and f64, so an error that names one of those is a bug.
 _LACK = re.compile(r"implemented for '(Half|BFloat16|Int|Long|Byte|Bool|Char|Short|Float8_\w+)'")
+_NO_DERIVATIVE = re.compile(
+    "Trying to use forward AD with|Double backward is unsupported|derivative for .* is not implemented"
+)
 _KINKS = ("amax", "amin", "maximum", "minimum", "scatter_reduce", "relu", "abs")
 _ONEDNN = """matmul mm bmm addmm addmv baddbmm linear conv1d conv2d conv3d conv_transpose1d
     conv_transpose2d conv_transpose3d gelu""".split()
@@ -84,7 +88,7 @@ class Torch(Engine):
     name = "torch"
     head = _HEAD + torch_rows.ROPE
     dtypes = torch_rows.DTYPES
-    ops = torch_rows.OPS
+    ops: Mapping[str, Row] = with_derivatives(torch_rows.OPS, dtypes, "torch.func", ".clone()")
     in_place_ops = torch_rows.IN_PLACE_OPS
     out_ops = torch_rows.OUT_OPS
     options = ("cpu", "device")
@@ -123,6 +127,7 @@ class Torch(Engine):
         self.promises = [
             *_EVERYWHERE,
             *own,
+            Promise("takes_huge_tensors", self.device == "cpu" and self.name == "torch"),
             *(Promise("flushes_in_bf16", True, op) for op in flushes),
             *self.promises,
         ]
@@ -179,7 +184,7 @@ class Torch(Engine):
         text = str(error)
         if "INTERNAL ASSERT FAILED" in text or "CUDA error" in text:
             return "internal"
-        if _LACK.search(text):
+        if _LACK.search(text) or _NO_DERIVATIVE.search(text):
             return "unsupported"
         is_refusal = isinstance(error, RuntimeError | ValueError | TypeError | IndexError)
         return "refusal" if is_refusal or isinstance(error, OverflowError) else "internal"
