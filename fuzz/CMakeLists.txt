@@ -34,7 +34,8 @@ endfunction()
 # Fuzz targets link the harness with no sanitizer and no coverage, so that the time and the guidance
 # go to the engine. The harness's own tests link it under ASan.
 set(harness program model ops finding oracle generator reduce)
-strain_add_library(strain_harness ${harness} worker/driver.cc worker/faults.cc worker/memory.cc)
+strain_add_library(strain_harness ${harness} worker/driver.cc worker/faults.cc worker/memory.cc
+                   worker/undefined.cc)
 strain_add_library(strain_harness_address ${harness} worker/memory.cc)
 strain_sanitize(strain_harness_address address)
 strain_precompile(strain_harness)
@@ -70,7 +71,14 @@ if(STRAIN_INSTALL)
   set_target_properties(strain_adapter PROPERTIES EXPORT_NAME adapter)
   install(TARGETS strain_adapter strain_worker strain_programs strain_harness EXPORT StrainTargets)
   install(DIRECTORY include/ TYPE INCLUDE)
-  install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/strain)
+  install(DIRECTORY examples go DESTINATION ${CMAKE_INSTALL_DATADIR}/strain)
+  # For strain_add_adapter(ENGINE): the adapters, and the headers of the harness that they use.
+  set(sources ${CMAKE_INSTALL_DATADIR}/strain/adapters/fuzz)
+  install(DIRECTORY engines DESTINATION ${sources} FILES_MATCHING
+          PATTERN *.h PATTERN *.cc PATTERN adapter.cmake
+          REGEX "engines/(native|inductor|jax|numpy|onnxruntime|torch)$" EXCLUDE)
+  install(DIRECTORY finding model ops oracle output program DESTINATION ${sources} FILES_MATCHING
+          PATTERN *.h PATTERN html EXCLUDE)
   install(FILES add_adapter.cmake ${PROJECT_SOURCE_DIR}/sanitizers/flags.cmake
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Strain)
 endif()
@@ -79,13 +87,14 @@ endif()
 file(WRITE ${PROJECT_BINARY_DIR}/fuzz-targets.txt "")
 
 # strain_add_fuzzer(<name> SANITIZER address|thread|none [SOURCES ...] LIBRARIES ...
-#                   [SHIPPED [LOCAL]])
+#                   [SHIPPED [LOCAL|ON_DEMAND]])
 #
 # A libFuzzer executable around whatever defines make_target(). For the `programs` target, that is
 # the library strain_programs with an adapter. A SHIPPED one is named <target>-<engine>-<sanitizer>,
-# and is put where the command looks. A LOCAL one is left out of the installed package.
+# and is put where the command looks. A LOCAL one is left out of the installed package, and an
+# ON_DEMAND one also out of the default build.
 function(strain_add_fuzzer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SHIPPED;LOCAL" "SANITIZER" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHIPPED;LOCAL;ON_DEMAND" "SANITIZER" "SOURCES;LIBRARIES")
   string(MAKE_C_IDENTIFIER ${name} target)
   add_executable(${target} ${arg_SOURCES} $<TARGET_OBJECTS:strain_worker>)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} strain_harness)
@@ -108,8 +117,12 @@ function(strain_add_fuzzer name)
   if(arg_SHIPPED)
     set_target_properties(${target} PROPERTIES
       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRAIN_TARGET_DIR})
-    add_dependencies(strain_tools ${target})
     file(APPEND ${PROJECT_BINARY_DIR}/fuzz-targets.txt "${name}\n")
+    if(arg_ON_DEMAND)
+      set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+      return()
+    endif()
+    add_dependencies(strain_tools ${target})
     if(STRAIN_INSTALL AND NOT arg_LOCAL)
       install(TARGETS ${target} DESTINATION ${STRAIN_TARGET_DIR})
     endif()
@@ -119,7 +132,7 @@ endfunction()
 strain_add_library(strain_campaign process output output/html campaign
                    ${PROJECT_SOURCE_DIR}/repro/explain ${PROJECT_SOURCE_DIR}/repro/runner
                    ${PROJECT_SOURCE_DIR}/sanitizers/run)
-target_link_libraries(strain_campaign PUBLIC strain_harness Threads::Threads)
+target_link_libraries(strain_campaign PUBLIC strain_harness Threads::Threads PRIVATE strain_explore)
 cmake_path(RELATIVE_PATH STRAIN_TARGET_DIR BASE_DIRECTORY ${CMAKE_INSTALL_BINDIR}
            OUTPUT_VARIABLE targets_from_bin)
 target_compile_definitions(strain_campaign PRIVATE STRAIN_TARGETS_FROM_BIN="${targets_from_bin}")

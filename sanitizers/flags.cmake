@@ -7,12 +7,15 @@
 set(STRAIN_SANITIZERS address thread)
 
 # Builds `target` under `sanitizer`: address, thread or none. An executable also gets that
-# sanitizer's default options.
+# sanitizer's default options. With RECOVER, UBSan goes on after a report.
 function(strain_sanitize target sanitizer)
   if(sanitizer STREQUAL "none")
     return()
   elseif(sanitizer STREQUAL "address")
-    set(flags -fsanitize=address,undefined -fno-sanitize-recover=all)
+    set(flags -fsanitize=address,undefined)
+    if(NOT "RECOVER" IN_LIST ARGN)
+      list(APPEND flags -fno-sanitize-recover=all)
+    endif()
   elseif(sanitizer STREQUAL "thread")
     set(flags -fsanitize=thread)
   else()

@@ -284,6 +284,7 @@ class Campaign {
     };
     const auto on_print = [&](std::string_view printed) {
       coverage_ = std::max(coverage_.load(), features_in(printed));
+      if (printed.find(" cov: ") != std::string_view::npos) has_edges_ = true;
     };
     while (!should_stop()) {
       const std::uint64_t beat = status->heartbeat.get();
@@ -341,6 +342,12 @@ class Campaign {
                          fmt::format("{} needed more than --memory {}",
                                      counted(over_memory, "program"), options_.limits.memory_mib)});
     }
+    if (coverage_ > 0 && !has_edges_ && info_.sanitizer != "none") {
+      skipped.push_back(
+          {{},
+           "the engine shows no coverage, so its code does not guide the search; if that is "
+           "C or C++, it probably has no sanitizer either"});
+    }
     ledger_.amend([&](Summary& summary) {
       summary.left_out = left_out_;
       summary.left_out.insert(summary.left_out.end(), skipped.begin(), skipped.end());
@@ -364,6 +371,7 @@ class Campaign {
   std::vector<Blocked> left_out_;
   std::atomic<long> jobs_left_ = 0;
   std::atomic<std::uint64_t> coverage_ = 0;
+  std::atomic<bool> has_edges_ = false;
   std::atomic<bool> is_abandoned_ = false;
 };
 

@@ -107,7 +107,9 @@ std::vector<Bug> Known::examine(Triage& triage, const Triage::Effort& effort) {
     for (int round = 0; round < kRounds && std::ranges::none_of(bugs, is_as_written); ++round) {
       const std::string& input = entry.written.input;
       std::vector<Bug> met =
-          triage.diagnose({.input = are_programs_ ? text_for_round(input, round) : input}, effort);
+          triage.diagnose({.what = entry.written.title,
+                           .input = are_programs_ ? text_for_round(input, round) : input},
+                          effort);
       for (Bug& bug : met) {
         if (&bug == &met.back() || is_as_written(bug)) bugs.push_back(std::move(bug));
       }

@@ -16,7 +16,8 @@ Totals totals_of(const Status& status, const std::vector<std::string>& generated
     if (of_op.ran == 0 && std::ranges::count(generated, of_op.op) == 0) continue;
     // The worker may have ops that this command lacks.
     const Op* op = find_op(of_op.op);
-    const bool has_tensors = op == nullptr || op->role != Role::threads;
+    const bool has_tensors =
+        op == nullptr || (op->role != Role::threads && op->role != Role::cache);
     const bool has_operands = op == nullptr || op->min_operands > 0;
     const std::span<const Status::OfDType> dtypes = status.dtypes.rows();
     for (std::size_t k = 0; k < dtypes.size() && has_tensors; ++k)

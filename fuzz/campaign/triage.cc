@@ -43,6 +43,29 @@ Ways ways_to_reduce(const Finding& finding) {
                                        : Ways::in_mode(mode_of(finding.way));
 }
 
+/// The input with all its lines on the main thread, if it is a program that has others.
+std::optional<std::string> on_one_thread(const std::string& input) try {
+  const Program program = parse_program(input);
+  return has_threads(program) ? std::optional(print_program(without_threads(program)))
+                              : std::nullopt;
+} catch (const ProgramError&) {
+  return std::nullopt;
+}
+
+/// While one lives, the bench passes over undefined behaviour that is not the finding's.
+class Wish {
+ public:
+  Wish(Bench& bench, const Finding& finding)
+      : bench_(bench), before_(bench.want(finding.what.empty() ? "" : finding.title())) {}
+  ~Wish() { bench_.want(before_); }
+  Wish(const Wish&) = delete;
+  Wish& operator=(const Wish&) = delete;
+
+ private:
+  Bench& bench_;
+  std::string before_;
+};
+
 /// For the other targets. Last lines first, since an earlier one may define what a later one uses.
 Reduction without_spare_lines(const Finding& finding, const Trials& trials) {
   Reduction reduction{{finding}, unexamined(finding).identity};
@@ -66,6 +89,7 @@ Reduction without_spare_lines(const Finding& finding, const Trials& trials) {
 }  // namespace
 
 bool Triage::still_shows(const Bug& bug) {
+  const Wish wish(bench_, bug.finding);
   const int tries = bug.rate.failed == bug.rate.runs ? kTries : 10 * kTries;
   const Limits limits = is_hang(bug.finding) ? hasty_limits(Finding()) : limits_;
   for (int attempt = 0; attempt < tries; ++attempt) {
@@ -107,6 +131,7 @@ Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care
 }
 
 Rate Triage::measure(const Finding& finding, long runs) {
+  const Wish wish(bench_, finding);
   const Stopwatch watch;
   Rate rate;
   while (rate.runs < runs && (rate.runs == 0 || watch.seconds() < kSecondsForARate)) {
@@ -206,9 +231,15 @@ void Triage::add_stack(Bug& bug) {
 }
 
 std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) {
+  const Wish wish(bench_, finding);
+  const Limits limits = is_hang(finding) ? hasty_limits(finding) : limits_;
+  if (const auto serial =
+          fuzzer_.target == "programs" ? on_one_thread(finding.input) : std::nullopt) {
+    if (const Replay plainer = bench_.run_alone(*serial, limits); plainer.finding)
+      return diagnose(*plainer.finding, effort);
+  }
   Care care;
   bench_.keep_to(ways_to_reduce(finding));
-  const Limits limits = is_hang(finding) ? hasty_limits(finding) : limits_;
   Replay again = bench_.run(finding.input, limits);
   for (int attempt = 0;
        attempt < kTries && !again.finding && !again.rejection && !has_stalled(again); ++attempt) {
@@ -220,9 +251,18 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
   // The finding that was given may have symbols in its stack.
   Finding seen =
       shows_again(finding, again) && finding.line == again.finding->line ? finding : *again.finding;
-  if (seen.kind == Kind::sanitizer && Symptom(seen).site.empty())
-    seen = replay(fuzzer_, seen.input, limits_, should_stop_).finding.value_or(seen);
-  care.alone = care.alone || Symptom(seen).is_heap_corruption;
+  for (int attempt = 0; attempt < kTries && seen.kind == Kind::sanitizer && seen.site.empty();
+       ++attempt) {
+    const std::optional<Finding> with_symbols =
+        replay(fuzzer_, seen.input, limits_, should_stop_).finding;
+    if (!with_symbols || with_symbols->kind != Kind::sanitizer) continue;
+    seen = *with_symbols;
+    break;
+  }
+  // UBSan reports a site only once in a process.
+  care.alone =
+      care.alone || Symptom(seen).is_heap_corruption || seen.kind == Kind::undefined_behaviour;
+  const Wish as_seen(bench_, seen);
   std::vector<Bug> bugs;
   watch_ = Stopwatch();
   bench_.keep_to(ways_to_reduce(seen));
@@ -261,6 +301,8 @@ void Triage::diagnose(const Finding& finding, const Effort& effort, Care care,
         (has_time || bug.rate.failed == 0)) {
       // It failed for what had run before it, or by a chance that has also misled the reduction.
       const bool is_lost = bug.rate.failed == 0;
+      // The bench has no symbols.
+      bug.finding.site = finding.site;
       return diagnose(is_lost ? finding : bug.finding, effort,
                       {true, is_lost && !care.alone ? 1 : kTries}, bugs);
     }

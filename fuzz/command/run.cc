@@ -4,6 +4,7 @@
 #include <random>
 
 #include "fuzz/command/subcommand.h"
+#include "sanitizers/run/exploration.h"
 #include "sanitizers/run/render.h"
 
 namespace strain::fuzz {
@@ -15,6 +16,7 @@ struct Given {
   run::Request request;
   std::string checker = "all";
   std::string seed;
+  std::string token;
   Options::Words sites;
   bool has_no_delays = false;
 };
@@ -39,13 +41,25 @@ run::Request request_of(const Given& given, bool json) {
   request.disturbance = {seed_in(given.seed), true, !given.has_no_delays};
   for (const std::string& site : given.sites)
     request.disturbance.sites.push_back(run::parse_site(site));
-  request.is_replay = request.runs == 0 && !given.seed.empty();
+  request.is_replay = request.runs == 0 && request.schedules == 0 && !given.seed.empty();
   if (request.is_replay) request.runs = 1;
+  if (!given.token.empty()) {
+    if (request.runs > 0 || request.schedules > 0)
+      throw std::runtime_error(
+          "--schedule is one run, and takes none of --runs, --seed and --explore");
+    run::departures_in(given.token);
+    request.token = given.token;
+    request.is_replay = true;
+  }
+  if (!request.strategy.empty() && request.schedules == 0)
+    throw std::runtime_error("--strategy needs --explore");
   if (request.runs == 0 && !given.sites.empty())
     throw std::runtime_error("--site needs --seed or --runs");
-  if (request.runs > 0 && request.checker == run::Checker::device)
+  if ((request.runs > 0 || request.schedules > 0 || request.token) &&
+      request.checker == run::Checker::device)
     throw std::runtime_error(
-        "--runs and --seed need the thread checker, which --checker device turns off");
+        "--explore, --schedule, --runs and --seed need the thread checker, which --checker device "
+        "turns off");
   return request;
 }
 
@@ -73,6 +87,14 @@ Action declare(Options& options) {
   options.rest("COMMAND", request.command, "After --, the program and its arguments");
   options.whole("--runs", request.runs,
                 "Runs with spurious wake-ups and delays, after the undisturbed one", 0, 1'000'000);
+  options.whole("--explore", request.schedules,
+                "Runs with one thread at a time, each in another order, until one fails", 0,
+                1'000'000);
+  options.one_of("--strategy", request.strategy,
+                 "How --explore picks threads (default: pct and random in turn)",
+                 {"pct", "random", "exhaustive"});
+  options.text("--schedule", given.token, "Replay the one schedule that has this token",
+               Options::Need::optional);
   options.text("--seed", given.seed,
                "The first seed (default: a new one). Without --runs, replays that one run",
                Options::Need::optional);

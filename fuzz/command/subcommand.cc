@@ -33,8 +33,11 @@ void Options::build(Choice& choice) {
        "engine's choice)",
        Need::optional);
   text("--device", choice.device,
-       "Where it computes: cpu, cuda for PyTorch or JAX, or simulated for native (default: cpu)",
+       "Where it computes: cpu, cuda for PyTorch or JAX, vulkan for ggml, or simulated for native "
+       "(default: cpu)",
        Need::optional);
+  flag("--explore", choice.explores,
+       "Run the engine's threads one at a time, in orders that replay");
   python(choice.python);
 }
 

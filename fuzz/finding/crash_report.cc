@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "fuzz/finding/go_report.h"
 #include "fuzz/program/text.h"
 
 namespace strain::fuzz {
@@ -229,6 +230,7 @@ bool starts_sanitizer_report(std::string_view line) {
 
 CrashReport read_crash_report(std::string_view log) {
   const std::vector<std::string_view> lines = split(log, '\n');
+  if (std::optional<CrashReport> of_go = read_go_report(lines)) return *std::move(of_go);
   const auto headline = std::find_if(lines.begin(), lines.end(), starts_sanitizer_report);
   CrashReport report;
   const std::string_view said = last_words({lines.begin(), headline});

@@ -64,6 +64,8 @@ inline constexpr std::string_view kCrashWith = "crash with ";
 
 inline constexpr std::string_view kGradientOf = "gradient of ";
 inline constexpr std::string_view kInAWholeRun = ", in a whole run";
+/// Finding::stage for what goes wrong only while lines run on their threads.
+inline constexpr std::string_view kConcurrentLines = "concurrent lines";
 /// Finding::op for a death in a whole run, when no one line is running.
 inline constexpr std::string_view kWholeProgram = "whole program";
 

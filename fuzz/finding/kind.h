@@ -29,6 +29,8 @@ enum class Kind : std::uint8_t {
   hang,
   out_of_memory,
   sanitizer,
+  /// UBSan has reported it, and gone on.
+  undefined_behaviour,
   // Only the self-tests give the rest.
   deadlock,
   sync_misuse,
@@ -60,6 +62,7 @@ inline constexpr auto kKindNames = std::to_array<std::string_view>({"",
                                                                     "hang",
                                                                     "out-of-memory",
                                                                     "sanitizer",
+                                                                    "undefined-behaviour",
                                                                     "deadlock",
                                                                     "sync-misuse",
                                                                     "broken-join",

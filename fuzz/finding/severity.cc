@@ -26,6 +26,11 @@ Severity by_kind(const Finding& finding) {
       return Severity::memory;
     case Kind::sanitizer:
       return is_report_of_memory(finding.what) ? Severity::memory : Severity::crash;
+    case Kind::undefined_behaviour:
+      return finding.reason.starts_with("out-of-bounds") ||
+                     finding.reason.starts_with("insufficient-object-size")
+                 ? Severity::memory
+                 : Severity::crash;
     case Kind::crash:
       return Symptom(finding).is_heap_corruption ? Severity::memory : Severity::crash;
     case Kind::hang:

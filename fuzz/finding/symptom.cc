@@ -19,8 +19,9 @@ bool is_from_allocator(std::string_view message) {
 Symptom::Group group_of(Kind kind) {
   if (is_of_form(kind)) return Symptom::Group::form;
   if (is_error(kind)) return Symptom::Group::refusal;
-  return is_one_of(kind, {Kind::accepted_invalid, Kind::wrong_overlap}) ? Symptom::Group::other
-                                                                        : Symptom::Group::elements;
+  return is_one_of(kind, {Kind::accepted_invalid, Kind::wrong_overlap, Kind::undefined_behaviour})
+             ? Symptom::Group::other
+             : Symptom::Group::elements;
 }
 
 /// A lower one says more of the cause, and depends less on chance.

@@ -130,6 +130,12 @@ class ForeignAdapter final : public Adapter {
     return table_.places_reached != nullptr ? table_.places_reached() : 0;
   }
 
+  void wait(const std::function<void()>& join) override {
+    if (table_.wait == nullptr) return join();
+    std::function<void()> held = join;
+    table_.wait([](void* context) { (*static_cast<decltype(held)*>(context))(); }, &held);
+  }
+
   void defer() override { table_.check(table_.defer()); }
 
   void evaluate(const std::vector<Handle*>& outputs) override {

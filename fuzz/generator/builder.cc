@@ -151,6 +151,19 @@ void Builder::add_gradients() {
   }
 }
 
+void Builder::enter_thread(int thread) {
+  for (const Instruction& line : program_) {
+    for (const std::string& name : line.results) {
+      if (thread_ != 0 && line.thread == thread_ && std::erase(names_, name) > 0)
+        hidden_.push_back(name);
+    }
+  }
+  thread_ = thread;
+  if (thread != 0) return;
+  names_.insert(names_.end(), hidden_.begin(), hidden_.end());
+  hidden_.clear();
+}
+
 void Builder::truncate(std::size_t size) {
   for (; program_.size() > size; program_.pop_back()) {
     scope_.forget_results(program_.back());

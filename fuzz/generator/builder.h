@@ -52,6 +52,11 @@ class Builder {
   void add_gradients();
   bool is_broken() const { return is_broken_; }
 
+  /// The lines that are proposed from now on run on this thread, and see none of the other threads'
+  /// tensors. Zero ends the section.
+  void enter_thread(int thread);
+  int thread() const { return thread_; }
+
   /// Takes back the lines after the first `size`, none of which may write to a tensor.
   void truncate(std::size_t size);
 
@@ -83,6 +88,9 @@ class Builder {
   Program program_;
   std::vector<std::string> names_;
   std::map<std::shared_ptr<Storage>, Values> values_;
+  /// What the threads of the open section have made.
+  std::vector<std::string> hidden_;
+  int thread_ = 0;
   int next_name_ = 0;
   bool is_broken_ = false;
   bool awaits_backward_ = false;

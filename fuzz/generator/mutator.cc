@@ -6,6 +6,7 @@
 
 #include "fuzz/generator/motifs.h"
 #include "fuzz/generator/proposal.h"
+#include "fuzz/generator/sections.h"
 #include "fuzz/generator/twins.h"
 #include "fuzz/model/fill.h"
 #include "fuzz/ops/table.h"
@@ -33,6 +34,8 @@ const Op& draw_op(Builder& builder) {
   if (!builder.names().empty() && random.percent(4)) {
     return statement_for(theme.gradients && random.percent(60) ? Role::backward : Role::drop);
   }
+  if (builder.vocabulary().engine().has_cache && random.percent(1))
+    return statement_for(Role::cache);
   if (theme.scale == Scale::large && random.percent(20)) {
     const auto sums_a_lane = [](const Op& op) { return op.sums && !op.elementwise; };
     if (const Op* op = builder.vocabulary().draw(random, sums_a_lane)) return *op;
@@ -124,7 +127,8 @@ class Copier {
   }
 
   void copy(const Instruction& old) {
-    Instruction line{.op = old.op, .operands = old.operands, .attributes = old.attributes};
+    Instruction line{
+        .op = old.op, .operands = old.operands, .attributes = old.attributes, .thread = old.thread};
     for (std::string& name : line.operands) name = renamed_[name];
     if (!old.out.empty()) line.out = renamed_[old.out];
     if (line.out.empty() && !old.out.empty()) return;
@@ -177,6 +181,8 @@ struct Parent {
 
   Parent(Program program, const Vocabulary& vocabulary, Random& random)
       : lines(std::move(program)), theme(Theme::draw(random, false)) {
+    // Starting threads takes as long as several other programs do.
+    if (has_threads(lines) && random.percent(75)) lines = without_threads(std::move(lines));
     while (!lines.empty() && is_of_gradients(role_of(lines.back()))) {
       lines.pop_back();
     }
@@ -367,7 +373,7 @@ Theme draw_theme(const Vocabulary& vocabulary, Random& random) {
   if (theme.is_for_compiler && theme.scale == Scale::tiny && random.percent(25))
     theme.scale = Scale::vector;
   if (!vocabulary.derivatives().empty() && !theme.gradients && kFloats.has(theme.dtype) &&
-      !theme.is_big() && random.percent(20)) {
+      !theme.is_big() && !vocabulary.is_only_concurrent() && random.percent(20)) {
     theme.family = Family::derivatives;
     // One NaN leaves nothing of a derivative to judge.
     if (random.percent(85)) theme.wildness = 0;
@@ -379,7 +385,12 @@ Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& rando
   Builder builder(vocabulary, theme, random);
   const bool is_large = theme.scale == Scale::large;
   if (random.percent(is_large ? 50 : 4)) propose(builder, statement_for(Role::threads));
-  if (const Reach reach = draw_reach(vocabulary, theme, random); reach != Reach::near) {
+  if (vocabulary.engine().contract.calls_concurrently && theme.family != Family::derivatives &&
+      (vocabulary.is_only_concurrent() || random.percent(1))) {
+    add_lines(builder, random.pick({0, 0, 1, 2}));
+    add_section(builder, [&](std::int64_t lines) { add_lines(builder, lines); });
+    if (random.percent(25)) add_lines(builder, 1);
+  } else if (const Reach reach = draw_reach(vocabulary, theme, random); reach != Reach::near) {
     for (int attempt = 0; attempt < 20; ++attempt) {
       if (propose(builder, *random.among(vocabulary.ops()), {.is_plain = true, .reach = reach}))
         break;

@@ -45,7 +45,7 @@ Proposal::Proposal(Builder& builder, const Op& op, Wish wish)
     : builder_(builder),
       op_(op),
       wish_(std::move(wish)),
-      line_{.op = std::string(op.name)},
+      line_{.op = std::string(op.name), .thread = builder.thread()},
       start_(builder.program().size()) {}
 
 Proposal::~Proposal() {

@@ -20,6 +20,9 @@ class Vocabulary {
   /// Lets programs have tensors of over 2^31 elements, whose results take gigabytes.
   void allow_lead() { allows_lead_ = true; }
   bool allows_lead() const { return allows_lead_; }
+  /// Gives every new program concurrent lines.
+  void keep_to_concurrent() { is_only_concurrent_ = true; }
+  bool is_only_concurrent() const { return is_only_concurrent_; }
   /// One of those that `fits`, or null if none does.
   const Op* draw(Random& random, bool (*fits)(const Op&)) const;
   bool has(const Op& op, Form form) const { return offers_[op.index].forms.has(form); }
@@ -40,6 +43,7 @@ class Vocabulary {
   std::vector<const Op*> ops_;
   std::vector<const Op*> derivatives_;
   bool allows_lead_ = false;
+  bool is_only_concurrent_ = false;
   std::vector<DType> dtypes_;
   /// For each row of the op table.
   std::vector<Offer> offers_;

@@ -230,7 +230,7 @@ void check_shapes(const Instruction& instruction, Scope& scope, BackwardWork& ba
   try {
     const Plan plan = scope.judge(*line);
     const bool is_harness_work = line->op.role == Role::create || line->op.role == Role::grad;
-    if (is_harness_work && !plan.has_result()) {
+    if (plan.races || (is_harness_work && !plan.has_result())) {
       fail(instruction, instruction.op_column(), std::string(plan.reason));
     }
     if (plan.has_result()) check_result_count(instruction, plan.results.size());
@@ -248,6 +248,8 @@ void check_shapes(const Instruction& instruction, Scope& scope, BackwardWork& ba
 void check_signature(const Instruction& instruction) {
   const Op* op = find_op(instruction.op);
   if (op == nullptr) fail(instruction, instruction.op_column(), unknown_op(instruction.op));
+  if (instruction.thread != 0 && (op->role == Role::create || op->role == Role::grad))
+    fail(instruction, instruction.op_column(), fmt::format("{} takes no thread=", instruction.op));
   check_form(instruction, *op);
   check_attributes(instruction, *op);
   check_operands(instruction, *op);

@@ -151,6 +151,14 @@ Numbers curvature(const Evaluation& e, Primal& primal, const std::vector<Numbers
   }
   const Real step = std::ldexp(1.0L, (e.plan.compute == DType::f64 ? -24 : -9) -
                                          std::ilogb(std::max<Real>(largest_of(direction), 1)));
+  // It also hides the edge of a domain, such as that of the exponent beside a negative base.
+  if (!primal.line.op.is_linear && has_zero(direction)) {
+    std::vector<Numbers> moved = in;
+    for (Number& x : moved[along]) x = Number::around(x.value + step, x.radius);
+    if (!std::ranges::all_of(Taped(e, primal, std::move(moved), along).pull(cotangent),
+                             &Number::is_finite))
+      return {};
+  }
   std::vector<std::array<Number, 5>> samples(e.out[0].size());
   for (int point = 0; point < 5; ++point) {
     std::vector<Numbers> moved = in;

@@ -15,7 +15,7 @@
 namespace strain::fuzz {
 
 /// What the interpreter does with a line. Every op of the table proper is `compute`.
-enum class Role : std::uint8_t { compute, create, backward, grad, drop, threads };
+enum class Role : std::uint8_t { compute, create, backward, grad, drop, threads, cache };
 
 constexpr bool is_of_gradients(Role role) { return role == Role::backward || role == Role::grad; }
 

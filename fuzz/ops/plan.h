@@ -107,6 +107,8 @@ struct Plan {
   bool backward_is_partial = false;
   /// By design, its backward leaves out elements that its result depends on.
   bool withholds_gradient = false;
+  /// It is off limits because its result would depend on the order of the threads.
+  bool races = false;
 
   bool has_result() const { return legality <= Legality::may_refuse; }
   void allow_refusal(std::string_view why);

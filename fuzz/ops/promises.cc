@@ -62,7 +62,10 @@ constexpr std::array kFields = {STRAIN_FIELD(function_ulps, op_and_dtype),
                                 STRAIN_FIELD(division_ulps, op_and_dtype),
                                 STRAIN_FIELD(steps_in_f16, op_and_dtype),
                                 STRAIN_FIELD(takes_huge_tensors, none),
-                                STRAIN_FIELD(regroups_sums, op_and_dtype)};
+                                STRAIN_FIELD(regroups_sums, op_and_dtype),
+                                STRAIN_FIELD(calls_concurrently, op),
+                                STRAIN_FIELD(differentiates_concurrently, none),
+                                STRAIN_FIELD(configures_concurrently, none)};
 #undef STRAIN_FIELD
 
 /// A promise whose names have been looked up.

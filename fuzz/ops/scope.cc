@@ -72,11 +72,14 @@ bool shares_sparsely(const Line& line) {
 }  // namespace
 
 const EngineInfo& any_engine() {
-  static const EngineInfo engine{
-      .name = {},
-      .version = {},
-      .contract = {
-          .takes_numbers_in_f32 = true, .mixes_factors = true, .takes_huge_tensors = true}};
+  static const EngineInfo engine{.name = {},
+                                 .version = {},
+                                 .contract = {.takes_numbers_in_f32 = true,
+                                              .mixes_factors = true,
+                                              .takes_huge_tensors = true,
+                                              .calls_concurrently = true,
+                                              .differentiates_concurrently = true,
+                                              .configures_concurrently = true}};
   return engine;
 }
 
@@ -202,10 +205,26 @@ Plan Scope::judge(const Line& line) const {
     plan.legality = Legality::off_limits;
   }
   apply_contract(contract, line, plan);
+  judge_threads(line, plan);
   if (Wide{work_} + work_of(line, plan) > kMaxWork) {
     throw OverLimit{fmt::format("the program is over the limit of {} element steps", kMaxWork)};
   }
   return plan;
+}
+
+void Scope::judge_threads(const Line& line, Plan& plan) const {
+  const Instruction& instruction = line.instruction;
+  if (instruction.thread == 0 && (!section_.is_open() || Section::ends_at(line))) return;
+  std::vector<std::string_view> renames;
+  for (const std::string& name : instruction.results) {
+    if (find(name) != nullptr) renames.push_back(name);
+  }
+  std::string_view why = section_.race_in(line, renames);
+  plan.races = !why.empty();
+  if (!plan.races && instruction.thread != 0) why = lack_of_promise(line);
+  if (why.empty()) return;
+  plan.legality = Legality::off_limits;
+  plan.reason = why;
 }
 
 void Scope::judge_autograd(const Line& line, const Contract& contract, Plan& plan) const {
@@ -262,6 +281,7 @@ Tensor Scope::fresh_result(const Line& line, const Plan& plan, const Layout& lay
 
 void Scope::commit(const Line& line, const Plan& plan, std::vector<Tensor> results) {
   work_ += work_of(line, plan);
+  section_.add(line);
   const bool differentiable = is_differentiable(line, plan);
   if (differentiable && line.op.formula) {
     for (const Tensor* operand : line.operands) operand->storage->recorded = true;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "fuzz/ops/op.h"
+#include "fuzz/ops/section.h"
 #include "fuzz/program/name.h"
 
 namespace strain::fuzz {
@@ -48,8 +49,10 @@ class Scope {
 
  private:
   void judge_autograd(const Line& line, const Contract& contract, Plan& plan) const;
+  void judge_threads(const Line& line, Plan& plan) const;
 
   const EngineInfo* engine_;
+  Section section_;
   Tensors tensors_;
   std::int64_t work_ = 0;
   /// Why a backward may be refused from here on, if it may.

@@ -1,4 +1,4 @@
-// The lines that are not computations: making and dropping tensors, gradients and threads.
+// The lines that are not computations: making and dropping tensors, gradients, threads and caches.
 
 #include <fmt/core.h>
 
@@ -177,6 +177,13 @@ std::vector<Op> statement_ops() {
        .dtypes = kAnyDType,
        .rule = threads_rule,
        .propose = [](Draft& d) { d.set("n", d.between(1, 4)); }},
+      {.name = "clear_cache",
+       .role = Role::cache,
+       .min_operands = 0,
+       .max_results = 0,
+       .dtypes = kAnyDType,
+       .rule = [](const Line&, Plan&) {},
+       .propose = [](Draft&) {}},
   };
 }
 

@@ -275,7 +275,13 @@ void avg_pool_formula(Evaluation& e) {
     const std::int64_t divisor = counts_padding ? covered(window.axes[0], step / columns) *
                                                       covered(window.axes[1], step % columns)
                                                 : std::ssize(items);
-    return wide.scale_down(wide.sum(items), {static_cast<Real>(divisor)});
+    const Number mean = wide.scale_down(wide.sum(items), {static_cast<Real>(divisor)});
+    if (!e.math.contract().divides_by_reciprocal || !mean.is_finite()) return mean;
+    // Each element may be scaled before it is added.
+    Numbers terms;
+    for (const Number& x : items)
+      terms.push_back(wide.scale_down(x.untracked(), {static_cast<Real>(divisor)}));
+    return widened(mean, wide.sum(terms).radius);
   });
 }
 

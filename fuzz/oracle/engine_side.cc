@@ -1,10 +1,25 @@
 #include "fuzz/oracle/engine_side.h"
 
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "fuzz/model/random.h"
 #include "fuzz/ops/huge.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/evidence.h"
 
 namespace strain::fuzz {
+namespace {
+
+/// Up to 16 microseconds, and mostly far less, so that over the rounds each part of one line meets
+/// each part of another.
+std::chrono::nanoseconds delay_of(int round, int thread) {
+  Random random(Random::mix(round) + thread);
+  return std::chrono::nanoseconds(round == 0 ? 0 : random.below(1 << random.between(4, 14)));
+}
+
+}  // namespace
 
 EngineSide::~EngineSide() {
   const Inside inside(*this);
@@ -36,36 +51,50 @@ bool EngineSide::supports(const Op& op, Form form, DType compute) const {
   return adapter_.supports(op.name, form) && computes_in(adapter_, op, compute);
 }
 
-Call EngineSide::call_for(const Line& line, const Plan& plan) const {
-  const Instruction& instruction = line.instruction;
+const Handle& EngineSide::operator[](std::string_view name) const {
+  const auto found = handles_.find(name);
+  return found == handles_.end() ? (*main_)[name] : found->second;
+}
+
+EngineSide::Order EngineSide::order_for(const Line& line, const Plan& plan) {
   Call call{line.op.name, line.form, {}, nullptr, line.args, {}, filed_dtype(line, plan)};
-  call.operands.reserve(instruction.operands.size());
-  for (const std::string& name : instruction.operands) call.operands.push_back(&(*this)[name]);
-  if (line.form == Form::out) call.out = &(*this)[instruction.out];
   if (plan.has_result()) {
     call.results.reserve(plan.results.size());
     for (const Result& result : plan.results) call.results.push_back({result.dtype, result.shape});
     if (plan.lead > 0) call.results[0].shape[0] += plan.lead;
   }
+  return {&line.instruction, line.op.role, std::move(call)};
+}
+
+void EngineSide::add_tensors(const Instruction& instruction, Call& call) const {
+  call.operands.reserve(instruction.operands.size());
+  for (const std::string& name : instruction.operands) call.operands.push_back(&(*this)[name]);
+  if (call.form == Form::out) call.out = &(*this)[instruction.out];
+}
+
+Call EngineSide::call_for(const Line& line, const Plan& plan) const {
+  Call call = order_for(line, plan).call;
+  add_tensors(line.instruction, call);
   return call;
 }
 
-std::optional<Failure> EngineSide::run(const Line& line, const Plan& plan) {
-  if (line.op.role == Role::compute) {
-    // It is made out here, where memory comes from the harness's own heap.
-    const Call call = call_for(line, plan);
+std::optional<Failure> EngineSide::run(Order order) {
+  Call& call = order.call;
+  if (order.role == Role::compute) {
+    // That is done out here, where memory comes from the harness's own heap.
+    add_tensors(*order.instruction, call);
     return attempt([&](Adapter& adapter) {
       results_ = adapter.apply(call);
       if (call.form != Form::plain)
         results_.assign(1, call.form == Form::out ? *call.out : *call.operands[0]);
     });
   }
-  const std::vector<std::string>& names = line.instruction.operands;
+  const std::vector<std::string>& names = order.instruction->operands;
   return attempt([&](Adapter& adapter) {
-    switch (line.op.role) {
+    switch (order.role) {
       case Role::backward:
         return adapter.backward((*this)[names[0]], names.size() > 1 ? &(*this)[names[1]] : nullptr,
-                                line.args.flag("retain_graph"));
+                                call.arguments.flag("retain_graph"));
       case Role::grad:
         if (auto gradient = adapter.grad((*this)[names[0]]))
           results_.push_back(*std::move(gradient));
@@ -73,10 +102,52 @@ std::optional<Failure> EngineSide::run(const Line& line, const Plan& plan) {
       case Role::drop:
         handles_.erase(names[0]);
         return;
+      case Role::cache:
+        return adapter.clear_cache();
       default:
-        return adapter.set_threads(static_cast<int>(line.args.integer("n")));
+        return adapter.set_threads(static_cast<int>(call.arguments.integer("n")));
     }
   });
+}
+
+std::optional<Failure> EngineSide::run_together(const std::vector<Order>& orders, int round,
+                                                const Instruction*& failed) {
+  struct Lane {
+    std::optional<EngineSide> side;
+    std::optional<Failure> failure;
+    const Instruction* latest = nullptr;
+  };
+  const Inside inside(*this);
+  // The main thread tells its observer that the engine runs, for all of them.
+  Observer nobody;
+  std::map<int, Lane> lanes;
+  for (const Order& order : orders)
+    lanes[order.instruction->thread].side.emplace(adapter_, nobody).main_ = this;
+  // Waking from a sleep would take longer than most lines do.
+  std::atomic<std::size_t> arrived = 0;
+  const auto work = [&](int thread, Lane& lane) {
+    for (++arrived; arrived < lanes.size();) std::this_thread::yield();
+    const auto start = std::chrono::steady_clock::now() + delay_of(round, thread);
+    while (std::chrono::steady_clock::now() < start) {
+    }
+    for (const Order& order : orders) {
+      if (order.instruction->thread != thread || lane.failure) continue;
+      lane.failure = lane.side->run(order);
+      lane.side->bind(*(lane.latest = order.instruction));
+    }
+  };
+  adapter_.wait([&] {
+    std::vector<std::jthread> threads;
+    threads.reserve(lanes.size());
+    for (auto& [thread, lane] : lanes) threads.emplace_back(work, thread, std::ref(lane));
+  });
+  for (auto& [thread, lane] : lanes) {
+    handles_.merge(lane.side->handles_);
+    if (!lane.failure) continue;
+    failed = lane.latest;
+    return lane.failure;
+  }
+  return std::nullopt;
 }
 
 std::optional<Failure> EngineSide::wrap(const Line& line, const Tensor& tensor) {

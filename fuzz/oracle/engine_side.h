@@ -21,7 +21,15 @@ class EngineSide {
   EngineSide(const EngineSide&) = delete;
   EngineSide& operator=(const EngineSide&) = delete;
 
-  const Handle& operator[](std::string_view name) const { return handles_.find(name)->second; }
+  /// A line as the engine needs it, with nothing of the model's. Its call has no tensors yet.
+  struct Order {
+    const Instruction* instruction;
+    Role role;
+    Call call;
+  };
+  static Order order_for(const Line& line, const Plan& plan);
+
+  const Handle& operator[](std::string_view name) const;
   bool holds(std::string_view name) const { return handles_.contains(name); }
   bool supports(const Line& line, const Plan& plan) const;
   bool supports(const Op& op, Form form, DType compute) const;
@@ -31,7 +39,14 @@ class EngineSide {
   /// Runs `action`, and gives the meaning of what it throws.
   std::optional<Failure> attempt(const std::function<void(Adapter&)>& action);
   /// Runs any line but `tensor`, and holds its results until `bind`.
-  std::optional<Failure> run(const Line& line, const Plan& plan);
+  std::optional<Failure> run(const Line& line, const Plan& plan) {
+    return run(order_for(line, plan));
+  }
+  /// Runs the lines of a section on their threads, and names their results. A thread stops at a
+  /// line that fails, and `failed` is then one such. `round` decides which threads start a little
+  /// late.
+  std::optional<Failure> run_together(const std::vector<Order>& orders, int round,
+                                      const Instruction*& failed);
   /// Runs a `tensor` line over the memory of `tensor`.
   std::optional<Failure> wrap(const Line& line, const Tensor& tensor);
   /// Ends a deferral: lets go of all but the `kept` tensors, and has the engine compute the
@@ -61,9 +76,14 @@ class EngineSide {
   };
 
  private:
+  std::optional<Failure> run(Order order);
+  void add_tensors(const Instruction& instruction, Call& call) const;
+
   Adapter& adapter_;
   Observer& observer_;
   std::map<std::string, Handle, NameOrder> handles_;
+  /// On a thread of a section: the main thread's side, whose tensors it sees too.
+  const EngineSide* main_ = nullptr;
   std::vector<Handle> results_;
   int depth_ = 0;
 };

@@ -78,7 +78,8 @@ void Forecast::commit(const Line& line, const Plan& plan, const std::vector<Numb
     if (tensor.is_leaf) gradients_.add_leaf(tensor);
   }
   if (line.op.role == Role::backward)
-    gradients_.backward(line[0], line.operands.size() > 1 ? line.operands[1] : nullptr);
+    gradients_.backward(line[0], line.operands.size() > 1 ? line.operands[1] : nullptr,
+                        line.instruction.thread != 0);
   while (plan.aliasing == Aliasing::view && results.size() < plan.results.size())
     results.push_back(Scope::view_result(line, plan, results.size()));
   for (std::size_t k = 0; k < values.size(); ++k) {

@@ -46,7 +46,22 @@ void Gradients::assign(const Tensor& tensor, const Numbers& results) {
   }
 }
 
-void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
+// In any order, each term and each partial sum is rounded once, and none is greater than `sizes`.
+void Gradients::Leaf::allow_any_order(const Numbers& more) {
+  ++unordered;
+  sizes.resize(gradient.size());
+  const Real roundoff = format_of(dtype).roundoff;
+  for (std::size_t at = 0; at < more.size(); ++at) {
+    Number& total = gradient[at];
+    sizes[at] =
+        std::max(sizes[at], total.size() + total.radius) + more[at].size() + more[at].radius;
+    total = 2 * sizes[at] < format_of(dtype).max
+                ? widened(total, 2 * unordered * roundoff * sizes[at])
+                : Number::unknown();
+  }
+}
+
+void Gradients::backward(const Tensor& root, const Tensor* cotangent, bool is_concurrent) {
   Numbers seeds = read_shadow(root);
   const Numbers weights = cotangent == nullptr ? Numbers{{1}} : read_shadow(*cotangent);
   for (std::size_t at = 0; at < seeds.size(); ++at) {
@@ -58,6 +73,7 @@ void Gradients::backward(const Tensor& root, const Tensor* cotangent) {
   }
   tape_.sweep(seeds, root.lineage->last_line, [&](std::int32_t line, const Numbers& gradients) {
     Leaf& leaf = leaves_.at(line);
+    if (is_concurrent) leaf.allow_any_order(gradients);
     const Math math(leaf.dtype, kAnyContract, nullptr);
     for (std::size_t at = 0; at < gradients.size(); ++at) {
       const Number& more = gradients[at];

@@ -34,7 +34,8 @@ class Gradients {
   void assign(const Tensor& tensor, const Numbers& results);
 
   /// Adds to the leaves' gradients. `cotangent` is null for a root of one element.
-  void backward(const Tensor& root, const Tensor* cotangent);
+  /// If it `is_concurrent`, the engine may add that before what other such calls give.
+  void backward(const Tensor& root, const Tensor* cotangent, bool is_concurrent = false);
   /// In row-major order. It is zero where no backward has reached.
   const Numbers& of(const Tensor& leaf) const {
     return leaves_.at(leaf.lineage->last_line).gradient;
@@ -45,6 +46,11 @@ class Gradients {
     DType dtype;
     std::shared_ptr<const Lineage> lineage;
     Numbers gradient;
+    /// The terms that concurrent calls have added, and for each element a bound on any partial sum.
+    int unordered = 0;
+    std::vector<Real> sizes = {};
+
+    void allow_any_order(const Numbers& more);
   };
 
   Contract contract_;

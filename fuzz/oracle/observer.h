@@ -79,6 +79,8 @@ class Observer {
   virtual void see_unjudged(const Tensor& /*result*/) {}
   /// The lines have passed one by one, and the engine is about to run them whole. False skips that.
   virtual bool enter_whole(const Finding& /*at_last_line*/) { return true; }
+  /// Concurrent lines are about to run once more, which false skips. Rounds are counted from zero.
+  virtual bool enter_round(int round) { return round == 0; }
   /// A whole run has left a tensor wrong. With true, that is no finding, and the rest are checked.
   virtual bool excuses(const Finding& /*finding*/) { return false; }
 };

@@ -8,6 +8,7 @@
 
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/oracle/concurrent.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/lockstep.h"
 #include "fuzz/oracle/whole_only.h"
@@ -100,6 +101,7 @@ std::array<Ints, 4> cotangent_strides(const Shape& shape) {
 std::optional<Finding> Oracle::judge(const Program& program, Observer& observer, Observer& prober,
                                      Ways ways) {
   std::optional<Finding> finding = run(program, observer, prober, ways);
+  if (finding && finding->stage == kConcurrentLines) return finding;
   if (finding && finding->in_whole_run && ways.first > 0)
     blame_first_mode(program, *finding, prober);
   if (finding && finding->in_whole_run) blame_shortest_prefix(program, *finding, prober);
@@ -110,6 +112,23 @@ std::optional<Finding> Oracle::judge(const Program& program, Observer& observer,
 
 std::optional<Finding> Oracle::run(const Program& program, Observer& observer, Observer& prober,
                                    Ways ways) {
+  if (!has_threads(program)) return run_in_turn(program, observer, prober, ways);
+  const auto on_threads = [&] {
+    return run_concurrently(program, adapter_, info_, arena_, observer, prober);
+  };
+  // An engine sets much up at the first call of an op, which a run in lockstep would make alone.
+  const std::size_t known = threaded_ops_.size();
+  for (const Instruction& line : program) {
+    if (line.thread != 0) threaded_ops_.insert(find_op(line.op));
+  }
+  const bool has_first_call = threaded_ops_.size() > known;
+  std::optional<Finding> at_first = has_first_call ? on_threads() : std::nullopt;
+  if (std::optional<Finding> plainer = run_in_turn(program, observer, prober, ways)) return plainer;
+  return has_first_call ? at_first : on_threads();
+}
+
+std::optional<Finding> Oracle::run_in_turn(const Program& program, Observer& observer,
+                                           Observer& prober, Ways ways) {
   if (info_.runs_only_whole)
     return run_only_whole(program, adapter_, info_, arena_, observer, ways);
   if (!info_.runs_whole) return run_in_lockstep(program, adapter_, info_, arena_, observer, prober);
@@ -148,7 +167,7 @@ void Oracle::blame_shortest_prefix(const Program& program, Finding& finding, Obs
     prefix.push_back(instruction);
     if (role_of(instruction) == Role::create) continue;
     probes.begin_run();
-    if (std::optional<Finding> sooner = run(prefix, probes, prober, ways_like(finding))) {
+    if (std::optional<Finding> sooner = run_in_turn(prefix, probes, prober, ways_like(finding))) {
       finding = *std::move(sooner);
       return;
     }
@@ -200,8 +219,8 @@ void Oracle::blame_gradient(const Program& program, Finding& finding, Observer& 
 
       const auto fails_with = [&](const Ints& strides) {
         probes.begin_run();
-        const std::optional<Finding> again =
-            run(with_probe(prefix, scope, names[0], strides), probes, prober, ways_like(finding));
+        const std::optional<Finding> again = run_in_turn(
+            with_probe(prefix, scope, names[0], strides), probes, prober, ways_like(finding));
         return again && again->kind == finding.kind && is_about_gradients(*again);
       };
       // A compiler gives its backward pass the layout that it wants.

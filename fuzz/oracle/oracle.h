@@ -19,10 +19,11 @@ class Oracle {
   const EngineInfo& info() const { return info_; }
 
   /// The first finding, as `run_in_lockstep` gives it, or then `run_whole`, or else as
-  /// `run_only_whole` does. One at a `backward` or `grad` line is filed under the first op whose
-  /// own gradient is wrong, and a wrong value that a narrow accumulator explains is filed as that.
-  /// `observer` follows the program itself, and `prober` the further runs that look for the cause.
-  /// A whole run is in one of `ways`, though its finding may name an earlier mode.
+  /// `run_only_whole` does, and last `run_concurrently`. One at a `backward` or `grad` line is
+  /// filed under the first op whose own gradient is wrong, and a wrong value that a narrow
+  /// accumulator explains is filed as that. `observer` follows the program itself, and `prober` the
+  /// further runs that look for the cause. A whole run is in one of `ways`, though its finding may
+  /// name an earlier mode.
   std::optional<Finding> judge(const Program& program, Observer& observer, Observer& prober,
                                Ways ways = {});
   /// The same with no search for the cause. The tensors of its last run keep their memory until the
@@ -33,6 +34,8 @@ class Oracle {
   Program lines_for_engine(const Program& program, Observer& observer);
 
  private:
+  std::optional<Finding> run_in_turn(const Program& program, Observer& observer, Observer& prober,
+                                     Ways ways);
   void blame_first_mode(const Program& program, Finding& finding, Observer& prober);
   /// For the further runs that look for the cause of `finding`.
   Ways ways_like(const Finding& finding) const;
@@ -43,6 +46,7 @@ class Oracle {
   Adapter& adapter_;
   EngineInfo info_;
   Arena arena_;
+  std::set<const Op*> threaded_ops_;
 };
 
 }  // namespace strain::fuzz

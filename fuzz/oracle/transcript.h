@@ -26,6 +26,7 @@ class Transcript {
 
   /// False where a correct engine may end a whole run with other values, or nothing is computed.
   bool can_run_whole() const { return can_run_whole_ && computes_; }
+  bool is_of_forecast() const { return is_of_forecast_; }
   /// A correct engine may refuse in a whole run a line that it has run by itself.
   bool may_be_refused() const { return may_be_refused_; }
   const std::vector<const Instruction*>& lines() const { return lines_; }

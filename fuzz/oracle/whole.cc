@@ -1,6 +1,9 @@
 #include "fuzz/oracle/whole.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <ranges>
 
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/engine_side.h"
@@ -8,6 +11,7 @@
 #include "fuzz/oracle/forecast.h"
 #include "fuzz/oracle/memory.h"
 #include "fuzz/oracle/results.h"
+#include "fuzz/program/printer.h"
 
 namespace strain::fuzz {
 namespace {
@@ -81,7 +85,19 @@ class Whole {
       outputs.erase(name);
     }
     failure_ = engine_.evaluate(kept, outputs);
-    if (!run(later)) return judge_failure();
+    run(later) ? check_all() : judge_failure();
+  }
+
+  void run_at_once(std::optional<int> round) {
+    is_at_once_ = true;
+    round_ = round;
+    failure_ = engine_.attempt([&](Adapter& adapter) { adapter.set_threads(info_.threads); });
+    if (failure_ && failure_->kind == Failure::Kind::unsupported) failure_.reset();
+    run(transcript_.lines()) ? check_all() : judge_failure();
+  }
+
+ private:
+  void check_all() {
     // What the last line made comes last: it may be wrong only because its operand was overwritten.
     std::vector<const Scope::Tensors::value_type*> held;
     for (const auto& named : transcript_.tensors()) {
@@ -116,7 +132,6 @@ class Whole {
     outcome_.has_ended = true;
   }
 
- private:
   /// Whether the last line may rightly have decided what `name` holds.
   bool is_of_last_line(const std::string& name) const {
     const Instruction& last = *transcript_.lines().back();
@@ -128,15 +143,21 @@ class Whole {
   bool run(Lines lines) {
     for (const Instruction* instruction : lines) {
       const std::optional<Line> line = scope_.resolve(*instruction);
+      if (line && Section::ends_at(*line)) run_section();
       if (!line || failure_) return false;
       const Plan plan = scope_.judge(*line);
       if (!plan.has_result()) return false;
+      if (line->destination != nullptr && line->destination->storage->size_is_known)
+        written_.push_back(*line->destination);
+      if (round_ && instruction->thread != 0) {
+        section_.push_back(EngineSide::order_for(*line, plan));
+        scope_.simulate(*line, plan);
+        continue;
+      }
       if (line->op.role == Role::create) {
         create(*line, plan);
       } else {
         failure_ = engine_.run(*line, plan);
-        if (line->destination != nullptr && line->destination->storage->size_is_known)
-          written_.push_back(*line->destination);
         // No later line can go on from a gradient that is not there.
         const bool is_missing = line->op.role == Role::grad && engine_.results().empty();
         is_missing ? scope_.forget_results(*instruction) : scope_.simulate(*line, plan);
@@ -146,7 +167,31 @@ class Whole {
       engine_.bind(*instruction);
       if (failure_) failed_line_ = instruction;
     }
+    run_section();
     return !failure_;
+  }
+
+  void run_section() {
+    if (section_.empty() || failure_) return;
+    failure_ = engine_.run_together(section_, round_.value_or(0), failed_line_);
+    section_.clear();
+  }
+
+  /// Which line came last says nothing of concurrent ones.
+  void blame(const Instruction* line, Finding& finding) const {
+    if (!is_at_once_ || line == nullptr) return;
+    finding.op = find_op(line->op)->spelling();
+    finding.details = {{"at", fmt::format("line {}: {}", line->line, print_instruction(*line))}};
+  }
+
+  const Instruction* last_writer_of(const std::string& name) const {
+    for (const Instruction* line : std::views::reverse(transcript_.lines())) {
+      if (std::ranges::count(line->results, name) > 0)
+        return role_of(*line) == Role::create ? nullptr : line;
+      if (line->out == name || (form_of(*line) == Form::in_place && line->operands[0] == name))
+        return line;
+    }
+    return nullptr;
   }
 
   void create(const Line& line, const Plan& plan) {
@@ -167,6 +212,7 @@ class Whole {
     const bool is_internal = failure_->kind == Failure::Kind::internal;
     if (!is_internal && transcript_.may_be_refused()) return;
     Finding finding = transcript_.last();
+    blame(failed_line_, finding);
     finding.details.push_back(
         {"expected", std::string(expected_of_whole_run(info_.runs_only_whole))});
     add_evidence(finding, *failure_);
@@ -200,6 +246,7 @@ class Whole {
   void check(const std::string& name, const Tensor& before) {
     const Wording word = [&](Kind kind, std::string_view what) {
       Finding finding = finding_of(kind, what);
+      blame(last_writer_of(name), finding);
       finding.tensor = name;
       finding.details.push_back({"tensor", name});
       return finding;
@@ -215,7 +262,7 @@ class Whole {
     if (info_.runs_only_whole && observer_.wants_unjudged() && before.storage->writes == 0)
       outcome_.seen.insert_or_assign(name, now);
     const Tensor* bounds = &before;
-    if (!info_.runs_only_whole) {
+    if (!transcript_.is_of_forecast()) {
       if (same_elements(now, before)) return;
       if (!forecast_) forecast_ = forecast(transcript_.lines(), info_, arena_);
       bounds = forecast_ ? forecast_->find(name) : nullptr;
@@ -225,11 +272,12 @@ class Whole {
         compare(read_shadow(*bounds), now.dtype, now, now.storage->shadow.data(), false);
     if (!comparison.abstained) outcome_.judged.insert(name);
     if (!comparison.mismatch) return;
-    const bool is_gradient = needs_values(transcript_.lines().back());
+    const Instruction* const writer = is_at_once_ ? last_writer_of(name) : nullptr;
+    const bool is_gradient = needs_values(writer != nullptr ? writer : transcript_.lines().back());
     Finding finding =
         word(is_gradient ? Kind::wrong_gradient : Kind::wrong_value, comparison.mismatch->nature);
     // Which op came last is then chance.
-    if (!is_of_last_line(name)) {
+    if (writer == nullptr && !is_of_last_line(name)) {
       finding.subject = "";
       finding.what = "a line changes an earlier result";
     }
@@ -264,6 +312,10 @@ class Whole {
   std::optional<Failure> failure_;
   const Instruction* failed_line_ = nullptr;
   std::optional<Scope> forecast_;
+  bool is_at_once_ = false;
+  std::optional<int> round_;
+  /// The lines that wait for their section's end.
+  std::vector<EngineSide::Order> section_;
 };
 
 }  // namespace
@@ -300,6 +352,16 @@ Ways draw_way(const EngineInfo& info, Random& random) {
   const int outputs =
       info.runs_only_whole ? random.pick({0, 0, 0, 0, 1, 2}) : random.pick({0, 1, 2});
   return Ways::only(mode * kWholeWays + outputs);
+}
+
+std::optional<Finding> run_at_once(const Transcript& transcript, Adapter& adapter,
+                                   const EngineInfo& info, Arena& arena, Observer& observer,
+                                   std::optional<int> round, WholeOutcome& outcome) try {
+  arena.reset();
+  Whole(transcript, adapter, info, arena, observer, outcome).run_at_once(round);
+  return std::nullopt;
+} catch (Finding& finding) {
+  return std::move(finding);
 }
 
 std::optional<Finding> run_whole(const Transcript& transcript, Adapter& adapter,

@@ -67,4 +67,10 @@ std::optional<Finding> run_whole(const Transcript& transcript, Adapter& adapter,
                                  const EngineInfo& info, Arena& arena, Observer& observer,
                                  Ways ways, WholeOutcome& outcome);
 
+/// One such run for a forecast's transcript, in which nothing is deferred. In a `round`, lines run
+/// on their threads, and otherwise in turn.
+std::optional<Finding> run_at_once(const Transcript& transcript, Adapter& adapter,
+                                   const EngineInfo& info, Arena& arena, Observer& observer,
+                                   std::optional<int> round, WholeOutcome& outcome);
+
 }  // namespace strain::fuzz

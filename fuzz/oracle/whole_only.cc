@@ -3,97 +3,14 @@
 #include <algorithm>
 #include <ranges>
 
-#include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
-#include "fuzz/oracle/engine_side.h"
-#include "fuzz/oracle/forecast.h"
+#include "fuzz/oracle/selection.h"
 #include "fuzz/oracle/whole.h"
 
 namespace strain::fuzz {
 namespace {
 
 using Lines = std::vector<const Instruction*>;
-
-struct LeftOut {
-  Outcome outcome;
-  std::string_view why = {};
-};
-
-/// Whether what the line does, or whether it is legal, rests on how the engine lays out results.
-bool depends_on_layouts(const Line& line, const Plan& plan) {
-  if (line.op.role != Role::compute) return false;
-  return ((plan.needs_strides || plan.reads_storage) && !line[0].storage->size_is_known) ||
-         (line.destination != nullptr && line.destination->storage->may_be_shared);
-}
-
-/// Chooses the lines for the engine, as the model runs them.
-class Selection {
- public:
-  Selection(Adapter& adapter, const EngineInfo& info, Arena& arena, Observer& observer)
-      : observer_(observer), engine_(adapter, observer), forecast_(info, arena), need_(info) {}
-
-  /// Takes the line into the transcript, or says why not. With `announces`, the observer is asked.
-  std::optional<LeftOut> add(const Instruction& instruction, bool announces) {
-    const std::optional<Line> line = forecast_.scope().resolve(instruction);
-    if (!line) return LeftOut{Outcome::skipped, "an operand was never made"};
-    Plan plan = plan_for(*line);
-    if (plan.legality != Legality::valid) return LeftOut{Outcome::skipped, plan.reason};
-    if (!engine_.supports(*line, plan)) return LeftOut{Outcome::unsupported};
-    const Role role = line->op.role;
-    if (has_gradients_ && !is_of_gradients(role) && role != Role::drop)
-      return LeftOut{Outcome::skipped, "the whole program ends at its first gradient"};
-    if (depends_on_layouts(*line, plan) || (has_values_ && line->destination != nullptr))
-      return LeftOut{Outcome::skipped, "it depends on where the engine puts its results"};
-    need_.add(forecast_.scope(), *line, plan);
-    observer_.expect_memory(instruction, need_.bytes());
-
-    const std::vector<Numbers> inputs = Forecast::inputs_of(*line);
-    unsigned classes = 0;
-    for (std::size_t k = 0; k < inputs.size(); ++k) {
-      const DType dtype = (*line)[k].dtype;
-      // It might be an index that is out of range, or a divisor that is zero.
-      if (!is_floating(dtype) && !std::ranges::all_of(inputs[k], &Number::is_exact))
-        return LeftOut{Outcome::skipped, "the model does not know an operand's integers"};
-      for (const Number& x : inputs[k]) classes |= class_of(x.value, dtype);
-    }
-    const std::vector<Numbers> values = forecast_.values_of(*line, plan, inputs);
-    if (plan.legality != Legality::valid) return LeftOut{Outcome::skipped, plan.reason};
-    if (announces && !observer_.enter({*line, plan, classes})) return LeftOut{Outcome::skipped};
-    has_values_ = has_values_ || (role == Role::compute && forecast_.scope().gives_values(*line));
-    has_gradients_ = has_gradients_ || is_of_gradients(role);
-    transcript_.add(*line, plan);
-    forecast_.commit(*line, plan, values);
-    return std::nullopt;
-  }
-
-  void leave_out(const Instruction& instruction) { forecast_.scope().forget_results(instruction); }
-
-  const Transcript& finish() {
-    transcript_.finish(forecast_.scope(), false);
-    return transcript_;
-  }
-
- private:
-  Plan plan_for(const Line& line) {
-    const Instruction& instruction = line.instruction;
-    try {
-      Plan plan = forecast_.scope().judge(line);
-      if (line.op.role != Role::create || plan.has_result()) return plan;
-      throw ProgramError(instruction.line, instruction.op_column(), std::string(plan.reason));
-    } catch (const OverLimit& limit) {
-      throw ProgramError(instruction.line, instruction.op_column(), limit.cause);
-    }
-  }
-
-  Observer& observer_;
-  EngineSide engine_;
-  Forecast forecast_;
-  MemoryNeed need_;
-  Transcript transcript_{true};
-  bool has_gradients_ = false;
-  /// Some result may share any tensor's memory.
-  bool has_values_ = false;
-};
 
 /// The lines that the `judged` tensors depend on.
 std::set<const Instruction*> lines_behind(const Lines& lines, std::set<std::string> judged) {
@@ -166,7 +83,7 @@ std::optional<Finding> run_only_whole(const Program& program, Adapter& adapter,
     Selection selection(adapter, info, arena, observer);
     for (const Instruction& instruction : program) {
       if (!left_out.contains(&instruction)) {
-        const std::optional<LeftOut> out = selection.add(instruction, is_first);
+        const std::optional<Selection::LeftOut> out = selection.add(instruction, is_first);
         if (!out) continue;
         left_out.insert(&instruction);
         observer.leave(instruction, out->outcome, out->why);

@@ -44,6 +44,8 @@ struct Choice {
   std::string device = {};
   /// The interpreter, for an engine in Python.
   std::string python = {};
+  bool is_concurrent = false;
+  bool explores = false;
 };
 
 /// An engine that has an adapter, but is built only where it is installed.

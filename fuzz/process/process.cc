@@ -10,6 +10,7 @@
 #include <csignal>
 #include <optional>
 
+#include "fuzz/process/catalog.h"
 #include "fuzz/process/spawn.h"
 #include "fuzz/process/watchdog.h"
 
@@ -46,11 +47,24 @@ bool set_up_worker() {
 }
 
 /// With the sanitizer options `ours` before the user's own, or after them.
-std::map<std::string, std::string> worker_environment(const std::string& ours, bool overrides) {
+std::map<std::string, std::string> worker_environment(const std::vector<std::string>& command,
+                                                      const std::string& ours, bool overrides) {
   std::map<std::string, std::string> environment = {
       {std::string(kSupervisedVariable), std::string(kProtocol)},
       // OpenMP's threads spin by default, which starves a busy machine.
-      {"OMP_WAIT_POLICY", variable("OMP_WAIT_POLICY", "passive")}};
+      {"OMP_WAIT_POLICY", variable("OMP_WAIT_POLICY", "passive")},
+      // For an engine in Go, which is a program of its own.
+      {"STRAIN_WORKER_LIBRARY", own_target_folder() / "python/host.so"},
+      // Go's race detector would go on after a report, and wait a second at the end.
+      {"GORACE", "halt_on_error=1 atexit_sleep_ms=0 " + variable("GORACE")}};
+  if (std::ranges::count(command, "--explore") > 0) {
+    const std::string library = own_target_folder() / "libstrain_preload.so";
+    if (library.find_first_of(" :$") != std::string::npos)
+      throw std::runtime_error(
+          "--explore cannot put a path with a space, a colon or a dollar sign in LD_PRELOAD: " +
+          library);
+    environment["LD_PRELOAD"] = library + " " + variable("LD_PRELOAD");
+  }
   for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
     const std::string own = variable(name);
     environment[name] = fmt::format("{}:{}", overrides ? own : ours, overrides ? ours : own);
@@ -105,8 +119,12 @@ class Worker {
       if (has_ended()) ending = ending_of(exit_->by_signal, exit_->code);
       if (ending || is_over || Clock::now() < next_tick) continue;
       next_tick = Clock::now() + kTick;
-      // A sanitizer can take seconds to find the symbols for its report.
-      ending = watchdog.tick(id_, log_.find("Sanitizer:") != std::string::npos);
+      // A sanitizer can take seconds to find the symbols for its report. UBSan may go on after one.
+      const std::size_t report = log_.rfind("Sanitizer:");
+      const bool is_reporting =
+          report != std::string::npos &&
+          !std::string_view(log_).substr(0, report).ends_with("SUMMARY: UndefinedBehavior");
+      ending = watchdog.tick(id_, is_reporting);
       if (!ending && std::exchange(is_garbled_, false))
         ending = Ending{Ending::Cause::signalled, SIGKILL};
     }
@@ -176,20 +194,20 @@ class Worker {
 Ending run_worker(const Launch& launch, const SharedStatus& status) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   Watchdog watchdog(launch, status);
-  Worker worker(launch.command, worker_environment(launch.sanitizer_options, false), nothing,
-                launch.input, status);
+  Worker worker(launch.command, worker_environment(launch.command, launch.sanitizer_options, false),
+                nothing, launch.input, status);
   Ending ending = worker.follow(launch, watchdog, false).value();
   ending.log = worker.take_log();
   return ending;
 }
 
 struct Server::Parts {
-  Parts(const SharedStatus& shared, Descriptor ours, std::vector<std::string> command,
+  Parts(const SharedStatus& shared, Descriptor ours, const std::vector<std::string>& command,
         const Descriptor& theirs)
       : status(shared),
         requests(std::move(ours)),
         // Finding symbols takes a hundred times as long as a crash does.
-        worker(std::move(command), worker_environment("symbolize=0", true), theirs, {}, shared) {}
+        worker(command, worker_environment(command, "symbolize=0", true), theirs, {}, shared) {}
   const SharedStatus& status;
   Descriptor requests;
   Worker worker;
@@ -199,7 +217,7 @@ Server::Server(std::vector<std::string> command, const SharedStatus& status) {
   // A socket, since writing to a pipe that nobody reads would kill the supervisor.
   auto [ours, theirs] = make_socket_pair();
   command.emplace_back("--serve");
-  parts_ = std::make_unique<Parts>(status, std::move(ours), std::move(command), theirs);
+  parts_ = std::make_unique<Parts>(status, std::move(ours), command, theirs);
 }
 
 Server::~Server() = default;

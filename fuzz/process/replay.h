@@ -75,6 +75,12 @@ class Bench {
     status_->end_of_ways.set(ways.end);
     return std::exchange(ways_, ways);
   }
+  /// See Status::wanted. Gives the title before.
+  std::string want(std::string_view title) {
+    std::string before(status_->wanted.get());
+    status_->wanted.set(title);
+    return before;
+  }
   /// It is known once an input has run.
   bool compiles_slowly() const { return status_->compiles_slowly.get() != 0; }
 

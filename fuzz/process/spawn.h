@@ -11,13 +11,15 @@
 
 namespace strain::fuzz {
 
+using Environment = std::map<std::string, std::string>;
+
 struct Spawn {
   /// The executable, and then its arguments.
   std::vector<std::string> command;
   /// Finds and runs the executable as a shell does. Otherwise it is a path.
   bool searches_path = false;
   /// These replace the caller's variables of the same names.
-  std::map<std::string, std::string> environment;
+  Environment environment;
   /// They become the child's 0, 1, 2 and so on. For a negative one it inherits the caller's.
   std::vector<int> descriptors;
   /// Runs in the child just before exec, and must not allocate. False, with `errno`, if it fails.

@@ -15,5 +15,7 @@ inline constexpr std::int64_t kMaxElements = 1 << 24;
 /// that its `backward` lines run through are held to the same.
 inline constexpr std::int64_t kMaxWork = 1 << 28;
 inline constexpr std::int64_t kMaxThreads = 64;
+/// The greatest `thread=`.
+inline constexpr int kMaxCallers = 8;
 
 }  // namespace strain::fuzz

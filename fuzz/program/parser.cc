@@ -79,12 +79,16 @@ class LineReader {
     while (!at_end()) {
       const Token word = name("an operand or key=value");
       if (!take('=')) {
-        if (!instruction.attributes.empty() || out_column != 0) {
+        if (!instruction.attributes.empty() || out_column != 0 || instruction.thread != 0) {
           fail(word.column,
                fmt::format("the operand '{}' must come before every key=value", shown(word)));
         }
         instruction.operands.emplace_back(word.text);
-      } else if (std::string key = lower_case(word.text); !is_same_name(key, "out")) {
+      } else if (std::string key = lower_case(word.text); is_same_name(key, "thread")) {
+        if (instruction.thread != 0) fail(word.column, "'thread' is given twice");
+        instruction.thread = thread_number(word);
+        continue;
+      } else if (!is_same_name(key, "out")) {
         if (instruction.attributes.empty()) instruction.attributes.reserve(6);
         instruction.attributes.push_back({std::move(key), value()});
       } else {
@@ -96,6 +100,14 @@ class LineReader {
       instruction.columns.push_back(word.column);
     }
     if (out_column != 0) instruction.columns.push_back(out_column);
+  }
+
+  int thread_number(const Token& key) {
+    const Value given = value();
+    const auto* number = std::get_if<std::int64_t>(&given);
+    if (number == nullptr || *number < 1 || *number > kMaxCallers)
+      fail(key.column, fmt::format("thread= takes an integer from 1 to {}", kMaxCallers));
+    return static_cast<int>(*number);
   }
 
   Value value() {

@@ -56,6 +56,7 @@ void append(std::string& text, const Instruction& instruction) {
     std::visit([&](const auto& typed) { append(text += '=', typed); }, attribute.value);
   }
   if (!instruction.out.empty()) text.append(" out=").append(instruction.out);
+  if (instruction.thread != 0) append(text.append(" thread="), std::int64_t{instruction.thread});
   if (!instruction.comment.empty()) text.append("  # ").append(instruction.comment);
 }
 

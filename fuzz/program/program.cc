@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "fuzz/program/name.h"
 
 namespace strain::fuzz {
@@ -19,6 +21,15 @@ void Instruction::set(std::string_view key, Value value) {
 void Instruction::erase(std::string_view key) {
   std::erase_if(attributes,
                 [&](const Attribute& attribute) { return is_same_name(attribute.key, key); });
+}
+
+bool has_threads(const Program& program) {
+  return std::ranges::any_of(program, &Instruction::thread);
+}
+
+Program without_threads(Program program) {
+  for (Instruction& line : program) line.thread = 0;
+  return program;
 }
 
 List list_of(const Ints& integers) { return {integers.begin(), integers.end()}; }

@@ -12,7 +12,7 @@ namespace strain::fuzz {
 
 inline constexpr int kProgramFormat = 1;
 
-/// `[results =] op operand... key=value... [out=name] [# comment]`
+/// `[results =] op operand... key=value... [out=name] [thread=N] [# comment]`
 struct Instruction {
   std::vector<std::string> results = {};
   std::string op = {};
@@ -20,6 +20,8 @@ struct Instruction {
   Attributes attributes = {};
   std::string out = {};
   std::string comment = {};
+  /// Zero for the main thread.
+  int thread = 0;
 
   /// Where the parser found it. `columns` holds one entry for each result, the op, each operand,
   /// each attribute and `out`, in that order. A generated instruction has none.
@@ -41,6 +43,9 @@ struct Instruction {
 };
 
 using Program = std::vector<Instruction>;
+
+bool has_threads(const Program& program);
+Program without_threads(Program program);
 
 List list_of(const Ints& integers);
 Value value_of(const Scalar& scalar);

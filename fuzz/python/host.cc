@@ -1,5 +1,5 @@
 // The entry point of `python/host.so`, which strain/worker.py loads into the user's interpreter.
-// It holds all of a fuzz target but the engine.
+// A program in Go loads it too. It holds all of a fuzz target but the engine.
 
 #include "fuzz/foreign/adapter.h"
 

@@ -82,7 +82,8 @@ Survey walk(const Program& program, const Symptom& symptom) {
           (destination_overlaps_operand(*line) || repeats(written->positions)))
         survey.overlapping = {written->dtype, written->shape, contiguous_strides(written->shape)};
       if (survey.flaws.size() > flaws) survey.traits |= bit(Trait::invalid);
-    } else if (role == Role::compute && line->op.family != Family::views) {
+    } else if (role == Role::compute && line->op.family != Family::views &&
+               (program[at].thread == 0 || program[at].thread == program[survey.culprit].thread)) {
       survey.traits |= bit(Trait::earlier_op);
     }
     if (role == Role::threads) survey.threads = line->args.integer("n");

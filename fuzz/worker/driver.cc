@@ -69,6 +69,10 @@ Handle Driver::grad(const Handle& leaf) {
   return wrap({zeros.data(), elements, {like.dtype, like.shape, contiguous_strides(like.shape)}});
 }
 
+void Driver::clear_cache() {
+  state_->call([](Adapter& adapter) { adapter.clear_cache(); });
+}
+
 void Driver::set_threads(int count) {
   try {
     state_->call([&](Adapter& adapter) { adapter.set_threads(count); });

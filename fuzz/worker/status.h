@@ -20,7 +20,7 @@ namespace strain::fuzz {
 /// A supervisor sets this in the environment, to the number of the protocol that it speaks, and
 /// opens these two descriptors: a pipe for messages, and a file that holds a Status.
 inline constexpr const char* kSupervisedVariable = "STRAIN_SUPERVISOR";
-inline constexpr std::string_view kProtocol = "3";
+inline constexpr std::string_view kProtocol = "4";
 /// What a worker of any version prints if it speaks another protocol.
 inline constexpr std::string_view kOtherProtocol =
     "this fuzz target was built for another version of strain";
@@ -122,7 +122,7 @@ struct Status {
   static constexpr std::size_t kMaxInput = 16 << 10;
   static constexpr std::size_t kMostAvoided = 1024;
   static constexpr std::size_t kMostTriggers = 1024;
-  static constexpr std::size_t kMostOps = 512;
+  static constexpr std::size_t kMostOps = 1024;
   static constexpr std::size_t kMostDTypes = 32;
 
   /// Goes up whenever the worker gets anywhere.
@@ -206,6 +206,9 @@ struct Status {
   /// the end. With an end of zero, it tries them all.
   Counter first_way;
   Counter end_of_ways;
+  /// Set during a diagnosis: the title of the bug. A replay then reports undefined behaviour only
+  /// at a site that this names.
+  Text<256> wanted;
 
   /// The input as far as it has run. A replay skips nothing, and might meet an old bug first.
   std::string_view input_as_run() {

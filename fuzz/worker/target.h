@@ -24,6 +24,9 @@ struct Host {
   std::map<std::string, std::string> settings = {};
   /// Whether a replay's notes hold the tensors that its lines made.
   bool wants_tensors = true;
+  /// Whether `--concurrent` and `--explore` are given.
+  bool is_concurrent = false;
+  bool explores = false;
 };
 
 class Target {

@@ -19,6 +19,7 @@
 #include "fuzz/worker/memory.h"
 #include "fuzz/worker/server.h"
 #include "fuzz/worker/target.h"
+#include "fuzz/worker/undefined.h"
 #include "strain/fuzz/adapter.h"
 
 extern "C" {
@@ -68,6 +69,8 @@ class Worker {
           host_.settings[key] = argument.substr(key.size() + 3);
       }
       crashes_only_ = crashes_only_ || argument == "--crashes-only";
+      host_.is_concurrent = host_.is_concurrent || argument == "--concurrent";
+      host_.explores = host_.explores || argument == "--explore";
       unguided_ = unguided_ || argument == "--unguided";
       if (argument.starts_with("--sample=")) sample_folder_ = argument.substr(9);
       if (!argument.starts_with("--ops=")) continue;
@@ -78,6 +81,7 @@ class Worker {
     const bool starts_children = supervised_ && std::ranges::count(words, kServe) > 0;
     const bool is_child = supervised_ && std::ranges::count(words, kServeAsChild) > 0;
     if (is_child) end_with_parent();
+    follow_undefined_behaviour(host_.status);
     const Loaded loaded = load_engine != nullptr ? load_engine(words) : Loaded();
     if (starts_children) start_each_child(host_.status, loaded.can_fork);
     host_.status.outside_engine.set(0);
@@ -112,6 +116,8 @@ class Worker {
       if (finding && crashes_only_ && !is_fatal(*finding)) finding.reset();
       if (!finding && !sample_folder_.empty()) sample();
       if (finding) report(completed(*finding, supervised_ ? status.input_as_run() : input));
+      for (Finding& each : take_undefined_behaviour())
+        report(completed(std::move(each), supervised_ ? status.input_as_run() : input));
       if (!finding && !unguided_) result = 0;
     } catch (const ProgramError& error) {
       // libFuzzer starts an empty corpus with a blank input of its own.
@@ -189,8 +195,10 @@ class Worker {
     host_.status.heartbeat.add();
     host_.status.running.set(1);
     try {
-      const std::optional<Finding> finding =
+      std::optional<Finding> finding =
           probe ? target_->probe(*probe, input) : target_->replay(input);
+      finding =
+          choose_finding(std::move(finding), take_undefined_behaviour(), host_.status.wanted.get());
       if (finding) supervised_ ? host_.send(*finding) : print(*finding);
       host_.send(Done());
       return finding ? 1 : 0;

@@ -12,103 +12,30 @@ namespace {
 
 using Kind = Decision::Kind;
 
-class RandomWalk final : public Chooser {
- public:
-  explicit RandomWalk(const Options& options)
-      : random_(options.seed), wakeups_(options.spurious_wakeups) {}
+template <typename Element>
+using List = std::vector<Element>;
 
+template <typename Strategy>
+class Endless final : public Chooser {
+ public:
+  explicit Endless(const Options& options)
+      : strategy_(options.seed, options.preemptions, options.spurious_wakeups) {}
+
+  // The last schedule's length estimates this one's. The longest so far would let one schedule that
+  // spun push nearly every later point past the end.
   bool begin() override {
-    // Some bugs need a switch at nearly every step, and others a long undisturbed run.
-    one_in_ = std::uint64_t{1} << random_.below(5);
-    wakeups_left_ = wakeups_;
+    strategy_.begin(std::exchange(length_, 0));
     return true;
   }
 
   std::size_t choose(const Decision& decision) override {
-    const std::size_t asleep = decision.candidates.size() - decision.ready;
-    if (asleep > 0 && wakeups_left_ > 0 && random_.below(8 * one_in_) == 0) {
-      --wakeups_left_;
-      return decision.ready + random_.below(asleep);
-    }
-    if (decision.kind == Kind::kPreemptible && random_.below(one_in_) != 0) return 0;
-    return random_.below(decision.ready);
+    length_ += decision.kind == Kind::kNotify ? 0 : 1;
+    return strategy_.choose(decision);
   }
 
  private:
-  Random random_;
-  std::size_t wakeups_;
-  std::size_t wakeups_left_ = 0;
-  std::uint64_t one_in_ = 1;
-};
-
-/// After Burckhardt and others, "A Randomized Scheduler with Probabilistic Guarantees of Finding
-/// Bugs". Spurious wake-ups are placed in the same way as the priority changes.
-class Pct final : public Chooser {
- public:
-  explicit Pct(const Options& options)
-      : random_(options.seed), changes_(options.preemptions), wakeups_(options.spurious_wakeups) {}
-
-  bool begin() override {
-    // The last schedule's length estimates this one's. The longest so far would let one schedule
-    // that spun push nearly every later point past the end.
-    const std::size_t length = std::max<std::size_t>(step_ + step_ / 4, 8);
-    const auto place = [&](std::vector<std::size_t>& points, std::size_t count) {
-      points.resize(std::min(count, length));
-      for (std::size_t& point : points) point = random_.below(length);
-      std::sort(points.rbegin(), points.rend());
-    };
-    place(change_at_, changes_);
-    place(wake_at_, random_.below(std::min(wakeups_, length) + 1));
-    priorities_.clear();
-    lowest_ = 0;
-    highest_ = kSpread;
-    step_ = 0;
-    return true;
-  }
-
-  std::size_t choose(const Decision& decision) override {
-    if (decision.kind == Kind::kNotify) return random_.below(decision.ready);
-    ++step_;
-    if (take(change_at_) || decision.kind == Kind::kYield) priority(decision.thread) = --lowest_;
-    const std::size_t asleep = decision.candidates.size() - decision.ready;
-    if (asleep > 0 && take(wake_at_)) {
-      const std::size_t woken = decision.ready + random_.below(asleep);
-      priority(decision.candidates[woken]) = ++highest_;
-      return woken;
-    }
-    std::size_t best = 0;
-    for (std::size_t i = 1; i < decision.ready; ++i) {
-      const std::int64_t challenger = priority(decision.candidates[i]);
-      if (challenger > priority(decision.candidates[best])) best = i;
-    }
-    return best;
-  }
-
- private:
-  static constexpr std::int64_t kSpread = std::int64_t{1} << 40;
-
-  bool take(std::vector<std::size_t>& points) const {
-    if (points.empty() || points.back() >= step_) return false;
-    points.pop_back();
-    return true;
-  }
-
-  std::int64_t& priority(std::size_t thread) {
-    while (priorities_.size() <= thread) {
-      priorities_.push_back(static_cast<std::int64_t>(random_.below(kSpread)));
-    }
-    return priorities_[thread];
-  }
-
-  Random random_;
-  std::size_t changes_;
-  std::size_t wakeups_;
-  std::vector<std::size_t> change_at_;
-  std::vector<std::size_t> wake_at_;
-  std::vector<std::int64_t> priorities_;
-  std::int64_t lowest_ = 0;
-  std::int64_t highest_ = 0;
-  std::size_t step_ = 0;
+  Strategy strategy_;
+  std::size_t length_ = 0;
 };
 
 /// Depth first through the tree of decisions. A spurious wake-up counts as a preemption, and so
@@ -208,9 +135,9 @@ class Replayer final : public Chooser {
 std::unique_ptr<Chooser> make_strategy(const Options& options) {
   switch (options.strategy) {
     case Strategy::kRandom:
-      return std::make_unique<RandomWalk>(options);
+      return std::make_unique<Endless<RandomWalk<Random>>>(options);
     case Strategy::kPct:
-      return std::make_unique<Pct>(options);
+      return std::make_unique<Endless<Pct<Random, List>>>(options);
     case Strategy::kExhaustive:
       return std::make_unique<Exhaustive>(options);
   }

@@ -5,31 +5,11 @@
 #include <memory>
 #include <span>
 
+#include "sanitizers/base/strategies.h"
 #include "sanitizers/explore/token.h"
 #include "strain/explore/explore.h"
 
 namespace strain::explore {
-
-/// A point at which one thread has to be picked: to run next, or to receive a notify_one.
-struct Decision {
-  enum class Kind {
-    /// The current thread could carry on, so any other choice preempts it.
-    kPreemptible,
-    /// The current thread has yielded.
-    kYield,
-    /// The current thread is blocked or has ended.
-    kBlocked,
-    kNotify,
-  };
-
-  Kind kind;
-  /// The current thread, and how many decisions it has met before this one.
-  std::size_t thread;
-  std::size_t step;
-  /// The first is the usual choice. Those from `ready` on are waiting, and would wake spuriously.
-  std::span<const std::size_t> candidates;
-  std::size_t ready;
-};
 
 /// The source of a search's decisions.
 class Chooser {

@@ -7,6 +7,7 @@
 
 #include "sanitizers/run/cycle_inquiry.h"
 #include "sanitizers/run/executable.h"
+#include "sanitizers/run/exploration.h"
 #include "sanitizers/run/reports.h"
 
 namespace strain::fuzz::run {
@@ -30,7 +31,8 @@ Program program_of(const Request& request) {
   return {
       request.command,
       request.checker ? std::set{*request.checker} : std::set{Checker::threads, Checker::device},
-      request.linger_seconds, request.runs > 0 && !request.is_replay, request.is_output_diverted};
+      request.linger_seconds, (request.runs > 0 && !request.is_replay) || request.schedules > 0,
+      request.is_output_diverted};
 }
 
 class Inquiry {
@@ -47,6 +49,7 @@ class Inquiry {
       if (!request_.is_replay) run_undisturbed();
       if (request_.is_replay || result_.programs > 0) run_seeds();
       explain_failures();
+      if (request_.token || (request_.schedules > 0 && result_.programs > 0)) explore();
       decide_cycles();
       is_finished = true;
     } catch (const Interrupted&) {
@@ -96,6 +99,38 @@ class Inquiry {
     if (!cycles_.decide(identities_, timeout(), observer)) throw Interrupted();
   }
 
+  std::vector<Report> new_reports(const Outcome& outcome) {
+    std::vector<Report> reports;
+    for (const RawReport& raw : outcome.reported.reports) {
+      Report report = symbolised(raw, symbols_);
+      if (!undisturbed_identities_.contains(identity_of(report)))
+        reports.push_back(std::move(report));
+    }
+    return reports;
+  }
+
+  void explore() {
+    const auto run = [&](const Disturbance& disturbance) {
+      Outcome outcome = launcher_.run({disturbance, timeout(), !disturbance.schedule.is_traced});
+      if (launcher_.stop_signal() != 0) throw Interrupted();
+      return outcome;
+    };
+    // A schedule's finding has a trace and a replay, so it is shown even if a seeded run had it
+    // too.
+    Exploration exploration(request_,
+                            {run,
+                             [&](const Outcome& outcome) { return new_reports(outcome); },
+                             [&](const Outcome& outcome) { absorb(outcome); },
+                             {[&](const Report& report) {
+                                identities_.insert(identity_of(report));
+                                add(report);
+                              },
+                              observer_.on_progress}},
+                            symbols_, result_,
+                            result_.undisturbed ? result_.undisturbed->seconds : 1);
+    request_.token ? exploration.replay(*request_.token) : exploration.search();
+  }
+
   void absorb(const Outcome& outcome) {
     const CheckerOutput& reported = outcome.reported;
     result_.programs += reported.programs;
@@ -131,10 +166,8 @@ class Inquiry {
   /// Whether the program failed, or a checker found what it does not find undisturbed.
   std::optional<std::string> failure_of(const Outcome& outcome) {
     if (outcome.has_failed()) return describe(outcome);
-    for (const RawReport& raw : outcome.reported.reports) {
-      if (!undisturbed_identities_.contains(identity_of(symbolised(raw, symbols_))))
-        return "is reported for " + raw.kind;
-    }
+    const std::vector<Report> reports = new_reports(outcome);
+    if (!reports.empty()) return "is reported for " + reports[0].kind;
     return std::nullopt;
   }
 

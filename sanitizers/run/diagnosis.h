@@ -14,6 +14,12 @@ struct Request {
   std::optional<Checker> checker;
   /// The seeded runs. Their seeds count up from the disturbance's.
   long runs = 0;
+  /// The schedules to explore after those, with seeds from the same one on.
+  long schedules = 0;
+  /// "pct", "random" or "exhaustive". Empty for the first two in turn.
+  std::string strategy;
+  /// A token, for that one schedule in place of all other runs.
+  std::optional<std::string> token;
   /// Leaves out the undisturbed run and the narrowing.
   bool is_replay = false;
   Disturbance disturbance;
@@ -37,6 +43,8 @@ struct Report {
   std::vector<Detail> details = {};
   std::vector<Stack> stacks = {};
   std::string replay = {};
+  /// For one schedule: where its threads switch.
+  std::vector<std::string> trace = {};
 };
 
 struct Unseen {
@@ -63,7 +71,12 @@ struct Diagnosis {
   /// The seeded runs that were finished.
   long runs = 0;
   std::vector<std::uint64_t> failing_seeds;
-  /// These two add up the undisturbed and the seeded runs.
+  /// The schedules that were explored, and whether the strategy has no more.
+  long schedules = 0;
+  bool is_exhausted = false;
+  /// How the program left the explorer's control.
+  std::set<std::string> escapes;
+  /// These two add up the undisturbed, the seeded and the explored runs.
   Counts counts = {};
   int programs = 0;
   std::array<State, preload::kCheckerNames.size()> states = {};

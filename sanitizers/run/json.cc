@@ -40,7 +40,8 @@ Json of_report(const Report& report) {
   Json stacks = Json::array();
   for (const Stack& stack : report.stacks) stacks.push_back(of_stack(stack));
   return {{"checker", report.checker}, {"kind", report.kind}, {"title", report.title},
-          {"details", details},        {"stacks", stacks},    {"replay", report.replay}};
+          {"details", details},        {"stacks", stacks},    {"replay", report.replay},
+          {"trace", report.trace}};
 }
 
 Json of_outcome(const Outcome& outcome) {
@@ -75,6 +76,10 @@ std::string json_of(const Diagnosis& diagnosis) {
       {"failing_seeds", diagnosis.failing_seeds},
       {"wake_ups", diagnosis.count(Counter::wake_ups)},
       {"delays", diagnosis.count(Counter::delays)},
+      {"schedules", diagnosis.schedules},
+      {"switches", diagnosis.count(Counter::switches)},
+      {"exhausted", diagnosis.is_exhausted},
+      {"escapes", diagnosis.escapes},
       {"driven_runs", diagnosis.driven_runs},
       {"programs", diagnosis.programs},
       {"checkers", checkers},

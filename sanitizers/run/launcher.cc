@@ -1,6 +1,7 @@
 #include "sanitizers/run/launcher.h"
 
 #include <fmt/core.h>
+#include <sys/personality.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -15,7 +16,7 @@ namespace {
 
 constexpr std::array kStopSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 constexpr std::array kOtherSignals = {SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD, SIGPIPE};
-constexpr int kPollMilliseconds = 100;
+constexpr int kPollMilliseconds = 20;
 /// How long processes get to go, once they are killed or told to stop.
 constexpr double kDyingSeconds = 5;
 /// How long a run that has shown enough may go on, since its next rounds may show more.
@@ -23,6 +24,11 @@ constexpr double kGraceSeconds = 0.25;
 
 std::string list_of(const std::string& first, const std::string& second) {
   return first + (first.empty() || second.empty() ? "" : ":") + second;
+}
+
+/// A thread that spins before it sleeps would only keep its turn for longer.
+Environment explored_environment() {
+  return {{"OMP_WAIT_POLICY", variable("OMP_WAIT_POLICY", "passive")}};
 }
 
 bool is_ignored(int signal) {
@@ -92,22 +98,28 @@ void Launcher::relay_signals(int process) {
   }
 }
 
-int Launcher::start(const Listener& listener, bool is_silent,
+int Launcher::start(const Listener& listener, const Attempt& attempt,
                     std::optional<Confinement>& confinement) {
+  const bool is_silent = attempt.is_silent;
+  const bool is_explored = attempt.disturbance.schedule.strategy != Strategy::none;
+  Environment environment = is_explored ? explored_environment() : Environment();
+  environment[preload::kChannelVariable] = listener.path();
+  environment["LD_PRELOAD"] = list_of(library_path_, variable("LD_PRELOAD"));
+  environment["ASAN_OPTIONS"] = list_of(variable("ASAN_OPTIONS"), preload::kAsanOption);
   const Descriptor input = confinement ? input_.copy() : input_.start_run();
   const Descriptor nothing(open("/dev/null", O_WRONLY | O_CLOEXEC), "cannot open /dev/null");
   const int errors = is_silent ? nothing.get() : -1;
   const int process = spawn(
       {.command = program_.command,
        .searches_path = true,
-       .environment = {{preload::kChannelVariable, listener.path()},
-                       {"LD_PRELOAD", list_of(library_path_, variable("LD_PRELOAD"))},
-                       {"ASAN_OPTIONS", list_of(variable("ASAN_OPTIONS"), preload::kAsanOption)}},
+       .environment = environment,
        .descriptors = {input.get(),
                        program_.is_output_diverted && !is_silent ? STDERR_FILENO : errors, errors},
        .set_up = [&] {
          std::signal(SIGCHLD, former_on_child_);
          sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
+         // Otherwise a table that is keyed by addresses has another order in each run.
+         if (is_explored) personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
          return !confinement || confinement->enter();
        }});
   if (confinement) confinement->attach(process);
@@ -119,7 +131,7 @@ Outcome Launcher::run(const Attempt& attempt) {
   const auto started = std::chrono::steady_clock::now();
   std::optional<Confinement> confinement;
   if (attempt.is_confined) confinement.emplace(listener.path());
-  const int process = start(listener, attempt.is_silent, confinement);
+  const int process = start(listener, attempt, confinement);
   listener.expect(process,
                   find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""));
 

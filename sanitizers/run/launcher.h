@@ -78,7 +78,8 @@ class Launcher {
   int stop_signal();
 
  private:
-  int start(const Listener& listener, bool is_silent, std::optional<Confinement>& confinement);
+  int start(const Listener& listener, const Attempt& attempt,
+            std::optional<Confinement>& confinement);
   /// To `process`, or if that is zero to whatever the command has left running.
   void relay_signals(int process);
 

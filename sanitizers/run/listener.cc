@@ -33,6 +33,13 @@ Address address_in(const std::string& frame) {
   return {frame.substr(frame.find(' ') + 1), number_in<std::uint64_t>(frame, 16)};
 }
 
+std::vector<Address> frames_in(const Pairs& pairs) {
+  std::vector<Address> stack;
+  for (const auto& [key, value] : pairs)
+    if (key == "frame") stack.push_back(address_in(value));
+  return stack;
+}
+
 std::optional<Injection> injection_named(std::string_view name) {
   const auto* found = std::ranges::find(kInjectionNames, name);
   if (found == kInjectionNames.end()) return std::nullopt;
@@ -121,6 +128,17 @@ Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturb
   for (const preload::Stop& stop : drive.stops) settings.stops.at(settings.stop_count++) = stop;
   settings.shortest_stop_microseconds = std::llround(drive.shortest_seconds * 1e6);
   settings.longest_stop_microseconds = std::llround(drive.longest_seconds * 1e6);
+  const Schedule& schedule = disturbance.schedule;
+  preload::Schedule& shared = settings.schedule;
+  if (schedule.departures.size() > shared.departures.size())
+    throw std::runtime_error(
+        fmt::format("a schedule has at most {} switches", shared.departures.size()));
+  shared.strategy = schedule.strategy;
+  shared.is_traced = schedule.is_traced;
+  shared.length = schedule.length;
+  shared.patience_microseconds = std::llround(schedule.patience_seconds * 1e6);
+  shared.departure_count = schedule.departures.size();
+  std::ranges::partial_sort_copy(schedule.departures, shared.departures);
 }
 
 std::string Listener::path() const { return path_for_others(channel_.file()); }
@@ -145,6 +163,14 @@ const CheckerOutput& Listener::read(bool is_over) {
   reported_.counts = {};
   for (const Channel::Tally& tally : channel_->tallies)
     for (std::size_t i = 0; i < preload::kCounters; ++i) reported_.counts[i] += tally.counts[i];
+  if (is_over) {
+    const preload::Turns& turns = channel_->turns;
+    const auto first = [](const auto& all, std::uint64_t count) {
+      return std::vector(all.begin(), all.begin() + std::min<std::uint64_t>(count, all.size()));
+    };
+    reported_.departures = first(turns.departures, turns.departure_count);
+    reported_.decisions = first(turns.decisions, turns.decision_count);
+  }
   return reported_;
 }
 
@@ -175,6 +201,11 @@ void Listener::take(std::string_view message) {
     reported_.is_stuck |= reported_.reports.emplace_back(report_in(pairs)).is_stuck;
   } else if (type == "end-run") {
     reported_.is_to_be_ended = true;
+  } else if (type == "switch") {
+    reported_.switches.push_back({value_of(pairs, "text"), value_of(pairs, "then"),
+                                  !value_of(pairs, "chosen").empty(), frames_in(pairs)});
+  } else if (type == "escape") {
+    reported_.escapes.insert(value_of(pairs, "text"));
   } else if (type == "stop-ended") {
     reported_.has_stop_ended = true;
   } else if (type == "note" || type == "blind" || type == "partly-blind") {
@@ -183,10 +214,7 @@ void Listener::take(std::string_view message) {
                        : reported_.partial_views)
         .emplace(value_of(pairs, "checker"), value_of(pairs, "text"));
   } else if (const auto injection = injection_named(value_of(pairs, "injection"))) {
-    std::vector<Address> stack;
-    for (const auto& [key, value] : pairs)
-      if (key == "frame") stack.push_back(address_in(value));
-    reported_.injections.emplace(*injection, stack);
+    reported_.injections.emplace(*injection, frames_in(pairs));
   }
 }
 

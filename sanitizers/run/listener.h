@@ -38,6 +38,18 @@ struct Drive {
   double longest_seconds = 0;
 };
 
+using preload::Departure;
+using preload::Strategy;
+
+/// As preload::Schedule.
+struct Schedule {
+  Strategy strategy = Strategy::none;
+  std::vector<Departure> departures = {};
+  std::uint64_t length = 0;
+  double patience_seconds = 0;
+  bool is_traced = false;
+};
+
 /// What is done to one run.
 struct Disturbance {
   std::uint64_t seed = 0;
@@ -46,6 +58,7 @@ struct Disturbance {
   /// Empty for every site.
   std::vector<Site> sites = {};
   Drive drive = {};
+  Schedule schedule = {};
 };
 
 struct RawStack {
@@ -87,6 +100,15 @@ struct Cycle {
   double seconds() const { return steps[0].seconds; }
 };
 
+/// In a traced run, the turn goes from one thread to another.
+struct Switch {
+  std::string text;
+  std::string then;
+  /// It is a departure from the usual order.
+  bool is_chosen = false;
+  std::vector<Address> stack = {};
+};
+
 /// A checker's name, and what it has to say.
 using Remark = std::pair<std::string, std::string>;
 
@@ -107,6 +129,11 @@ struct CheckerOutput {
   /// The programs that have.
   int programs = 0;
   Counts counts = {};
+  /// Of an explored run. The decisions are its first few thousand.
+  std::vector<Departure> departures;
+  std::vector<preload::Turns::Decision> decisions;
+  std::vector<Switch> switches;
+  std::set<std::string> escapes;
   bool is_stuck = false;
   /// A checker has asked for that, after a finding.
   bool is_to_be_ended = false;

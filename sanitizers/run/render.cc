@@ -74,6 +74,9 @@ std::string render(const Report& report) {
   std::string text = fmt::format("\nstrain run: {}: {}\n", report.kind, report.title);
   for (const Detail& detail : report.details) text += row(detail.label, detail.text);
   for (const Stack& stack : report.stacks) text += render(stack);
+  if (!report.trace.empty())
+    text += "  the threads switch here, and * marks what the failure needs:\n";
+  for (const std::string& line : report.trace) text += fmt::format("  {}\n", line);
   const auto lacks_line = [](const Stack& stack) {
     return !stack.frames.empty() && own_frame(stack.frames)->line == 0;
   };
@@ -94,9 +97,16 @@ std::string render_summary(const Diagnosis& diagnosis) {
                                   diagnosis.failing_seeds.size(), counted(diagnosis.runs, "run"),
                                   counted(diagnosis.count(Counter::wake_ups), "spurious wake-up"),
                                   counted(diagnosis.count(Counter::delays), "delay")));
-  } else if (diagnosis.count(Counter::thread_starts) > 0) {
+  } else if (diagnosis.count(Counter::thread_starts) > 0 && diagnosis.schedules == 0) {
     text += row("seeded", "no runs; --runs 20 tries spurious wake-ups and delays");
   }
+  if (diagnosis.schedules > 0) {
+    text += row("explored",
+                fmt::format("{}{}, with {} in all", counted(diagnosis.schedules, "schedule"),
+                            diagnosis.is_exhausted ? ", which is all that the strategy has" : "",
+                            counted(diagnosis.count(Counter::switches), "switch", "switches")));
+  }
+  for (const std::string& escape : diagnosis.escapes) text += row("escaped", escape);
   if (diagnosis.driven_runs > 0)
     text += row("driven", counted(diagnosis.driven_runs, "extra run") + ", to decide lock cycles");
   text += row("threads", activity_of(diagnosis, Checker::threads));

@@ -70,6 +70,7 @@ std::multiset<std::string> places_of(const Report& report) {
 std::string replay_command(const Request& request, const Disturbance& disturbance,
                            bool is_repeated) {
   std::string text = is_repeated ? "strain run --runs 1" : "strain run";
+  if (request.token) text += " --schedule " + *request.token;
   if (disturbance.wakes) text += fmt::format(" --seed {}", disturbance.seed);
   if (disturbance.wakes && !disturbance.delays) text += " --no-delays";
   for (const Site& site : disturbance.sites) text += " --site " + shell_word(describe(site));

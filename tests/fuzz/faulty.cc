@@ -1,9 +1,10 @@
 // A fuzz target whose engine goes wrong as the variable FAULTS says: "neg=segv,abs=hang".
 // With "neg=segv@strided" it does so only for such an input. The other triggers are "long", of 16
 // elements or more, "threads", "chance", which is half of the time, "large" and "huge" for values,
-// "far" for a shift, and "aliased" for an `out=`. With "tensor=segv" it dies
-// of every tensor. "all" stands for each op that is not named, and "a+b" gives an op both faults.
-// With "adapter=lists" the adapter spells `neg` on Python's lists, and too little in C++.
+// "callers" for a line with `thread=`, "far" for a shift, and "aliased" for an `out=`. With
+// "tensor=segv" it dies of every tensor. "all" stands for each op that is not named, and "a+b"
+// gives an op both faults. With "adapter=lists" the adapter spells `neg` on Python's lists, and too
+// little in C++.
 
 #include <unistd.h>
 
@@ -45,6 +46,7 @@ bool is_met(std::string_view trigger, Adapter& native, const Call& call) {
     return out.storage == in.storage && shift > 0 && shift < input.numel();
   }
   if (trigger == "strided") return !input.is_contiguous();
+  if (trigger == "callers") return gettid() != getpid();
   if (trigger == "long") return input.numel() >= 16;
   return trigger == "threads" ? num_threads() > 1 : std::random_device()() % 2 == 0;
 }

@@ -52,14 +52,19 @@ std::vector<Program> breed(const Vocabulary& vocabulary, std::uint64_t seed, std
 }
 
 struct Tally final : Observer {
-  void leave(const Instruction& instruction, Outcome outcome, std::string_view /*why*/) override {
+  void leave(const Instruction& instruction, Outcome outcome, std::string_view why) override {
     if (outcome == Outcome::passed) passed.insert(find_op(instruction.op));
     if (role_of(instruction) == Role::grad) ++gradients[outcome];
     if (!is_meant_valid(instruction)) return;
     ++meant_valid;
-    if (outcome == Outcome::passed || outcome == Outcome::undecided) ++accepted;
+    if (outcome == Outcome::passed || outcome == Outcome::undecided) {
+      ++accepted;
+    } else {
+      others += print_instruction(instruction) + ": " + std::string(why) + "\n";
+    }
   }
 
+  std::string others;
   std::set<const Op*> passed;
   std::map<Outcome, int> gradients;
   int meant_valid = 0;
@@ -172,17 +177,19 @@ TEST(Generator, GivesTheSameProgramsForTheSameSeed) {
 
 TEST(Generator, MakesAValidChildOfAnInvalidParent) {
   Tampered native;
-  const Vocabulary vocabulary(native, {});
+  // A solver may rightly refuse its data.
+  const Vocabulary vocabulary(native, {"mm", "neg", "view", "add", "sum", "transpose", "gather"});
   const Program parent = load_program(
       "strain 1\nx = tensor shape=[2,3] value=1\ny = mm x x\nz = neg y\nv = view x shape=[7]");
   Oracle oracle(native);
   Tally tally;
   Random random(6);
   for (int child = 0; child < 50; ++child) {
+    Observer prober;
     ASSERT_FALSE(oracle.judge(load_program(print_program(mutate(parent, vocabulary, random))),
-                              tally, tally));
+                              tally, prober));
   }
-  EXPECT_EQ(tally.accepted, tally.meant_valid);
+  EXPECT_EQ(tally.accepted, tally.meant_valid) << tally.others;
 }
 
 }  // namespace

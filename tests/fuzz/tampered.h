@@ -27,6 +27,7 @@ class Tampered : public Adapter {
   EngineInfo info() const override { return declared; }
   void configure(std::string_view key, std::string_view value) override {
     native_->configure(key, value);
+    declared = native_->info();
   }
   void defer() override { is_deferring = true; }
   void evaluate(const std::vector<Handle*>& /*outputs*/) override { is_deferring = false; }

@@ -2,7 +2,8 @@
 set(toy ${PROJECT_SOURCE_DIR}/fuzz/examples/toy)
 set(first ${PROJECT_SOURCE_DIR}/tests/fuzz/fixtures/adapter-1)
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL consumer/fit.cc consumer/account_test.cc
-            ${toy}/adapter.cc ${toy}/toy.cc ${first}/adapter.cc ${first}/toy.cc)
+            ${toy}/adapter.cc ${toy}/toy.cc ${first}/adapter.cc ${first}/toy.cc
+            layered/adapter.cc layered/kernels.cc layered/layered.cc)
 target_link_libraries(consumer_sources PRIVATE strain::explore strain::adapter GTest::gtest)
 
 function(strain_package_check name)
@@ -26,12 +27,14 @@ if(STRAIN_INSTALL)
            COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER}
                    ${CMAKE_CURRENT_SOURCE_DIR}/adapter ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
   set_tests_properties(package.adapter PROPERTIES LABELS package TIMEOUT 1200 FIXTURES_REQUIRED package)
-  foreach(name c_library c_target rust first_release)
+  foreach(name c_library c_target rust golang first_release layered_address layered_thread
+          shipped_adapter)
     add_test(NAME package.${name}
              COMMAND ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER}
                      ${CMAKE_CURRENT_SOURCE_DIR}/outside ${name} ${PROJECT_SOURCE_DIR}
                      ${PROJECT_BINARY_DIR})
     set_tests_properties(package.${name}
-                         PROPERTIES LABELS package TIMEOUT 1200 FIXTURES_REQUIRED package)
+                         PROPERTIES LABELS package TIMEOUT 1200 FIXTURES_REQUIRED package
+                                    SKIP_RETURN_CODE 77)
   endforeach()
 endif()

@@ -34,7 +34,9 @@ Witness right_values(const Program& program) {
   engine.contract = {.function_ulps = 66,
                      .accumulates_in_f32 = false,
                      .function_error = 3e-6,
-                     .reciprocal_ulps = 2};
+                     .reciprocal_ulps = 2,
+                     .calls_concurrently = true,
+                     .differentiates_concurrently = true};
   std::vector<const Instruction*> lines;
   for (const Instruction& instruction : program) lines.push_back(&instruction);
   Arena arena;
@@ -74,11 +76,13 @@ Exhibit exhibit_of(Bench& bench, const std::string& name, const std::string& tex
     if (note.outcome != "passed") throw std::runtime_error(note.outcome + ": " + note.why);
   }
   // Only a whole run blames a line that has a note.
-  if (program.back().comment.find("whole") == std::string::npos) run.notes.pop_back();
+  if (program.back().comment.find("whole") == std::string::npos && !has_threads(program))
+    run.notes.pop_back();
   const Finding finding{.kind = Kind::wrong_value,
                         .line = program.back().line,
                         .input = text,
-                        .witness = right_values(program)};
+                        .witness = right_values(program),
+                        .stage = std::string(has_threads(program) ? kConcurrentLines : "")};
   return {finding, name, run.notes, false, name};
 }
 
@@ -106,9 +110,9 @@ void add_samples(Batch& batch, const Fuzzer& fuzzer, bool has_all_forms) {
       by_op[op].push_back(std::move(run));
   }
   for (const std::string& name : describe(fuzzer).ops) {
-    // An engine lacks some derivatives, and one writer serves them all.
+    // Derivatives have no samples, and one writer serves them all.
     const Op& op = *find_op(name);
-    if (!op.derives.empty() && op.derives != "mul" && op.derives != "softmax") continue;
+    if (!op.derives.empty()) continue;
     std::vector<SampleRun>& runs = by_op[&op];
     // The samples of one form stand together.
     if (!has_all_forms && !runs.empty()) {

@@ -24,6 +24,9 @@ Contract general_contract() {
   contract.handles_overlap = false;
   contract.has_views = false;
   contract.rounds_ties_away = true;
+  // "Eigen and multi-threading" lets an application's threads use it, and a ThreadPoolDevice is
+  // const.
+  contract.calls_concurrently = true;
   return contract;
 }
 

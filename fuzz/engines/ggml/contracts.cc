@@ -69,6 +69,8 @@ EngineInfo vulkan_info(const std::string& driver) {
   promise("function_error", 0x1p-21, {"log", "softplus"});
   promise("function_error", 0x1p-11, {"sin", "cos", "rope"});
   promise("largest_operand", std::numbers::pi, {"sin", "cos"});
+  // pool2d.comp multiplies each element by the reciprocal of the window's size.
+  promise("divides_by_reciprocal", 1, {"avg_pool2d"});
   // That is what GGML_PREC_DEFAULT allows a device that has f16.
   promise("steps_in_f16", 1,
           {"matmul", "mm", "bmm", "linear", "block_linear", "conv1d", "conv2d", "conv_transpose2d",

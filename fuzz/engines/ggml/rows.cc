@@ -2,6 +2,7 @@
 // moved there in a view, and moved back in the result.
 
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "fuzz/engines/ggml/ops.h"
@@ -185,13 +186,31 @@ Nodes gather(const Line& line) {
   return {from_single_rows(line, picked_rows(line, table, element_indices(line, table)))};
 }
 
+/// A whole run has only lines that have passed this with their data.
+bool repeats_a_row(Node indices) {
+  for (std::int64_t lane = 0; indices->data != nullptr && lane < indices->ne[1] * indices->ne[2];
+       ++lane) {
+    const char* const start = static_cast<const char*>(indices->data) +
+                              lane % indices->ne[1] * indices->nb[1] +
+                              lane / indices->ne[1] * indices->nb[2];
+    std::set<std::string_view> rows;
+    for (std::int64_t k = 0; k < indices->ne[0]; ++k) {
+      if (!rows.emplace(start + k * indices->nb[0], ggml_type_size(indices->type)).second)
+        return true;
+    }
+  }
+  return false;
+}
+
 Nodes scatter(const Line& line) {
   need(line.operands() == 3 && ggml_are_same_shape(line[1], line[2]),
        "a source of the index's shape");
   Node table = single_rows(line, line[0]);
   Node source = single_rows(line, converted(line.ctx, line[2], GGML_TYPE_F32));
-  return {from_single_rows(line,
-                           GGML(set_rows)(line.ctx, table, source, element_indices(line, table)))};
+  Node indices = element_indices(line, table);
+  // "Undefined behavior if destination rows overlap": ggml.h.
+  need(!repeats_a_row(indices), "distinct rows to write");
+  return {from_single_rows(line, GGML(set_rows)(line.ctx, table, source, indices))};
 }
 
 }  // namespace

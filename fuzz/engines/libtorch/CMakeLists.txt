@@ -18,10 +18,8 @@ macro(strain_add_on_libtorch engine version)
   if(EXISTS ${folder}/libtorch_cuda.so OR EXISTS ${folder}/${CMAKE_LIBRARY_ARCHITECTURE}/libtorch_cuda.so)
     list(APPEND libraries torch_cuda)
   endif()
-  # With a header for each operator, a file need not read the declarations of them all.
   strain_add_outside(${engine}@${version} ${ARGN} FROM libtorch@${version} STANDARD ${standard}
-                     LIBRARIES ${libraries} INCLUDES include/torch/csrc/api/include
-                     OPTIONS -DAT_PER_OPERATOR_HEADERS -O1)
+                     LIBRARIES ${libraries} INCLUDES include/torch/csrc/api/include)
   # CUDA's kernels register themselves as their library loads: no symbol of it is named.
   target_link_options(${adapter} INTERFACE LINKER:--no-as-needed)
 endmacro()

@@ -33,13 +33,21 @@ struct SilentWarnings final : c10::WarningHandler {
 #endif
 };
 
+/// The dtypes of this thread's latest work, which `classify` is asked about.
+thread_local DTypeSet attempted;
+
+/// Each thread has a handler of its own.
+void silence_warnings() {
+  static SilentWarnings warnings;
+  warnings.install();
+}
+
 }  // namespace
 
 Eager::Eager() {
   // An error's backtrace takes milliseconds to make, and is never shown.
   c10::SetStackTraceFetcher([] { return std::string(); });
-  static SilentWarnings warnings;
-  warnings.install();
+  silence_warnings();
 }
 
 Eager::~Eager() = default;
@@ -54,7 +62,10 @@ EngineInfo Eager::info() const {
   } else {
     promise_for_cpu(info);
   }
-  info.promises.push_back({"takes_huge_tensors", info.has_device_memory ? 0.0 : 1.0});
+  // The last two are from "Multithreaded Autograd", in the notes on autograd mechanics.
+  for (const char* promise :
+       {"takes_huge_tensors", "calls_concurrently", "differentiates_concurrently"})
+    info.promises.push_back({promise, info.has_device_memory ? 0.0 : 1.0});
   return info;
 }
 
@@ -81,7 +92,7 @@ void Eager::set_threads(int count) {
 // A tensor from as_strided would be a view, which autograd treats otherwise than a base.
 Handle Eager::wrap(const Buffer& buffer) {
   const Layout& layout = buffer.layout;
-  attempted_ = only(layout.dtype);
+  attempted = only(layout.dtype);
   const caffe2::TypeMeta type = c10::scalarTypeToTypeMeta(to_torch(layout.dtype));
   const std::size_t bytes = buffer.elements * type.itemsize();
   c10::Storage storage = device_
@@ -97,15 +108,15 @@ Handle Eager::wrap(const Buffer& buffer) {
 }
 
 std::vector<Handle> Eager::apply(const Call& call) {
-  attempted_ = computed_dtypes(call);
+  attempted = computed_dtypes(call);
   bool is_recorded = false;
   std::vector<const Handle*> tensors = call.operands;
   if (call.out != nullptr) tensors.push_back(call.out);
   for (const Handle* handle : tensors) {
-    attempted_ |= only(from_torch(tensor_of(*handle).scalar_type()));
+    attempted |= only(from_torch(tensor_of(*handle).scalar_type()));
     is_recorded = is_recorded || tensor_of(*handle).requires_grad();
   }
-  if (is_recorded) *recorded_dtypes() |= attempted_;
+  if (is_recorded) record(attempted);
   if (order_of(call.op) == 0) return run([&] { return dispatch(call, tensor_of); });
   Tensors operands;
   for (const Handle* handle : tensors) operands.push_back(tensor_of(*handle));
@@ -135,14 +146,14 @@ Failure Eager::classify(const std::exception& error) const {
   };
   if (says("INTERNAL ASSERT FAILED") || says("CUDA error"))
     return {Failure::Kind::internal, message};
-  if (is_lack_of_kernel(message, attempted_, sends_bf16_in_vain()))
+  if (is_lack_of_kernel(message, attempted, sends_bf16_in_vain()))
     return {Failure::Kind::unsupported, message};
   // Python shows any std::exception as a RuntimeError, just as it does libtorch's own.
   return {Failure::Kind::refusal, message};
 }
 
 void Eager::backward(const Handle& root, const Handle* cotangent, bool retain_graph) {
-  attempted_ = *recorded_dtypes() | only(from_torch(tensor_of(root).scalar_type()));
+  attempted = record({}) | only(from_torch(tensor_of(root).scalar_type()));
   run([&] {
     tensor_of(root).backward(cotangent == nullptr ? at::Tensor() : tensor_of(*cotangent),
                              retain_graph);
@@ -161,8 +172,8 @@ const at::Tensor& Eager::tensor_of(const Handle& handle) {
 }
 
 void Eager::attempt_whole(DTypeSet dtypes) {
-  attempted_ = dtypes;
-  *recorded_dtypes() |= dtypes;
+  attempted = dtypes;
+  record(dtypes);
 }
 
 DTypeSet Eager::computed_dtypes(const Call& call) {
@@ -171,13 +182,20 @@ DTypeSet Eager::computed_dtypes(const Call& call) {
   return dtypes;
 }
 
+DTypeSet Eager::record(DTypeSet dtypes) {
+  const std::scoped_lock lock(mutex_);
+  return *recorded_dtypes() |= dtypes;
+}
+
 std::shared_ptr<DTypeSet> Eager::recorded_dtypes() {
+  const std::scoped_lock lock(mutex_);
   std::shared_ptr<DTypeSet> dtypes = recorded_.lock();
   if (!dtypes) recorded_ = dtypes = std::make_shared<DTypeSet>();
   return dtypes;
 }
 
 std::vector<Handle> Eager::run(const std::function<std::vector<at::Tensor>()>& work) {
+  silence_warnings();
   std::vector<Handle> handles;
   for (at::Tensor& tensor : work())
     handles.emplace_back(Held{std::move(tensor), recorded_dtypes()});

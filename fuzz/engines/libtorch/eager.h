@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -50,10 +51,11 @@ class Eager : public Adapter {
   /// The dtypes of the program's lines that `backward` may revisit. Its handles share the set, so
   /// the next program starts a new one.
   std::shared_ptr<DTypeSet> recorded_dtypes();
+  /// Adds to those, and gives them all.
+  DTypeSet record(DTypeSet dtypes);
 
+  std::recursive_mutex mutex_;
   std::weak_ptr<DTypeSet> recorded_;
-  /// The dtypes of the latest work, which `classify` is asked about.
-  DTypeSet attempted_;
   /// Null where kernels work on the harness's own buffers.
   std::unique_ptr<Device> device_;
   /// What `configure` chose, as the version shows it.

@@ -1,5 +1,6 @@
 // MLX on the CPU, through its C++ API. Its arrays are immutable, and computed only when asked for.
 
+#include <mlx/memory.h>
 #include <mlx/transforms.h>
 #include <mlx/version.h>
 
@@ -49,7 +50,8 @@ EngineInfo promises() {
                      .version = mx::version(),
                      .contract = contract,
                      .gradients = true,
-                     .runs_whole = true};
+                     .runs_whole = true,
+                     .has_cache = true};
   info.dtypes.insert(info.dtypes.end(), {"i8", "i16"});
   // Its products promote their factors as its other ops do.
   for (const char* op : {"matmul", "mm", "bmm", "linear"})
@@ -151,6 +153,8 @@ class MlxAdapter final : public Adapter {
     const std::optional<mx::array> gradient = gradient_of(tensor_of(leaf));
     return gradient ? std::optional<Handle>(source(*gradient, false)) : std::nullopt;
   }
+
+  void clear_cache() override { mx::clear_cache(); }
 
   void defer() override { deferring_ = true; }
 

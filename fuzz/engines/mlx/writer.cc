@@ -159,6 +159,8 @@ class MlxWriter final : public exporting::Writer {
     if (script.is_whole() || may_be_any_line()) release(tensor);
   }
 
+  void clear_cache() override { write("{}()", mx("clear_cache")); }
+
   void evaluate() override {
     for (const Variable& tensor : script.released) release(tensor);
     std::vector<std::string> ids;

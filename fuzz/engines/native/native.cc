@@ -5,6 +5,7 @@
 #include "fuzz/engines/native/late_device.h"
 #include "fuzz/engines/native/ops.h"
 #include "fuzz/engines/native/words.h"
+#include "strain/memory/device_memory.h"
 
 namespace strain::fuzz {
 namespace {
@@ -33,7 +34,11 @@ class NativeAdapter final : public Adapter {
                          .keeps_gradients_in_f32 = true,
                          .floors_as_python = true,
                          .picks_first_of_ties = true,
-                         .takes_huge_tensors = !device_},
+                         .takes_huge_tensors = !device_,
+                         // docs/threads.md and docs/autograd.md. The late device is for one thread.
+                         .calls_concurrently = !device_,
+                         .differentiates_concurrently = true,
+                         .configures_concurrently = true},
             .gradients = true,
             .threads = threads_,
             .promises = {{"takes_numbers_in_f32", 1, "add"},
@@ -41,7 +46,8 @@ class NativeAdapter final : public Adapter {
                          {"takes_numbers_in_f32", 1, "mul"},
                          {"takes_numbers_in_f32", 1, "div"},
                          {"takes_numbers_in_f32", 1, "floor_divide"}},
-            .dtypes = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8", "bool", "i8"}};
+            .dtypes = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8", "bool", "i8"},
+            .has_cache = true};
   }
 
   void configure(std::string_view key, std::string_view value) override {
@@ -118,6 +124,8 @@ class NativeAdapter final : public Adapter {
     // Generated tensors are mostly tiny, and would never reach the pool at the usual grain.
     set_grain_size(count > 1 ? 1 : usual_grain_);
   }
+
+  void clear_cache() override { empty_cache(device_ ? LateDevice::kDevice : Device::cpu()); }
 
   std::optional<Spelling> spelling(Dialect dialect) const override {
     if (dialect != Dialect::cpp) return std::nullopt;

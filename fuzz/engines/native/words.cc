@@ -47,6 +47,8 @@ Spelling spelling_for(const std::string& cpu, bool is_on_device) {
       "strain::set_num_threads($count);\n// Even a tiny tensor is "
       "split.\nstrain::set_grain_size(1)";
   spelling.backward = "strain::backward($x, $cotangent, /*retain_graph=*/$retain)";
+  spelling.clear_cache = std::string("strain::empty_cache(strain::Device::") +
+                         (is_on_device ? "simulated" : "cpu") + "())";
   spelling.drop = "static_cast<void>(strain::Tensor(std::move($x)))";
   return spelling;
 }

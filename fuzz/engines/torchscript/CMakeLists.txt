@@ -1,4 +1,4 @@
-# Line by line it is libtorch, so it links all of that adapter but its entry point.
+# It shares the objects of libtorch's adapter.
 strain_find_versions(versions libtorch ATen/ATen.h)
 foreach(version IN LISTS versions)
   strain_add_on_libtorch(torchscript ${version} PLAIN writer.cc SOURCES torchscript.cc)

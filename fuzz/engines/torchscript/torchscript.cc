@@ -72,7 +72,8 @@ class TorchScript final : public Eager {
     EngineInfo info = Eager::info();
     info.name = "torchscript";
     info.runs_whole = true;
-    info.promises.push_back({"takes_huge_tensors", 0});
+    for (const char* promise : {"takes_huge_tensors", "calls_concurrently"})
+      info.promises.push_back({promise, 0});
     return info;
   }
 

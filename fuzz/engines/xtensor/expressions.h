@@ -3,7 +3,7 @@
 // From a Tensor to the expression that a user of xtensor would hold, and back.
 
 // The headers moved into folders in 0.26.
-#if STRAIN_XTENSOR_MINOR >= 26
+#if __has_include(<xtensor/core/xtensor_config.hpp>)
 #include <xtensor/containers/xadapt.hpp>
 #include <xtensor/core/xnoalias.hpp>
 #include <xtensor/misc/xsort.hpp>

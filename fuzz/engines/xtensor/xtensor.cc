@@ -1,6 +1,6 @@
 // xtensor, without xsimd and with its assertions off, as it is by default.
 
-#if STRAIN_XTENSOR_MINOR >= 26
+#if __has_include(<xtensor/core/xtensor_config.hpp>)
 #include <xtensor/core/xtensor_config.hpp>
 #else
 #include <xtensor/xtensor_config.hpp>

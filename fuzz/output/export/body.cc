@@ -6,11 +6,14 @@
 
 #include "fuzz/oracle/heap_filler.h"
 #include "fuzz/output/export/check.h"
+#include "fuzz/output/export/threads.h"
 
 namespace strain::fuzz::exporting {
 namespace {
 
 constexpr int kTriesIfFlaky = 200;
+/// A race mostly needs two threads within the same microsecond.
+constexpr int kTriesIfConcurrent = 5000;
 
 constexpr std::string_view kWatchMemory = R"(
 // A limit on the address space would only turn the fault into a clean error.
@@ -45,19 +48,22 @@ class Body {
 
   void write() {
     prepare_process();
-    if (script_.exhibit.is_flaky) {
+    const bool is_flaky = script_.exhibit.is_flaky || script_.is_concurrent();
+    if (is_flaky) {
+      const int tries = script_.is_concurrent() ? kTriesIfConcurrent : kTriesIfFlaky;
       code_.comment("It does not fail every time.");
-      code_.open(
-          code_.is_python()
-              ? fmt::format("for _ in range({})", kTriesIfFlaky)
-              : fmt::format("for (int each_try = 0; each_try < {}; ++each_try)", kTriesIfFlaky));
+      code_.open(code_.is_python()
+                     ? fmt::format("for _ in range({})", tries)
+                     : fmt::format("for (int each_try = 0; each_try < {}; ++each_try)", tries));
     }
     writer_.begin();
     writer_.set_threads(script_.engine.threads);
-    script_.is_whole() ? write_whole() : write_line_by_line();
+    script_.is_concurrent() ? write_concurrent()
+    : script_.is_whole()    ? write_whole()
+                            : write_line_by_line();
     if (may_end_early_) allow_refusal("The engine may refuse one of these calls.");
     writer_.end();
-    if (script_.exhibit.is_flaky) code_.close();
+    if (is_flaky) code_.close();
     if (finding_.kind == Kind::hang)
       code_.statement(code_.is_python() ? "signal.alarm(0)" : "alarm(0)");
   }
@@ -130,6 +136,21 @@ class Body {
     if (is_about_an_error()) may_be_refused ? allow_clean_refusal() : forbid_error();
   }
 
+  void write_concurrent() {
+    if (is_about_an_error()) code_.open("try");
+    Threads threads(script_, code_, [this](const Step& step) { write(step); });
+    for (const Step& step : script_.steps) {
+      threads.add(step);
+      if (step.op->role == Role::create && script_.witness &&
+          step.results[0].id == script_.witness->id)
+        check_.remember();
+    }
+    threads.finish();
+    check_.results();
+    check_.memory();
+    if (is_about_an_error()) forbid_error();
+  }
+
   void write(const Step& step) {
     switch (step.op->role) {
       case Role::create:
@@ -142,6 +163,8 @@ class Body {
         return writer_.grad(step);
       case Role::drop:
         return writer_.drop(step[0]);
+      case Role::cache:
+        return writer_.clear_cache();
       case Role::threads:
         return writer_.set_threads(static_cast<int>(step.args().integer("n")));
     }

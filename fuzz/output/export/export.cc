@@ -66,7 +66,8 @@ struct Job {
                                                          : own_writer(script, engine.adapter, code);
     write_body(script, *writer, request.language == Language::gtest, code);
     recipe = {writer->build(), recipe.dirties_heap || script.needs_dirty_heap,
-              recipe.sanitizes || exhibit.finding.kind == Kind::sanitizer};
+              recipe.sanitizes ||
+                  is_one_of(exhibit.finding.kind, {Kind::sanitizer, Kind::undefined_behaviour})};
   }
 };
 
@@ -130,8 +131,8 @@ std::string camel_case(std::string_view text) {
 
 /// Whether the engine may take the process down, now or in a later test.
 bool is_dangerous(const Finding& finding) {
-  const bool is_of_results = is_of_elements(finding.kind) || is_of_form(finding.kind);
-  return !is_of_results && finding.kind != Kind::refused_valid;
+  // A result of the wrong form may be whatever lay in some memory.
+  return !is_of_elements(finding.kind) && finding.kind != Kind::refused_valid;
 }
 
 std::string suite(const Job& job) {

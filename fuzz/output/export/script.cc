@@ -70,7 +70,8 @@ class Walk {
     // Only a whole run blames a line that has passed.
     is_whole_ = engine.runs_only_whole ||
                 (engine.runs_whole && (finding_.line == 0 || notes_.contains(finding_.line)));
-    is_deferring_ = is_whole_;
+    is_whole_ = is_whole_ || script.is_concurrent();
+    is_deferring_ = is_whole_ && !script.is_concurrent();
   }
 
   void run(const Program& program) {
@@ -82,7 +83,7 @@ class Walk {
     if (script_.steps.empty())
       throw std::runtime_error("no line of the program reached the engine");
     if (!script_.witness) find_witness();
-    if (is_whole_) choose_outputs();
+    if (script_.is_whole()) choose_outputs();
     if (finding_.what == kUnwrittenElement || finding_.what == kUnrepeatedValue) repeat();
   }
 

@@ -100,6 +100,7 @@ struct Script {
   bool has_gradients = false;
 
   bool is_whole() const { return deferred > 0; }
+  bool is_concurrent() const { return exhibit.finding.stage == kConcurrentLines; }
   /// One of the settings, or nothing.
   std::string flag(const std::string& key) const {
     return settings.contains(key) ? settings.at(key) : "";

@@ -83,6 +83,7 @@ class Spelled final : public Writer {
   void drop(const Variable& tensor) override {
     if (!has_function()) statement(spelling_.drop, {{"x", tensor.id}});
   }
+  void clear_cache() override { statement(spelling_.clear_cache); }
   void defer() override { statement(spelling_.defer); }
 
   void evaluate() override {

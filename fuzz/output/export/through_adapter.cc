@@ -86,6 +86,7 @@ using strain::fuzz::DType, strain::fuzz::Form, strain::fuzz::List;)";
     spelling.start += "(std::map<std::string, std::string>" + settings + ")";
   spelling.one_thread = spelling.threads = "the_adapter.set_threads($count)";
   spelling.backward = "the_adapter.backward($x, $cotangent, /*retain_graph=*/$retain)";
+  spelling.clear_cache = "the_adapter.clear_cache()";
   spelling.drop = "$x.reset()";
   spelling.defer = "the_adapter.defer()";
   spelling.evaluate = "the_adapter.evaluate($outputs)";

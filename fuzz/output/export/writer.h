@@ -46,6 +46,7 @@ class Writer {
 
   /// Follows `begin` with the adapter's count, and comes again for each `set_num_threads`.
   virtual void set_threads(int /*count*/) {}
+  virtual void clear_cache() {}
   /// Declares `step.results[0]`, in its layout over `step.storage`. See `buffer`.
   virtual void declare(const Step& step) = 0;
   /// Makes the call and declares `step.results`, which it computes unless the step is deferred.

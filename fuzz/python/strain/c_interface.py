@@ -1,6 +1,7 @@
 """The structs of <strain/fuzz/c_adapter.h>, for ctypes."""
 
 from ctypes import (
+    CFUNCTYPE,
     POINTER,
     PYFUNCTYPE,
     Structure,
@@ -129,4 +130,6 @@ class Adapter(Structure):
         ),
         ("set_mode", PYFUNCTYPE(Status, c_int32)),
         ("places_reached", PYFUNCTYPE(c_uint64)),
+        # A call of a CFUNCTYPE lets go of the interpreter's lock.
+        ("wait", PYFUNCTYPE(None, CFUNCTYPE(None, c_void_p), c_void_p)),
     )

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -74,8 +75,8 @@ class Host:
         self._engine = engine
         self._tensors: dict[int, Any] = {}
         self._next_handle = itertools.count(1)
-        # What the worker may read until its next call.
-        self._text = ctypes.create_string_buffer(1)
+        # What the worker may read until its next call. Each of its threads has a text.
+        self._texts: dict[int, ctypes.Array[ctypes.c_char]] = {}
         self._shape = (ctypes.c_int64 * _MOST_DIMS)()
         self._strides = (ctypes.c_int64 * _MOST_DIMS)()
         self._dtypes = {name: name.encode() for name in engine.dtypes}
@@ -90,7 +91,8 @@ class Host:
             ):
                 continue
             gives_value = name in ("info", "error", "computes_in", "spelling", "places_reached")
-            guard = self._must_work if gives_value or name == "release" else self._with_status
+            gives_nothing = name in ("release", "wait")
+            guard = self._must_work if gives_value or gives_nothing else self._with_status
             make: Any = kind
             setattr(table, name, make(guard(getattr(self, name))))
         return table
@@ -119,8 +121,9 @@ class Host:
         return self._must_work(guarded)
 
     def _keep(self, text: str) -> int:
-        self._text = ctypes.create_string_buffer(text.encode(errors="replace"))
-        return ctypes.addressof(self._text)
+        kept = ctypes.create_string_buffer(text.encode(errors="replace"))
+        self._texts[threading.get_ident()] = kept
+        return ctypes.addressof(kept)
 
     def _hold(self, tensor: Any) -> int:
         handle = next(self._next_handle)
@@ -157,7 +160,10 @@ class Host:
         return ctypes.addressof(self._info)
 
     def error(self) -> int:
-        return ctypes.addressof(self._text)
+        return ctypes.addressof(self._texts[threading.get_ident()])
+
+    def wait(self, join: Callable[[int], None], context: int) -> None:
+        join(context)
 
     def configure(self, key: bytes, value: bytes) -> None:
         if key.decode() not in self._engine.options:

@@ -30,6 +30,8 @@ class CheckedAdapter : public Adapter {
   void set_threads(int count) override { inner_->set_threads(count); }
   void set_mode(int index) override { inner_->set_mode(index); }
   std::uint64_t places_reached() override { return inner_->places_reached(); }
+  void clear_cache() override { inner_->clear_cache(); }
+  void wait(const std::function<void()>& join) override { inner_->wait(join); }
   void defer() override { inner_->defer(); }
   void evaluate(const std::vector<Handle*>& outputs) override { inner_->evaluate(outputs); }
   std::size_t storage_bytes(const Handle& tensor) override { return inner_->storage_bytes(tensor); }

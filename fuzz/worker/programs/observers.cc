@@ -16,6 +16,7 @@
 #include "fuzz/worker/memory.h"
 #include "fuzz/worker/notes.h"
 #include "fuzz/worker/own_heap.h"
+#include "fuzz/worker/programs/schedules.h"
 
 namespace strain::fuzz {
 namespace {
@@ -49,6 +50,8 @@ bool Watch::has_known_trigger(const Step& step) const {
   const std::vector<Traits>& triggers = rows_.triggers_of(step.line.op);
   if (triggers.empty()) return false;
   Traits traits = traits_of(step) | (has_threads_ ? bit(Trait::threads) : 0);
+  // To the engine, a tensor with `gap=` is strided.
+  if ((traits & bit(Trait::huge)) != 0) traits |= bit(Trait::strided_input);
   // The destination of an in-place form is an input too.
   if (step.line.form == Form::in_place && (traits & bit(Trait::strided_destination)) != 0)
     traits |= bit(Trait::strided_input);
@@ -89,6 +92,11 @@ bool Watch::enter_whole(const Finding& /*at_last_line*/) {
   status_.keys = whole_keys_;
   status_.op.set(kWholeProgram);
   return std::ranges::none_of(whole_keys_, [&](std::uint64_t key) { return status_.avoids(key); });
+}
+
+bool Watch::enter_round(int round) {
+  choose_schedule(round);
+  return round < rounds();
 }
 
 void Watch::in_engine(bool inside) {

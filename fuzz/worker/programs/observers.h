@@ -17,9 +17,12 @@ class Watch : public Observer {
   void expect_memory(const Instruction& instruction, std::int64_t bytes) override;
   bool enter(const Step& step) override;
   bool enter_whole(const Finding& at_last_line) override;
+  bool enter_round(int round) override;
   void in_engine(bool inside) override;
 
  protected:
+  /// How often concurrent lines run.
+  virtual int rounds() const { return 4; }
   virtual void on_features(const Step& /*step*/, const Features& /*features*/, bool /*avoided*/) {}
   Status& status() const { return status_; }
   const StatusRows& rows() const { return rows_; }
@@ -68,6 +71,7 @@ class Narrator final : public Watch {
 
  private:
   void on_features(const Step& step, const Features& features, bool avoided) override;
+  int rounds() const override { return 200; }
 
   TensorNote note(const Tensor& tensor);
 

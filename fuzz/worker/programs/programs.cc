@@ -20,6 +20,7 @@
 #include "fuzz/worker/programs/observers.h"
 #include "fuzz/worker/programs/probe.h"
 #include "fuzz/worker/programs/samples.h"
+#include "fuzz/worker/programs/schedules.h"
 
 namespace strain::fuzz {
 namespace {
@@ -48,6 +49,11 @@ class Programs final : public Target {
     if (vocabulary_.ops().empty())
       throw std::runtime_error("the engine has none of the ops to fuzz");
     if (host.status.memory_limit.get() >= kMiBForLead) vocabulary_.allow_lead();
+    if (host.is_concurrent && !oracle_.info().contract.calls_concurrently)
+      throw std::runtime_error(
+          "--concurrent needs an engine that promises calls_concurrently, and " +
+          oracle_.info().name + " does not");
+    if (host.is_concurrent) vocabulary_.keep_to_concurrent();
     const double slow_call_ms = std::clamp(oracle_.info().slow_call_seconds * 1e3, 0.0, 1e9);
     host.status.slow_call_ms.set(static_cast<std::uint64_t>(slow_call_ms));
     if (oracle_.info().programs_per_compile > 0)
@@ -130,7 +136,8 @@ class Programs final : public Target {
     // A child mostly runs its parent's lines again, so early on a new program finds more. This is
     // the count of programs at which the two are equally likely.
     constexpr std::int64_t kYouth = 40'000;
-    if (random.below(kYouth + static_cast<std::int64_t>(host_.status.programs.get())) < kYouth)
+    if (host_.is_concurrent ||
+        random.below(kYouth + static_cast<std::int64_t>(host_.status.programs.get())) < kYouth)
       return offer(generate(vocabulary_, random));
     return offer(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
@@ -138,7 +145,7 @@ class Programs final : public Target {
   std::optional<std::string> cross(std::string_view first, std::string_view second,
                                    Random& random) override {
     // libFuzzer picks the crossover as often as the mutator, which is the more useful by far.
-    if (batches_ || random.percent(80)) return mutate(first, random);
+    if (batches_ || host_.is_concurrent || random.percent(80)) return mutate(first, random);
     const OwnHeap own_heap;
     return offer(fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
   }
@@ -183,6 +190,12 @@ class Programs final : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> make_target(Host& host) { return std::make_unique<Programs>(host); }
+std::unique_ptr<Target> make_target(Host& host) {
+  if (host.explores && !controls_schedules())
+    throw std::runtime_error(
+        "--explore needs libstrain_preload.so in LD_PRELOAD, where `strain` puts it");
+  choose_schedule(0);
+  return std::make_unique<Programs>(host);
+}
 
 }  // namespace strain::fuzz

@@ -68,10 +68,6 @@ class Samples {
         if (vocabulary_.has(*op, form)) run_op(*op, form);
       }
     }
-    for (const Op* op : vocabulary_.derivatives()) {
-      for (int k = 0; k < kSamplesOfAnOp; ++k)
-        run_program(std::string(op->name), {*op, Form::plain, usual_dtype(*op)}, true);
-    }
     for (int k = 0; k < kSamplesOverOps; ++k)
       run_over_ops(*vocabulary_.ops()[Random(k).below(std::ssize(vocabulary_.ops()))]);
   }

@@ -26,9 +26,12 @@ enum class Counter : std::uint8_t {
   thread_starts,
   wake_ups,
   delays,
-  device_calls
+  device_calls,
+  /// Those of an explored run at which there was a choice, and those that changed the thread.
+  decisions,
+  switches
 };
-inline constexpr std::size_t kCounters = 7;
+inline constexpr std::size_t kCounters = 9;
 
 /// A spurious wake-up, or a delay at one kind of call.
 enum class Injection : std::uint8_t { wake, wait, notify, start, lock, unlock };
@@ -78,6 +81,58 @@ struct Stop {
   Point point;
 };
 
+/// At its `step`th decision, `thread` picks `chosen` in place of the usual one. Threads are
+/// numbered from 0 over all the processes of a run.
+struct Departure {
+  std::uint32_t thread;
+  std::uint32_t step;
+  std::uint32_t chosen;
+
+  auto operator<=>(const Departure&) const = default;
+};
+
+/// With any but `none`, a process runs its threads one at a time.
+enum class Strategy : std::uint8_t { none, follow, pct, random };
+
+/// How the threads of an explored run take their turns.
+struct Schedule {
+  /// A run that has made this many goes on in the usual order.
+  static constexpr std::size_t kMostDepartures = 8192;
+
+  Strategy strategy;
+  /// Each switch is sent as a message.
+  bool is_traced;
+  /// How many decisions the run is likely to have.
+  std::uint64_t length;
+  /// How long threads that a signal or another process could wake must be stuck, for a deadlock.
+  std::int64_t patience_microseconds;
+  /// Those to follow, in ascending order.
+  std::uint32_t departure_count;
+  std::array<Departure, kMostDepartures> departures;
+};
+
+/// What an explored run did.
+struct Turns {
+  static constexpr std::size_t kMostDecisions = 4096;
+
+  /// As explore::Decision, with its first candidates.
+  struct Decision {
+    std::uint8_t kind;
+    std::uint8_t count;
+    std::uint8_t ready;
+    std::uint32_t thread;
+    std::uint32_t step;
+    std::array<std::uint32_t, 16> candidates;
+  };
+
+  std::atomic<std::uint32_t> threads;
+  std::atomic<std::uint32_t> departure_count;
+  std::array<Departure, Schedule::kMostDepartures> departures;
+  /// It goes on counting when the list is full.
+  std::atomic<std::uint64_t> decision_count;
+  std::array<Decision, kMostDecisions> decisions;
+};
+
 /// Written before the program starts.
 struct Settings {
   static constexpr std::size_t kMostSites = 4096;
@@ -96,6 +151,7 @@ struct Settings {
   /// at a nesting lasts for the shorter time even so.
   std::int64_t shortest_stop_microseconds;
   std::int64_t longest_stop_microseconds;
+  Schedule schedule;
 };
 
 /// Starts each message in the log. Pairs of a key and a value follow, each ending in a zero byte.
@@ -117,6 +173,7 @@ struct Channel {
   Settings settings;
   std::atomic<std::uint32_t> tallies_taken;
   std::array<Tally, 128> tallies;
+  Turns turns;
   /// Past kLogBytes, messages were lost.
   std::atomic<std::uint64_t> log_used;
   alignas(Envelope) std::array<char, kLogBytes> log;

@@ -53,7 +53,7 @@ std::array<Need, 3> needs() {
 
 /// Not what a `strain run` within this run starts.
 bool is_ours(Words environment) {
-  if (channel() == nullptr) return false;
+  if (channel() == nullptr || is_alone()) return false;
   const std::string_view path = value_in(environment, kChannelVariable);
   return path.empty() || path == channel_path();
 }

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "sanitizers/run/preload/memory.h"
 #include "sanitizers/run/preload/session.h"
+#include "sanitizers/run/preload/turns/turns.h"
 
 namespace strain::preload {
 namespace {
@@ -79,7 +81,7 @@ void Message::send() {
 }
 
 Report::Report(Checker checker, const char* kind, const char* title)
-    : message_("report"), identity_(code_key(kind, 0)) {
+    : message_("report"), kind_(kind), identity_(code_key(kind, 0)) {
   message_.add("checker", "%s", name_of(checker)).add("kind", "%s", kind).add("title", "%s", title);
 }
 
@@ -111,6 +113,10 @@ Report& Report::field(const char* key, const char* format, ...) {
 }
 
 void Report::send() {
+  if (is_alone()) {
+    dprintf(STDERR_FILENO, "strain: the thread checker reports: %s\n", kind_);
+    std::abort();
+  }
   if (reports_sent[identity_ % reports_sent.size()].exchange(identity_) != identity_)
     message_.send();
 }
@@ -137,6 +143,7 @@ void sees_in_part(Checker checker, const char* format, ...) {
 }
 
 void end_run() {
+  turns::freeze();
   Message("end-run").send();
   for (int tenths = 0; tenths < 50; ++tenths) pause_for(100'000);
 }

@@ -49,6 +49,7 @@ class Report {
 
  private:
   Message message_;
+  const char* kind_;
   std::uint64_t identity_;
 };
 

@@ -34,7 +34,6 @@ template <typename Function>
   avoid_oldest(functions.pthread_cond_timedwait, "pthread_cond_timedwait", "GLIBC_2.3.2");
   avoid_oldest(functions.pthread_cond_signal, "pthread_cond_signal", "GLIBC_2.3.2");
   avoid_oldest(functions.pthread_cond_broadcast, "pthread_cond_broadcast", "GLIBC_2.3.2");
-  avoid_oldest(functions.pthread_cond_init, "pthread_cond_init", "GLIBC_2.3.2");
   avoid_oldest(functions.pthread_cond_destroy, "pthread_cond_destroy", "GLIBC_2.3.2");
   avoid_oldest(functions.posix_spawn, "posix_spawn", "GLIBC_2.15");
   avoid_oldest(functions.posix_spawnp, "posix_spawnp", "GLIBC_2.15");

@@ -36,6 +36,14 @@ Channel* map_channel(const char* path) {
 
 void note_own_id() { process = getpid(); }
 
+void adopt(Channel* shared) {
+  note_own_id();
+  thread_number();
+  prepare_stacks();
+  pthread_atfork(nullptr, nullptr, note_own_id);
+  the_channel = shared;
+}
+
 Channel* join_run() {
   if (environ == nullptr || has_looked.exchange(true)) return nullptr;
   const Guard guard;
@@ -44,11 +52,7 @@ Channel* join_run() {
   for (std::size_t i = 0; i + 1 < the_path.size() && path[i] != 0; ++i) the_path[i] = path[i];
   Channel* shared = map_channel(the_path.data());
   if (shared == nullptr) return nullptr;
-  note_own_id();
-  thread_number();
-  prepare_stacks();
-  pthread_atfork(nullptr, nullptr, note_own_id);
-  the_channel = shared;
+  adopt(shared);
   Message("loaded").send();
   return shared;
 }
@@ -61,6 +65,18 @@ Channel* channel() {
   Channel* shared = the_channel.load(std::memory_order_acquire);
   return shared != nullptr || has_looked.load(std::memory_order_relaxed) ? shared : join_run();
 }
+
+Channel* go_alone() {
+  if (channel() != nullptr) return channel();
+  const Guard guard;
+  auto* own = static_cast<Channel*>(map_pages(sizeof(Channel)));
+  if (own == nullptr) std::abort();
+  own->settings.is_on[static_cast<std::size_t>(Checker::threads)] = true;
+  adopt(own);
+  return own;
+}
+
+bool is_alone() { return the_path[0] == 0; }
 
 const char* channel_path() { return the_path.data(); }
 

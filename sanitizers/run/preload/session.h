@@ -19,6 +19,11 @@ Channel* channel();
 /// The value of kChannelVariable, once there is a channel.
 const char* channel_path();
 
+/// For a process that is no part of a run and explores its own threads: gives it a channel to
+/// itself. A finding then aborts it.
+Channel* go_alone();
+bool is_alone();
+
 inline bool is_on(Checker checker) {
   const Channel* shared = channel();
   return shared != nullptr && shared->settings.is_on[static_cast<std::size_t>(checker)];
@@ -57,6 +62,7 @@ class Guard {
 
   /// If not, pass the call on unchecked.
   bool is_outermost() const { return is_outermost_; }
+  static bool is_held() { return is_inside; }
 
  private:
   static inline thread_local constinit volatile bool is_inside = false;

@@ -96,6 +96,9 @@ class Prepared {
       case Role::threads:
         adapter_.set_threads(static_cast<int>(arguments.integer("n")));
         break;
+      case Role::cache:
+        adapter_.clear_cache();
+        break;
       case Role::drop:
         break;
     }

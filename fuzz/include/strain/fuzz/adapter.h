@@ -4,6 +4,7 @@
 
 #include <any>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
 #include <memory>
@@ -176,6 +177,14 @@ struct Contract {
   /// A compiler may add up the terms of several lines in another order, as (x + a) + b = x + (a +
   /// b).
   bool regroups_sums = false;
+
+  /// Several threads may be in `apply` at once, and release handles, while none writes what another
+  /// uses. Otherwise no line with `thread=` is run. `classify` is called on the thread that threw.
+  bool calls_concurrently = false;
+  /// The same for `backward` with `retain_graph`, through shared nodes and into shared leaves.
+  bool differentiates_concurrently = false;
+  /// The same for `set_threads` and `clear_cache`, beside any other call.
+  bool configures_concurrently = false;
 };
 
 /// Sets the field of Contract that has this name. Yes is 1, and no is 0. An empty `op` or `dtype`
@@ -230,6 +239,8 @@ struct EngineInfo {
   /// it: a campaign joins this many into one, and runs that on many sets of data. The adapter must
   /// keep its latest compiled program for as long as only the data changes.
   int programs_per_compile = 0;
+  /// Generated programs then call Adapter::clear_cache.
+  bool has_cache = false;
 
   const Contract& contract_of(std::string_view op) const {
     const auto found = op_contracts.find(op);
@@ -330,6 +341,12 @@ class Adapter {
   /// How many places in the compiler have been reached so far, such as lines or passes. With
   /// EngineInfo::programs_per_compile, the programs that raise it get more children.
   virtual std::uint64_t places_reached() { return 0; }
+
+  /// Frees the memory that the engine keeps for reuse. It may come while work is deferred.
+  virtual void clear_cache() {}
+  /// Calls `join`, which waits for threads that call this adapter. An engine whose caller holds a
+  /// global lock lets go of that meanwhile.
+  virtual void wait(const std::function<void()>& join) { join(); }
 };
 
 /// Each adapter defines this, and becomes one fuzz target.

@@ -3,8 +3,9 @@
 // What Strain needs from an engine, for C and for any language that can export a C function. It is
 // C99. docs/c-interface.md is the manual.
 //
-// Strain calls the engine from one thread. What Strain passes in lasts for that call, except the
-// storage given to `wrap`. What the engine passes back must last until Strain's next call.
+// Strain calls the engine from one thread, unless that promises `calls_concurrently`. What Strain
+// passes in lasts for that call, except the storage given to `wrap`. What the engine passes back
+// must last until Strain's next call on the same thread.
 //
 // A struct that starts with `size` may gain fields at its end, and whoever fills it in sets `size`
 // to its sizeof. A field that is zero, or is past `size`, has its default. Other structs are final.
@@ -202,6 +203,10 @@ typedef struct StrainAdapter {
   StrainStatus (*set_mode)(int32_t index);
   /// How many places in the compiler have been reached so far, such as lines or passes.
   uint64_t (*places_reached)(void);
+
+  /// Calls `join(context)`, which waits for threads that call the engine. A runtime whose caller
+  /// holds a global lock, as Python's does, lets go of that meanwhile.
+  void (*wait)(void (*join)(void* context), void* context);
 } StrainAdapter;
 
 // NOLINTEND(modernize-use-using)

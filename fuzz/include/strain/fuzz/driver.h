@@ -31,6 +31,7 @@ class Driver {
   /// Zeros if the engine has none.
   Handle grad(const Handle& leaf);
   void set_threads(int count);
+  void clear_cache();
   void defer();
   template <typename... Handles>
   void evaluate(Handles&... outputs) {

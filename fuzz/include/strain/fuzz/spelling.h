@@ -71,6 +71,9 @@ struct Spelling {
   /// In Python, in place of those two: the whole run's lines become a function, which takes the
   /// declared tensors and gives a tuple. This expression compiles it, under the name `$program`.
   std::string compile;
+
+  /// The statement for a `clear_cache` line.
+  std::string clear_cache;
 };
 
 /// Source text that reads back with the same type and bits: "true", "3", "3.0", "{2, 3}". In C++ it

@@ -117,6 +117,8 @@ class Jax(Compiler, arrays.ArrayEngine):
         Mode("jit", "Staged(jax.jit, $program)", 6),
         _CONSTANTS,
         Mode("jit with donated buffers", "Staged(jit_with_donation, $program)", 2),
+        # Its page "Concurrency" lets threads call its functions, though not share a tracer.
+        Mode("jit on several threads", "Staged(jit_on_threads, $program)"),
     )
     programs_per_compile = 4
     kept_programs = 16

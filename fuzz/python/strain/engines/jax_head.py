@@ -1,5 +1,7 @@
 """The start of every program on JAX, and of its reproducer."""
 
+import concurrent.futures
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +27,27 @@ def jit_with_donation(function: Function) -> Function:
     jitted = jax.jit(lambda arrays: function(*arrays), donate_argnums=0)
     # The first transfer may borrow NumPy's memory, which XLA would not reuse. The second copies it.
     return lambda *arrays: jitted(jax.device_put(jax.device_put(arrays), may_alias=False))
+
+
+def jit_on_threads(function: Function) -> Function:
+    """Three callers start together. It gives a result that differs, if one does."""
+    jitted = jax.jit(function)
+    gate = threading.Barrier(3)
+
+    def bytes_of(result: Any) -> list[bytes]:
+        return [np.asarray(each).tobytes() for each in jax.tree.leaves(result)]
+
+    def call(arrays: Sequence[Any]) -> Any:
+        gate.wait()
+        return jax.block_until_ready(jitted(*arrays))
+
+    def run(*arrays: Any) -> Any:
+        with concurrent.futures.ThreadPoolExecutor(gate.parties) as pool:
+            results = list(pool.map(call, [arrays] * gate.parties))
+        alone = bytes_of(jitted(*arrays))
+        return max(results, key=lambda result: bytes_of(result) != alone)
+
+    return run
 
 
 class Tracked(np.ndarray):  # type: ignore[misc]

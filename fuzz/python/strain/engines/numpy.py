@@ -158,6 +158,8 @@ class NumPy(arrays.ArrayEngine):
         Promise("function_ulps", 4),
         Promise("refuses_invalid", False),
         Promise("takes_huge_tensors", True),
+        # Its page "Thread Safety" lets threads own their arrays, and share those that none writes.
+        Promise("calls_concurrently", True),
         Promise("flips_as_view", True, "flip"),
         Promise("takes_nan", False, "sign"),
         Promise("floors_as_python", True),

@@ -1,7 +1,9 @@
 """What the rows of ONNX Runtime are written in. Each reproducer starts with this source."""
 
+import concurrent.futures
 import os
 import pathlib
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -93,12 +95,31 @@ def session_of(model: Any, level: str) -> Any:
     return ort.InferenceSession(model.SerializeToString(), options, providers, enable_fallback=0)
 
 
-def in_session(program: Any, level: str, inputs: int | None = None) -> Callable[..., Any]:
+def run_on_threads(session: Any, feed: Any, callers: int) -> Any:
+    """All make their first run together. It gives a result that differs, if one does."""
+    gate = threading.Barrier(callers)
+
+    def call(_: int) -> list[Any]:
+        gate.wait()
+        return [session.run(None, feed) for _ in range(3)]
+
+    with concurrent.futures.ThreadPoolExecutor(callers) as pool:
+        results = [each for runs in pool.map(call, range(callers)) for each in runs]
+    alone = [each.tobytes() for each in session.run(None, feed)]
+    return max(results, key=lambda outputs: [each.tobytes() for each in outputs] != alone)
+
+
+def in_session(
+    program: Any, level: str, inputs: int | None = None, callers: int = 1
+) -> Callable[..., Any]:
     """That many arrays, or else all, are the model's inputs. The rest are initialisers."""
 
     def run(*arrays: Any) -> Any:
         feed = {f"x{k}": np.asarray(array, order="C") for k, array in enumerate(arrays[:inputs])}
         model = model_of(program, feed, arrays[len(feed) :])
-        return session_of(model, level).run(None, feed) if model.graph.output else []
+        if not model.graph.output:
+            return []
+        session = session_of(model, level)
+        return session.run(None, feed) if callers == 1 else run_on_threads(session, feed, callers)
 
     return run

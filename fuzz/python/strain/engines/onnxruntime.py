@@ -37,6 +37,8 @@ _MODES = tuple(
     for k, (name, level) in enumerate(_LEVELS.items())
     for feed, (inputs, shares) in _FEEDS.items()
 )
+# Its page on the high-level design lets several threads call Run on one session.
+_CONCURRENT = Mode("concurrent runs", 'in_session($program, "ORT_ENABLE_ALL", inputs=1, callers=3)')
 
 _PROMISES = (
     Promise("has_views", False),
@@ -84,7 +86,7 @@ class OnnxRuntime(Compiler, arrays.ArrayEngine):
     head = head_from(onnx_head) + arrays.HEAD.removeprefix("import numpy as np")
     dtypes = DTYPES
     ops = ROWS
-    modes = _MODES
+    modes = (*_MODES, _CONCURRENT)
     promises = _PROMISES
 
     def __init__(self, settings: Mapping[str, str]) -> None:

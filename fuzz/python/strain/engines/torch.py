@@ -71,6 +71,10 @@ _ON_CUDA = (
 )
 
 
+# The last two are from "Multithreaded Autograd", in the notes on autograd mechanics.
+_WHEN_EAGER = ("takes_huge_tensors", "calls_concurrently", "differentiates_concurrently")
+
+
 def _cpu_flags() -> list[str]:
     with open("/proc/cpuinfo", encoding="utf-8") as file:
         return next((line.split() for line in file if line.startswith("flags")), [])
@@ -127,7 +131,7 @@ class Torch(Engine):
         self.promises = [
             *_EVERYWHERE,
             *own,
-            Promise("takes_huge_tensors", self.device == "cpu" and self.name == "torch"),
+            *(Promise(name, self.device == "cpu" and self.name == "torch") for name in _WHEN_EAGER),
             *(Promise("flushes_in_bf16", True, op) for op in flushes),
             *self.promises,
         ]

@@ -1,6 +1,6 @@
 // Stands in for the functions on condition variables.
 
-#include <utility>
+#include <climits>
 
 #include "sanitizers/run/preload/message.h"
 #include "sanitizers/run/preload/next.h"
@@ -8,46 +8,21 @@
 #include "sanitizers/run/preload/threads/drive.h"
 #include "sanitizers/run/preload/threads/lifetime.h"
 #include "sanitizers/run/preload/threads/order.h"
+#include "sanitizers/run/preload/turns/waits.h"
 
 namespace strain::preload {
 namespace {
 
-/// What is kept for the condition variables whose addresses hash alike.
-struct Record {
-  /// One whose timed waits are on the monotonic clock.
-  std::atomic<const pthread_cond_t*> monotonic;
-  std::atomic<std::uint32_t> notifies;
-};
-
-constinit std::array<Record, 1 << 14> records = {};
-
-Record& record_of(const pthread_cond_t* condition) {
-  return records[mix(0, reinterpret_cast<std::uintptr_t>(condition)) % records.size()];
+/// For the condition variables whose addresses hash alike.
+std::atomic<std::uint32_t>& notifies_of(const pthread_cond_t* condition) {
+  static constinit std::array<std::atomic<std::uint32_t>, 1 << 14> counts = {};
+  return counts[mix(0, reinterpret_cast<std::uintptr_t>(condition)) % counts.size()];
 }
 
-struct Deadline {
-  /// Null for none.
-  const timespec* time = nullptr;
-  clockid_t clock = CLOCK_REALTIME;
-
-  /// False too for one that the wait would reject.
-  bool is_ahead() const {
-    if (time == nullptr) return true;
-    if (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC) return false;
-    if (time->tv_nsec < 0 || time->tv_nsec >= 1'000'000'000) return false;
-    const std::int64_t now = microseconds_on(clock);
-    return std::pair(now / 1'000'000, now % 1'000'000) <
-           std::pair(time->tv_sec, time->tv_nsec / 1000);
-  }
-};
-
-/// When in doubt it is the real-time clock, by which a monotonic deadline has long passed, so that
-/// nothing is injected. A record is stale if its condition variable was never destroyed.
-clockid_t clock_of(const pthread_cond_t* condition, const timespec& deadline) {
-  constexpr std::time_t kLongerThanAnyUptime = 1'000'000'000;
-  return record_of(condition).monotonic == condition && deadline.tv_sec < kLongerThanAnyUptime
-             ? CLOCK_MONOTONIC
-             : CLOCK_REALTIME;
+/// glibc keeps that in the second bit of this field.
+clockid_t clock_of(const pthread_cond_t* condition) {
+  return (__atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED) & 2U) != 0 ? CLOCK_MONOTONIC
+                                                                                   : CLOCK_REALTIME;
 }
 
 int wake_spuriously(pthread_mutex_t* mutex, const Deadline& deadline) {
@@ -74,7 +49,7 @@ int wait_on(const pthread_cond_t* condition, pthread_mutex_t* mutex, const Deadl
   if (Call call(caller); call) {
     const Point point = call.visit();
     count(Counter::waits);
-    pause_for(draw_delay(call, Injection::wait));
+    draw_delay(call, Injection::wait).take();
     check_alive(call, condition, "waited on");
     Thread& thread = call.thread();
     relock = {&thread, {identify(call, mutex, "waited with"), false}, call.stack(), point};
@@ -82,7 +57,7 @@ int wait_on(const pthread_cond_t* condition, pthread_mutex_t* mutex, const Deadl
     thread.wait.stack = relock.stack;
     thread.wait.condition = condition;
     thread.wait.is_timed = deadline.time != nullptr;
-    thread.wait.notifies = record_of(condition).notifies.load();
+    thread.wait.notifies = notifies_of(condition).load();
     thread.wait.mutex.store(mutex, std::memory_order_release);
     if (relock.claim.id != 0 && thread.holds().size() > 1 && thread.find(mutex) != nullptr) {
       await(relock);
@@ -90,7 +65,10 @@ int wait_on(const pthread_cond_t* condition, pthread_mutex_t* mutex, const Deadl
       if (!is_stop) note_nesting(relock);
     }
   }
-  int error = is_spurious ? wake_spuriously(mutex, deadline) : real_wait();
+  int error = is_spurious ? wake_spuriously(mutex, deadline)
+              : turns::models(mutex) && deadline.is_valid()
+                  ? turns::wait(condition, mutex, deadline, relock.stack)
+                  : real_wait();
   if (is_stop && (error == 0 || error == ETIMEDOUT)) {
     if (const int failure = stop_after_wait(mutex, relock)) error = failure;
   }
@@ -99,21 +77,22 @@ int wait_on(const pthread_cond_t* condition, pthread_mutex_t* mutex, const Deadl
   return error;
 }
 
-template <typename Notify>
-int notify(pthread_cond_t* condition, const void* caller, Notify send) {
-  long delay = 0;
+int notify(pthread_cond_t* condition, const void* caller, bool wakes_all) {
+  Pause delay;
   if (Call call(caller); call) {
     count(Counter::notifies);
-    pause_for(draw_delay(call, Injection::notify));
+    draw_delay(call, Injection::notify).take();
     check_alive(call, condition, "notified");
     delay = draw_delay(call, Injection::notify);
   }
   // Twice, since a wait may begin between either count and the notify.
-  std::atomic<std::uint32_t>& notifies = record_of(condition).notifies;
+  std::atomic<std::uint32_t>& notifies = notifies_of(condition);
   ++notifies;
-  const int error = send(condition);
+  turns::wake(condition, wakes_all ? INT_MAX : 1);
+  const int error =
+      (wakes_all ? next().pthread_cond_broadcast : next().pthread_cond_signal)(condition);
   ++notifies;
-  pause_for(delay);
+  delay.take();
   return error;
 }
 
@@ -125,7 +104,7 @@ void check_no_waiter(Call& call, const pthread_cond_t* condition) {
     const Wait& wait = thread->wait;
     const auto* mutex = static_cast<const pthread_mutex_t*>(wait.mutex.load());
     // In this order, all three are of one wait although the thread may be moving on.
-    if (mutex == nullptr || wait.notifies != record_of(condition).notifies ||
+    if (mutex == nullptr || wait.notifies != notifies_of(condition) ||
         wait.condition != condition || is_mid_fork() || is_process_shared(mutex))
       continue;
     would_hang |= !wait.is_timed;
@@ -140,10 +119,6 @@ void check_no_waiter(Call& call, const pthread_cond_t* condition) {
   if (would_hang) end_run();
 }
 
-void forget_clock(const pthread_cond_t* condition) {
-  record_of(condition).monotonic.compare_exchange_strong(condition, nullptr);
-}
-
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
@@ -155,8 +130,7 @@ STRAIN_INTERPOSE int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_
 
 STRAIN_INTERPOSE int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex,
                                             const timespec* until) {
-  return wait_on(condition, mutex, {until, clock_of(condition, *until)},
-                 __builtin_return_address(0),
+  return wait_on(condition, mutex, {until, clock_of(condition)}, __builtin_return_address(0),
                  [&] { return next().pthread_cond_timedwait(condition, mutex, until); });
 }
 
@@ -167,25 +141,15 @@ STRAIN_INTERPOSE int pthread_cond_clockwait(pthread_cond_t* condition, pthread_m
 }
 
 STRAIN_INTERPOSE int pthread_cond_signal(pthread_cond_t* condition) noexcept {
-  return notify(condition, __builtin_return_address(0), next().pthread_cond_signal);
+  return notify(condition, __builtin_return_address(0), false);
 }
 
 STRAIN_INTERPOSE int pthread_cond_broadcast(pthread_cond_t* condition) noexcept {
-  return notify(condition, __builtin_return_address(0), next().pthread_cond_broadcast);
-}
-
-STRAIN_INTERPOSE int pthread_cond_init(pthread_cond_t* condition,
-                                       const pthread_condattr_t* attributes) noexcept {
-  clockid_t clock = CLOCK_REALTIME;
-  if (attributes != nullptr) pthread_condattr_getclock(attributes, &clock);
-  forget_clock(condition);
-  if (clock == CLOCK_MONOTONIC) record_of(condition).monotonic = condition;
-  return next().pthread_cond_init(condition, attributes);
+  return notify(condition, __builtin_return_address(0), true);
 }
 
 STRAIN_INTERPOSE int pthread_cond_destroy(pthread_cond_t* condition) noexcept {
   if (Call call(__builtin_return_address(0)); call) check_no_waiter(call, condition);
-  forget_clock(condition);
   const std::uint64_t alive = fingerprint_of(condition);
   const int error = next().pthread_cond_destroy(condition);
   // Unless libc has marked it, it could not be told from a new one.

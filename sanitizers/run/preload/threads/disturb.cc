@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sanitizers/run/preload/message.h"
+#include "sanitizers/run/preload/turns/turns.h"
 
 namespace strain::preload {
 namespace {
@@ -71,17 +72,29 @@ bool wakes_spuriously(Call& call) {
   return true;
 }
 
-long draw_delay(Call& call, Injection injection) {
-  if (!channel()->settings.delays) return 0;
+void Pause::take() const {
+  constexpr std::array kPlaces = {"",
+                                  "before a wait",
+                                  "at a notify",
+                                  "after starting a thread",
+                                  "before a lock",
+                                  "after an unlock"};
+  pause_for(microseconds);
+  if (stack != nullptr) turns::offer(kPlaces[static_cast<std::size_t>(injection)], stack);
+}
+
+Pause draw_delay(Call& call, Injection injection) {
+  if (turns::is_exploring()) return {0, call.stack(), injection};
+  if (!channel()->settings.delays) return {};
   // Delays thin out as a stack recurs, and grow rarer and shorter as they add up. So a long run
   // stays affordable.
   const std::uint64_t made = delays_made.load(std::memory_order_relaxed);
   const std::optional<Draw> drawn = draw(call, injection);
   if (!drawn || drawn->random % (std::max(3U, drawn->visit / 4) * (1 + (made / 1024))) != 0)
-    return 0;
+    return {};
   record(call, injection);
   ++delays_made;
-  return (16L << ((drawn->random >> 32) % 9)) >> std::min<std::uint64_t>(made / 256, 4);
+  return {(16L << ((drawn->random >> 32) % 9)) >> std::min<std::uint64_t>(made / 256, 4)};
 }
 
 std::uint64_t stable_key(const Stack& stack) {

@@ -9,8 +9,19 @@ namespace strain::preload {
 
 bool wakes_spuriously(Call& call);
 
-/// How many microseconds to delay the call by, which is mostly none.
-long draw_delay(Call& call, Injection injection);
+/// A place where other threads may get ahead of this one.
+struct Pause {
+  long microseconds = 0;
+  /// Null where the call goes unchecked.
+  const Stack* stack = nullptr;
+  Injection injection = {};
+
+  /// Sleeps, or in an explored run lets the schedule pick a thread.
+  void take() const;
+};
+
+/// It mostly takes no time.
+Pause draw_delay(Call& call, Injection injection);
 
 /// Names the stack alike in every run.
 std::uint64_t stable_key(const Stack& stack);

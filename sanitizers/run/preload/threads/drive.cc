@@ -1,18 +1,16 @@
 #include "sanitizers/run/preload/threads/drive.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <span>
 
 #include "sanitizers/run/preload/message.h"
 #include "sanitizers/run/preload/session.h"
+#include "sanitizers/run/preload/tasks.h"
 #include "sanitizers/run/preload/threads/lineage.h"
 
 namespace strain::preload {
@@ -48,43 +46,16 @@ struct Others {
   std::int64_t processor_time = 0;
 };
 
-/// The kernel gives "running", or else a system call's number and its arguments.
-void add_thread(long folder, const char* name, Others& others) {
-  char text[160] = {};
-  const long own_folder = syscall(SYS_openat, folder, name, O_RDONLY | O_CLOEXEC);
-  const long file = syscall(SYS_openat, own_folder, "syscall", O_RDONLY | O_CLOEXEC);
-  syscall(SYS_read, file, text, sizeof text - 1);
-  syscall(SYS_close, file);
-  syscall(SYS_close, own_folder);
-
-  std::array<std::uint64_t, 5> words = {};
-  const char* at = std::from_chars(text, std::end(text), words[0]).ptr;
-  for (std::size_t i = 1; i < words.size() && *at == ' '; ++i)
-    at = std::from_chars(at + sizeof " 0x" - 1, std::end(text), words[i], 16).ptr;
-  const std::uint64_t timeout = words[4];
-  others.are_blocked &= words[0] == SYS_futex && timeout == 0;
-  others.is_one_ready |= text[0] == 'r';
-}
-
 Others look_at_others() {
   Others others;
-  const long folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC);
-  alignas(dirent64) char entries[1024];
-  long size = 0;
-  while ((size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0) {
-    for (long at = 0; at < size;) {
-      const auto& entry = *reinterpret_cast<const dirent64*>(entries + at);
-      int thread = 0;
-      std::from_chars(entry.d_name, entries + at + entry.d_reclen, thread);
-      at += entry.d_reclen;
-      if (thread == 0 || thread == gettid()) continue;
-      add_thread(folder, entry.d_name, others);
-      // This is how Linux numbers the clock of a thread's processor time.
-      others.processor_time += microseconds_on((~thread * 8) | 6);
-    }
-  }
-  others.are_blocked &= size == 0;
-  syscall(SYS_close, folder);
+  others.are_blocked &= for_each_task([&](int id) {
+    if (id == gettid()) return;
+    const Task task = task_with(id);
+    const std::uint64_t timeout = task.arguments[3];
+    others.are_blocked &= task.call == SYS_futex && timeout == 0;
+    others.is_one_ready |= task.is_running;
+    others.processor_time += processor_microseconds_of(id);
+  });
   return others;
 }
 

@@ -5,6 +5,7 @@
 #include "sanitizers/run/preload/next.h"
 #include "sanitizers/run/preload/threads/disturb.h"
 #include "sanitizers/run/preload/threads/drive.h"
+#include "sanitizers/run/preload/turns/waits.h"
 
 namespace strain::preload {
 namespace {
@@ -25,6 +26,7 @@ struct Launch {
   void* (*routine)(void*);
   void* argument;
   long delay;
+  turns::Actor* actor;
   std::uint32_t thread;
   std::uint64_t ancestry;
   Point point;
@@ -77,6 +79,7 @@ void* launch_thread(void* memory) {
   if (Life* life = life_of(launch.thread)) life->handle = pthread_self();
   thread_with(pthread_self()) = launch.thread;
   pause_for(launch.delay);
+  turns::begin(launch.actor);
   {
     const Guard guard;
     stop_early(launch.point);
@@ -120,7 +123,7 @@ void note_fork() { forked_at = ++epoch; }
 
 STRAIN_INTERPOSE int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                     void* (*routine)(void*), void* argument) noexcept {
-  long own_delay = 0;
+  Pause own_delay;
   Launch* launch = nullptr;
   Point point = {};
   if (Call call(__builtin_return_address(0)); call) {
@@ -131,20 +134,23 @@ STRAIN_INTERPOSE int pthread_create(pthread_t* thread, const pthread_attr_t* att
     if (launch != nullptr) {
       launch->routine = routine;
       launch->argument = argument;
-      launch->delay = draw_delay(call, Injection::start);
+      launch->delay = draw_delay(call, Injection::start).microseconds;
+      launch->actor = turns::announce(launch->thread);
     }
   }
   if (launch == nullptr) return next().pthread_create(thread, attributes, routine, argument);
+  turns::Actor* const actor = launch->actor;
   const int error = next().pthread_create(thread, attributes, launch_thread, launch);
+  turns::admit(actor, error == 0 ? thread : nullptr);
   if (error != 0) launch->is_taken = false;
-  pause_for(own_delay);
+  own_delay.take();
   pass(point);
   return error;
 }
 
 STRAIN_INTERPOSE int pthread_join(pthread_t thread, void** result) {
   const std::uint64_t began = epoch;
-  const int error = next().pthread_join(thread, result);
+  const int error = turns::join(thread, result, __builtin_return_address(0));
   if (Call call(__builtin_return_address(0)); call && error == 0) {
     // By now a newer thread may have been given the same handle.
     Life* life = life_of(thread_with(thread));

@@ -6,6 +6,7 @@
 #include "sanitizers/run/preload/threads/drive.h"
 #include "sanitizers/run/preload/threads/lifetime.h"
 #include "sanitizers/run/preload/threads/order.h"
+#include "sanitizers/run/preload/turns/waits.h"
 
 namespace strain::preload {
 namespace {
@@ -34,7 +35,7 @@ Attempt before_lock(pthread_mutex_t* mutex, Patience patience, const void* calle
   if (!call) return {};
   const Point point = call.visit();
   count(Counter::locks);
-  pause_for(draw_delay(call, Injection::lock));
+  draw_delay(call, Injection::lock).take();
   stop_early(point);
   const LockId id = identify(call, mutex, "locked");
   if (id == 0) {
@@ -95,9 +96,9 @@ void check_foreign_unlock(Call& call, const pthread_mutex_t* mutex, LockId id) {
 }
 
 /// Gives the delay for after the unlock, when the mutex may be gone.
-long before_unlock(pthread_mutex_t* mutex, const void* caller) {
+Pause before_unlock(pthread_mutex_t* mutex, const void* caller) {
   Call call(caller);
-  if (!call) return 0;
+  if (!call) return {};
   Thread& thread = call.thread();
   if (Hold* hold = thread.find(mutex)) {
     if (--hold->depth == 0) thread.remove(*hold);
@@ -137,8 +138,9 @@ STRAIN_INTERPOSE int pthread_mutex_destroy(pthread_mutex_t* mutex) noexcept {
 }
 
 STRAIN_INTERPOSE int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  return lock_mutex(mutex, Patience::endless, __builtin_return_address(0),
-                    [&] { return next().pthread_mutex_lock(mutex); });
+  return lock_mutex(mutex, Patience::endless, __builtin_return_address(0), [&] {
+    return turns::models(mutex) ? turns::lock(mutex, {}) : next().pthread_mutex_lock(mutex);
+  });
 }
 
 STRAIN_INTERPOSE int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
@@ -148,20 +150,24 @@ STRAIN_INTERPOSE int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
 
 STRAIN_INTERPOSE int pthread_mutex_timedlock(pthread_mutex_t* mutex,
                                              const timespec* until) noexcept {
-  return lock_mutex(mutex, Patience::bounded, __builtin_return_address(0),
-                    [&] { return next().pthread_mutex_timedlock(mutex, until); });
+  return lock_mutex(mutex, Patience::bounded, __builtin_return_address(0), [&] {
+    return turns::models(mutex) ? turns::lock(mutex, {until, CLOCK_REALTIME})
+                                : next().pthread_mutex_timedlock(mutex, until);
+  });
 }
 
 STRAIN_INTERPOSE int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
                                              const timespec* until) noexcept {
-  return lock_mutex(mutex, Patience::bounded, __builtin_return_address(0),
-                    [&] { return next().pthread_mutex_clocklock(mutex, clock, until); });
+  return lock_mutex(mutex, Patience::bounded, __builtin_return_address(0), [&] {
+    return turns::models(mutex) ? turns::lock(mutex, {until, clock})
+                                : next().pthread_mutex_clocklock(mutex, clock, until);
+  });
 }
 
 STRAIN_INTERPOSE int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
-  const long delay = before_unlock(mutex, __builtin_return_address(0));
+  const Pause delay = before_unlock(mutex, __builtin_return_address(0));
   const int error = next().pthread_mutex_unlock(mutex);
-  pause_for(delay);
+  delay.take();
   return error;
 }
 

@@ -5,6 +5,7 @@
 #include "sanitizers/run/preload/threads/drive.h"
 #include "sanitizers/run/preload/threads/lifetime.h"
 #include "sanitizers/run/preload/threads/order.h"
+#include "sanitizers/run/preload/turns/waits.h"
 
 namespace strain::preload {
 namespace {
@@ -16,7 +17,7 @@ int lock_rwlock(const pthread_rwlock_t* rwlock, bool is_shared, Patience patienc
   if (Call call(caller); call) {
     const Point point = call.visit();
     count(Counter::locks);
-    pause_for(draw_delay(call, Injection::lock));
+    draw_delay(call, Injection::lock).take();
     stop_early(point);
     Thread& thread = call.thread();
     attempt = {&thread, {identify(rwlock), is_shared}, call.stack(), point};
@@ -77,13 +78,13 @@ STRAIN_INTERPOSE_RWLOCK(rd, true)
 STRAIN_INTERPOSE_RWLOCK(wr, false)
 
 STRAIN_INTERPOSE int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
-  long delay = 0;
+  Pause delay;
   if (Call call(__builtin_return_address(0)); call) {
     drop_hold(call.thread(), lock);
     delay = draw_delay(call, Injection::unlock);
   }
   const int error = next().pthread_rwlock_unlock(lock);
-  pause_for(delay);
+  delay.take();
   return error;
 }
 
@@ -93,7 +94,10 @@ STRAIN_INTERPOSE int pthread_rwlock_destroy(pthread_rwlock_t* lock) noexcept {
 }
 
 STRAIN_INTERPOSE int pthread_spin_lock(pthread_spinlock_t* lock) noexcept {
-  return note_spin_lock(lock, next().pthread_spin_lock(lock));
+  if (!turns::is_taking_turns()) return note_spin_lock(lock, next().pthread_spin_lock(lock));
+  const Stack* stack = turns::offer_at("before a lock", __builtin_return_address(0));
+  while (next().pthread_spin_trylock(lock) != 0) turns::give_way("waits for a spin lock", stack);
+  return note_spin_lock(lock, 0);
 }
 
 STRAIN_INTERPOSE int pthread_spin_trylock(pthread_spinlock_t* lock) noexcept {

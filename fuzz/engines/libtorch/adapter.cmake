@@ -1,0 +1,2 @@
+# With a header for each operator, a file need not read the declarations of them all.
+set(options -DAT_PER_OPERATOR_HEADERS -O1)

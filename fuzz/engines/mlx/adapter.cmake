@@ -1,0 +1,1 @@
+# Its adapter needs no options, and the library mlx.
