@@ -259,6 +259,9 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
     seen = *with_symbols;
     break;
   }
+  // TSan does not see a race in every run.
+  if (seen.kind == Kind::sanitizer && seen.site.empty() && shows_again(finding, again))
+    seen.site = finding.site;
   // UBSan reports a site only once in a process.
   care.alone =
       care.alone || Symptom(seen).is_heap_corruption || seen.kind == Kind::undefined_behaviour;

@@ -13,7 +13,8 @@ void negate_kernel(std::span<const float> x, float* y) {
 }
 
 float sum_kernel(std::span<const float> x, int threads) {
-  std::vector<float> parts(threads);
+  // TSan keeps only a few accesses to each eight bytes.
+  std::vector<double> parts(threads);
   std::barrier all_have_added(threads);
   const auto add_part = [&](int k) {
     for (std::size_t i = k; i < x.size(); i += threads) parts[k] += x[i];
@@ -22,7 +23,7 @@ float sum_kernel(std::span<const float> x, int threads) {
   std::vector<std::jthread> others;
   for (int k = 1; k < threads; ++k) others.emplace_back(add_part, k);
   add_part(0);
-  return std::accumulate(parts.begin(), parts.end(), 0.0F);
+  return static_cast<float>(std::accumulate(parts.begin(), parts.end(), 0.0));
 }
 
 }  // namespace layered

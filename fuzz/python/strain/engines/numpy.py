@@ -178,6 +178,15 @@ class NumPy(arrays.ArrayEngine):
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
 
+    def spell(self, call: Call) -> str:
+        """NumPy's `as_strided` is not the op, but a reproducer lays a huge tensor out with it."""
+        if call.op != "as_strided":
+            return super().spell(call)
+        given = call.attributes
+        strides = f"np.array({given['stride']}, int) * {call[0]}.itemsize"
+        start = f"{call[0]}[{given.get('storage_offset', 0)}:]"
+        return f"np.lib.stride_tricks.as_strided({start}, {given['shape']}, {strides})"
+
     def classify(self, error: Exception) -> Failure:
         # The results of `broadcast_to` and `diagonal` are documented to be read-only.
         if "read-only" in str(error) or "negative integer powers" in str(error):

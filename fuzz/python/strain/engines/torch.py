@@ -30,7 +30,8 @@ _CAPABILITIES = {
 # Every op has kernels for f32 and f64, so an error that names one of those is a bug.
 _LACK = re.compile(r"implemented for '(Half|BFloat16|Int|Long|Byte|Bool|Char|Short|Float8_\w+)'")
 _NO_DERIVATIVE = re.compile(
-    "Trying to use forward AD with|Double backward is unsupported|derivative for .* is not implemented"
+    "Trying to use forward AD with|Double backward is unsupported"
+    "|derivative for .* is not implemented"
 )
 _KINKS = ("amax", "amin", "maximum", "minimum", "scatter_reduce", "relu", "abs")
 _ONEDNN = """matmul mm bmm addmm addmv baddbmm linear conv1d conv2d conv3d conv_transpose1d
