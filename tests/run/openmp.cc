@@ -1,5 +1,5 @@
 // Two OpenMP threads nest mutexes in opposite orders. The argument says what keeps them apart:
-// critical, named, lock or barrier. With two-names nothing does.
+// critical, named, lock or barrier. With two-names or unguarded nothing does.
 
 #include <chrono>
 #include <mutex>
@@ -45,6 +45,8 @@ int main(int /*count*/, char** arguments) {
       if (is_first) nest(true);
 #pragma omp barrier
       if (!is_first) nest(false);
+    } else if (way == "unguarded") {
+      nest(is_first);
     } else if (way == "named" || is_first) {
 #pragma omp critical(one)
       nest(is_first);
