@@ -34,8 +34,12 @@ constexpr double kSecondsAfterEnd = 30;
 /// stacks from a replay.
 constexpr const char* kWhileFuzzing = "malloc_context_size=4";
 
-std::vector<std::string> ops_flag(const CampaignOptions& options) {
-  return options.ops.empty() ? std::vector<std::string>() : std::vector{"--ops=" + options.ops};
+/// What steers the generator. A replay needs none of it.
+std::vector<std::string> generator_flags(const CampaignOptions& options) {
+  std::vector<std::string> flags;
+  if (!options.ops.empty()) flags.push_back("--ops=" + options.ops);
+  if (options.is_concurrent) flags.emplace_back("--concurrent");
+  return flags;
 }
 
 /// From libFuzzer's "#4096 NEW cov: 12 ft: 345 corp: ...", or zero.
@@ -264,7 +268,7 @@ class Campaign {
         // libFuzzer takes a seed of zero to mean the time of day.
         fmt::format("-seed={}", static_cast<std::uint32_t>(seed >> 33) | 1U),
         fmt::format("-reload={}", options_.jobs > 1 ? 5 : 0)};
-    for (std::string& flag : ops_flag(options_)) words.push_back(std::move(flag));
+    for (std::string& flag : generator_flags(options_)) words.push_back(std::move(flag));
     return fuzzer_.command(words);
   }
 
@@ -382,7 +386,9 @@ Summary run_campaign(const Fuzzer& fuzzer, const CampaignOptions& options,
   if (!options.ops.empty() && fuzzer.target != "programs") {
     throw std::runtime_error("--ops is for the target 'programs' alone");
   }
-  return Campaign(fuzzer, describe(fuzzer, ops_flag(options)), options, audience).run();
+  if (options.is_concurrent && fuzzer.target != "programs")
+    throw std::runtime_error("--concurrent is for the target 'programs' alone");
+  return Campaign(fuzzer, describe(fuzzer, generator_flags(options)), options, audience).run();
 }
 
 }  // namespace strain::fuzz

@@ -13,6 +13,8 @@ struct CampaignOptions {
   std::uint64_t seed = 0;
   /// The ops to generate, with commas between them. Empty for all.
   std::string ops = {};
+  /// Every new program has concurrent lines.
+  bool is_concurrent = false;
   /// Empty for a new folder under strain-out/.
   std::filesystem::path out = {};
   Limits limits = {};

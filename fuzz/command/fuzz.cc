@@ -53,7 +53,7 @@ Action declare(Options& options) {
   options.whole("--jobs", campaign.jobs, "Workers, which share one corpus", 1, 1024);
   options.seed(campaign.seed);
   options.text("--ops", campaign.ops, "Generate only these ops: a,b,c", Options::Need::optional);
-  options.flag("--concurrent", choice.is_concurrent,
+  options.flag("--concurrent", campaign.is_concurrent,
                "Generate only programs with concurrent lines");
   options.text("--out", out, "The campaign's folder (default: a new one under strain-out/)",
                Options::Need::optional);

@@ -75,9 +75,8 @@ Fuzzer with_flags(Fuzzer fuzzer, const Choice& choice) {
     fuzzer.flags.push_back("--device=" + device);
   if (!fuzzer.flags.empty() && fuzzer.target != "programs")
     throw std::runtime_error("--cpu and --device are for the target 'programs' alone");
-  if ((choice.explores || choice.is_concurrent) && fuzzer.target != "programs")
-    throw std::runtime_error("--concurrent and --explore are for the target 'programs' alone");
-  if (choice.is_concurrent) fuzzer.flags.emplace_back("--concurrent");
+  if (choice.explores && fuzzer.target != "programs")
+    throw std::runtime_error("--explore is for the target 'programs' alone");
   if (choice.explores) fuzzer.flags.emplace_back("--explore");
   return fuzzer;
 }

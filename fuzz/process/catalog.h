@@ -44,7 +44,6 @@ struct Choice {
   std::string device = {};
   /// The interpreter, for an engine in Python.
   std::string python = {};
-  bool is_concurrent = false;
   bool explores = false;
 };
 
