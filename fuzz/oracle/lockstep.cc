@@ -8,6 +8,7 @@
 #include "fuzz/oracle/evaluate.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/memory.h"
+#include "fuzz/oracle/planning.h"
 #include "fuzz/oracle/results.h"
 #include "fuzz/oracle/self_check.h"
 #include "fuzz/oracle/stray_writes.h"
@@ -79,7 +80,7 @@ class Lockstep {
     if (unchecked_) check_named(instruction);
     const std::optional<Line> line = scope_.resolve(instruction);
     if (!line) return {Outcome::skipped, "an operand was never made"};
-    Plan plan = plan_for(*line);
+    Plan plan = plan_for(scope_, *line);
     if (plan.legality == Legality::off_limits) return {Outcome::skipped, std::string(plan.reason)};
     if (!engine_.supports(*line, plan)) return {Outcome::unsupported};
     need_.add(scope_, *line, plan);
@@ -98,17 +99,6 @@ class Lockstep {
 
   const Contract& contract(const Line& line, const Plan& plan) const {
     return info_.contract_of(line.op.name, plan.compute);
-  }
-
-  Plan plan_for(const Line& line) const {
-    const Instruction& instruction = line.instruction;
-    try {
-      Plan plan = scope_.judge(line);
-      if (line.op.role != Role::create || plan.has_result()) return plan;
-      throw ProgramError(instruction.line, instruction.op_column(), std::string(plan.reason));
-    } catch (const OverLimit& limit) {
-      throw ProgramError(instruction.line, instruction.op_column(), limit.cause);
-    }
   }
 
   void commit(const Line& line, const Plan& plan, std::vector<Tensor> results) {

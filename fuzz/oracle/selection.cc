@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fuzz/oracle/planning.h"
+
 namespace strain::fuzz {
 namespace {
 
@@ -17,7 +19,7 @@ bool depends_on_layouts(const Line& line, const Plan& plan) {
 std::optional<Selection::LeftOut> Selection::add(const Instruction& instruction, bool announces) {
   const std::optional<Line> line = forecast_.scope().resolve(instruction);
   if (!line) return LeftOut{Outcome::skipped, "an operand was never made"};
-  Plan plan = plan_for(*line);
+  Plan plan = plan_for(forecast_.scope(), *line);
   if (plan.legality != Legality::valid) return LeftOut{Outcome::skipped, plan.reason};
   if (!engine_.supports(*line, plan)) return LeftOut{Outcome::unsupported};
   const Role role = line->op.role;
@@ -50,17 +52,6 @@ std::optional<Selection::LeftOut> Selection::add(const Instruction& instruction,
 const Transcript& Selection::finish() {
   transcript_.finish(forecast_.scope(), false);
   return transcript_;
-}
-
-Plan Selection::plan_for(const Line& line) {
-  const Instruction& instruction = line.instruction;
-  try {
-    Plan plan = forecast_.scope().judge(line);
-    if (line.op.role != Role::create || plan.has_result()) return plan;
-    throw ProgramError(instruction.line, instruction.op_column(), std::string(plan.reason));
-  } catch (const OverLimit& limit) {
-    throw ProgramError(instruction.line, instruction.op_column(), limit.cause);
-  }
 }
 
 }  // namespace strain::fuzz

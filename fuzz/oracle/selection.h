@@ -29,8 +29,6 @@ class Selection {
   std::int64_t work() { return forecast_.scope().work(); }
 
  private:
-  Plan plan_for(const Line& line);
-
   Observer& observer_;
   EngineSide engine_;
   Forecast forecast_;

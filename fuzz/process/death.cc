@@ -58,6 +58,10 @@ std::string_view without_survived_reports(const Ending& ending) {
   return log;
 }
 
+bool shows_both_accesses(const CrashReport& report) {
+  return report.error == "data race" && report.stacks.size() > 1;
+}
+
 /// Either access of a race may come second, and be the report's first. So a race goes by the
 /// innermost function in which both were, or else by the lesser of their sites.
 std::string site_of(const CrashReport& report) {
@@ -71,8 +75,8 @@ std::string site_of(const CrashReport& report) {
     return sites;
   };
   const std::vector<std::string> one = sites_in(report.frames);
-  const bool is_race = report.error == "data race" && report.stacks.size() > 1;
-  const std::vector<std::string> other = is_race ? sites_in(report.stacks[1].frames) : one;
+  const std::vector<std::string> other =
+      shows_both_accesses(report) ? sites_in(report.stacks[1].frames) : one;
   if (one.empty() || other.empty()) return !one.empty() ? one[0] : other.empty() ? "" : other[0];
   const auto common = std::ranges::find_first_of(one, other);
   return common != one.end() ? *common : std::min(one[0], other[0]);
@@ -87,7 +91,7 @@ Death explain_death(const Ending& ending, const Limits& limits, bool in_engine, 
   suspect.site = site_of(report);
   if (suspect.op.empty()) suspect.function = report.function;
   if (!report.frames.empty()) suspect.details.push_back({"stack", joined(report.frames, "\n")});
-  if (report.error == "data race" && report.stacks.size() > 1)
+  if (shows_both_accesses(report))
     suspect.details.push_back(
         {"other", report.stacks[1].label + ":\n" + joined(report.stacks[1].frames, "\n")});
   const bool is_proven = !report.error.empty();
