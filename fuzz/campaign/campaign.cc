@@ -110,7 +110,7 @@ class Campaign {
     const auto start = [&](const std::function<void()>& work) {
       threads.push_back(std::async(std::launch::async, [this, work] { abandon_on_error(work); }));
     };
-    abandon_on_error([&] {
+    const auto supervise = [&] {
       for (int job = 0; job < options_.jobs; ++job) start([this, job] { run_job(job); });
       start([this] {
         judge_seeds();
@@ -122,7 +122,15 @@ class Campaign {
           folder_.check_corpus();
         } while (thread.wait_for(std::chrono::seconds(1)) != std::future_status::ready);
       }
-    });
+    };
+    try {
+      abandon_on_error(supervise);
+    } catch (...) {
+      // The cause may be a full disk, on which the workers' last inputs are cut short.
+      for (const std::future<void>& thread : threads) thread.wait();
+      folder_.sweep_corpus();
+      throw;
+    }
     folder_.sweep_corpus();
     ledger_.amend([&](Summary& summary) {
       summary.was_interrupted = audience_.is_interrupted();
