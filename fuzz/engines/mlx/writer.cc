@@ -107,7 +107,8 @@ class MlxWriter final : public exporting::Writer {
   void compute(const Line& step) override {
     if (!needed_.contains(&step)) return;
     const bool repeats = script.needs_guard && !script.is_whole() && &step == &script.steps.back();
-    if (repeats) open_repeats(100);
+    // Whether a stray write hits anything depends on when the stream's thread makes it.
+    if (repeats) open_repeats(2000);
     const std::vector<std::string> ids = apply(step, false);
     // While every array is alive, it makes no difference when one is computed.
     const bool is_taken = std::ranges::any_of(
