@@ -18,11 +18,11 @@ foreach(stale IN LISTS built)
   file(REMOVE_RECURSE ${output}/${stale})
 endforeach()
 
-# What `strain explain` reads: each case's symptoms, and the findings, some of which have messages.
+# What `strain explain` reads: the common messages, each case's symptoms, and the findings.
 # The findings are also the catalogue in which a campaign looks up its bugs.
 set(symptoms ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBEXECDIR}/strain/symptoms)
 file(GLOB data CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     */symptoms.txt findings/*/*.strain findings/*/built-on)
+     */symptoms.txt messages/*/*.txt findings/*/*.strain findings/*/built-on)
 file(GLOB_RECURSE copies RELATIVE ${symptoms} ${symptoms}/*)
 list(REMOVE_ITEM copies ${data})
 foreach(stale IN LISTS copies)

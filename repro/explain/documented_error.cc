@@ -6,142 +6,88 @@
 #include <set>
 
 #include "fuzz/finding/finding.h"
-#include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
+#include "repro/explain/fields.h"
 
 namespace strain::fuzz::explaining {
 namespace {
 
 namespace fs = std::filesystem;
+using Field = Fields::Field;
+using Kind = DocumentedError::Kind;
 
 /// A shorter message would be found in logs that have nothing to do with it.
 constexpr std::size_t kShortestPattern = 16;
 
-/// The `key: value` lines of one file.
-class Fields {
- public:
-  /// A case's file, in which an indented line continues the one before.
-  static Fields of_case(const fs::path& path) {
-    const std::vector<std::string_view> keys = {"title", "message", "generic", "cause",
-                                                "fix",   "confirm", "others",  "source"};
-    Fields fields(path);
-    fields.for_each_line([&](std::string_view line, int number) {
-      const std::string_view text = trimmed(line);
-      if (text.empty() || line.starts_with('#')) return;
-      const bool has_key = std::count(keys.begin(), keys.end(), key_of(text)) > 0;
-      if (!has_key && line[0] != text[0] && !fields.all_.empty()) {
-        fields.all_.back().value.append(" ").append(text);
-      } else if (has_key) {
-        fields.add(text, number);
-      } else {
-        fields.refuse(number, fmt::format("a line must start with one of {}, and a colon{}",
-                                          joined(keys, ", "), suggestion(key_of(text), keys)));
-      }
-    });
-    return fields;
-  }
-
-  /// The comments of a program.
-  static Fields of_finding(const fs::path& path) {
-    Fields fields(path);
-    fields.for_each_line([&](std::string_view line, int number) {
-      if (trimmed(line).starts_with('#')) fields.add(trimmed(line).substr(1), number);
-    });
-    return fields;
-  }
-
-  std::vector<std::string> values(std::string_view key) const {
-    std::vector<std::string> found;
-    for (const Field& field : all_) {
-      if (field.key == key && !field.value.empty()) found.emplace_back(trimmed(field.value));
-    }
-    return found;
-  }
-
-  std::string optional(std::string_view key) const { return joined(values(key), " "); }
-
-  std::string required(std::string_view key) const {
-    if (values(key).empty())
-      throw std::runtime_error(fmt::format("{} needs a line '{}: ...'", path_.string(), key));
-    return optional(key);
-  }
-
-  std::vector<MessagePattern> patterns() const {
-    std::vector<MessagePattern> found;
-    for (const Field& field : all_) {
-      if (field.key != "message" && field.key != "generic") continue;
-      try {
-        found.push_back({phrases_of(field.value), field.key == "generic"});
-      } catch (const std::runtime_error& error) {
-        refuse(field.line, error.what());
-      }
-    }
-    return found;
-  }
-
- private:
-  struct Field {
-    std::string key;
-    std::string value;
-    int line;
-  };
-
-  explicit Fields(fs::path path) : path_(std::move(path)) {}
-
-  static std::string key_of(std::string_view line) {
-    return lower_case(trimmed(line.substr(0, line.find(':'))));
-  }
-
-  static std::vector<Phrase> phrases_of(std::string_view text) {
-    std::vector<Phrase> phrases;
-    std::size_t length = 0;
+/// The phrases that `&&` joins in a line, and the comparisons of an `if:`.
+MessagePattern parts_of(const Fields& fields, const Field& field) {
+  MessagePattern pattern;
+  try {
+    std::string_view text = field.value;
     for (std::size_t end = 0; end != std::string_view::npos;) {
       end = text.find("&&");
-      length += phrases.emplace_back(text.substr(0, end)).length();
+      const std::string_view part = trimmed(text.substr(0, end));
+      if (field.key == "if" && !std::ranges::all_of(labels_in(part), Phrase::is_wildcard)) {
+        pattern.comparisons.emplace_back(part);
+      } else {
+        pattern.phrases.emplace_back(part);
+      }
       if (end != std::string_view::npos) text.remove_prefix(end + 2);
     }
+  } catch (const std::runtime_error& error) {
+    fields.refuse(field.line, error.what());
+  }
+  return pattern;
+}
+
+/// Whether the pattern captures all that it compares, and these labels too.
+bool captures_all(const MessagePattern& pattern, std::vector<std::string> labels) {
+  for (const Comparison& comparison : pattern.comparisons)
+    labels.insert(labels.end(), comparison.labels().begin(), comparison.labels().end());
+  return std::ranges::all_of(labels, [&](const std::string& label) {
+    const auto has_it = [&](const Phrase& phrase) { return phrase.captures(label); };
+    return std::ranges::any_of(pattern.phrases, has_it) ||
+           std::ranges::any_of(pattern.context, has_it);
+  });
+}
+
+/// Of the lines that are whole messages. Those of `message:` are evidence for `cause`, whose text
+/// has the labels `quoted`.
+std::vector<MessagePattern> patterns_of(const Fields& fields, std::size_t cause = 0,
+                                        const std::vector<std::string>& quoted = {}) {
+  std::vector<MessagePattern> patterns;
+  for (const Field& field : fields.all()) {
+    if (field.key != "message" && field.key != "generic" && field.key != "fallback") continue;
+    MessagePattern& pattern = patterns.emplace_back(parts_of(fields, field));
+    if (field.key == "message") pattern.cause = cause;
+    pattern.is_fallback = field.key == "fallback";
+    std::size_t length = 0;
+    for (const Phrase& phrase : pattern.phrases) length += phrase.length();
     if (length < kShortestPattern) {
-      throw std::runtime_error(fmt::format(
-          "a message needs {} characters that count, or a match is a guess", kShortestPattern));
+      fields.refuse(field.line,
+                    fmt::format("a message needs {} characters that count, or a match is a guess",
+                                kShortestPattern));
     }
-    return phrases;
+    if (!captures_all(pattern, quoted))
+      fields.refuse(field.line, "the message does not capture every label that is used");
   }
-
-  template <typename Visit>
-  void for_each_line(const Visit& visit) const {
-    const std::string text = plain_text(read_input(path_));
-    int number = 0;
-    for (const std::string_view line : split(text, '\n')) visit(line, ++number);
-  }
-
-  void add(std::string_view line, int number) {
-    const std::size_t colon = line.find(':');
-    const std::string_view value = colon == std::string_view::npos ? "" : line.substr(colon + 1);
-    all_.push_back({key_of(line), std::string(trimmed(value)), number});
-  }
-
-  [[noreturn]] void refuse(int line, std::string_view why) const {
-    throw std::runtime_error(fmt::format("{}:{}: {}", path_.string(), line, why));
-  }
-
-  fs::path path_;
-  std::vector<Field> all_;
-};
+  return patterns;
+}
 
 std::string others_of(const Fields& fields) {
   return fields.values("generic").empty() ? fields.optional("others") : fields.required("others");
 }
 
 DocumentedError case_of(const fs::path& path) {
-  const Fields fields = Fields::of_case(path);
+  const Fields fields = Fields::of_text(
+      path, {"title", "message", "generic", "cause", "fix", "confirm", "others", "source"});
   if (fields.values("generic").empty()) fields.required("message");
   fields.required("confirm");
   return {.name = path.parent_path().filename(),
-          .is_case = true,
+          .kind = Kind::reproduction,
           .title = fields.required("title"),
-          .patterns = fields.patterns(),
-          .cause = fields.required("cause"),
-          .fix = fields.required("fix"),
+          .patterns = patterns_of(fields),
+          .causes = {{fields.required("cause"), fields.required("fix")}},
           .confirm = fields.values("confirm"),
           .others = others_of(fields),
           .source = fields.optional("source")};
@@ -152,18 +98,74 @@ DocumentedError finding_of(const fs::path& path, const Fields& fields) {
   const std::string passes = fields.optional("passes");
   const std::string upstream = fields.optional("upstream");
   const std::string engine = path.parent_path().filename();
-  return {
-      .name = engine + "/" + path.stem().string(),
-      .title = engine + ": " + fields.required("bug"),
-      .patterns = fields.patterns(),
-      .cause = fmt::format("A bug in {}: {}. It shows in {}.", joined(split(fails, ' '), " and "),
-                           fields.required("cause"), fields.required("direct")),
+  const Cause bug = {
+      .text = fmt::format("A bug in {}: {}. It shows in {}.", joined(split(fails, ' '), " and "),
+                          fields.required("cause"), fields.required("direct")),
       .fix = fields.required("fix") +
-             (passes.empty() ? "" : fmt::format(". {} does not have the bug", passes)) + ".",
-      .confirm = {fmt::format("strain replay {} --engine {}", shell_word(path.string()),
-                              shell_word(split(fails, ' ').back()))},
-      .others = others_of(fields),
-      .source = upstream.starts_with("none found") ? "" : upstream};
+             (passes.empty() ? "" : fmt::format(". {} does not have the bug", passes)) + "."};
+  return {.name = engine + "/" + path.stem().string(),
+          .kind = Kind::finding,
+          .title = engine + ": " + fields.required("bug"),
+          .patterns = patterns_of(fields),
+          .causes = {bug},
+          .usual = {others_of(fields), bug.text + " " + bug.fix},
+          .confirm = {fmt::format("strain replay {} --engine {}", shell_word(path.string()),
+                                  shell_word(split(fails, ' ').back()))},
+          .others = others_of(fields),
+          .source = upstream.starts_with("none found") ? "" : upstream};
+}
+
+/// Adds a pattern for each `message:` of the cause, and for each `if:` one for every generic
+/// message that captures what the cause needs.
+void add_cause(DocumentedError& error, const Fields& fields,
+               const std::vector<MessagePattern>& generic) {
+  fields.allow_only({"cause", "message", "if", "fix", "confirm"}, "after a 'cause:'");
+  if (fields.values("if").empty()) fields.required("message");
+  const std::size_t index = error.causes.size();
+  error.causes.push_back(
+      {fields.required("cause"), fields.required("fix"), fields.values("confirm")});
+  const auto quoted = labels_in(error.causes[index].text + error.causes[index].fix);
+  std::ranges::copy(patterns_of(fields, index, quoted), std::back_inserter(error.patterns));
+  for (const Field& field : fields.all()) {
+    if (field.key != "if") continue;
+    const MessagePattern evidence = parts_of(fields, field);
+    const std::size_t before = error.patterns.size();
+    for (const MessagePattern& message : generic) {
+      MessagePattern both = {message.phrases, evidence.phrases, evidence.comparisons, index, true};
+      if (captures_all(both, quoted)) error.patterns.push_back(std::move(both));
+    }
+    if (error.patterns.size() == before)
+      fields.refuse(field.line, "no 'generic:' line captures every label that is used");
+  }
+}
+
+DocumentedError message_of(const std::string& engine, const Fields& fields) {
+  const std::vector<Fields> runs = fields.split_at("cause");
+  const Fields& head = runs[0];
+  head.allow_only({"name", "title", "generic", "fallback", "usual", "confirm"},
+                  "before a 'cause:'");
+  const std::vector<MessagePattern> generic = patterns_of(head);
+  if (generic.empty() && runs.size() == 1) head.required("generic");
+  if (!generic.empty()) head.required("usual");
+  head.required("confirm");
+  DocumentedError error = {.name = engine + "/" + head.required("name"),
+                           .kind = Kind::message,
+                           .title = head.required("title"),
+                           .patterns = generic,
+                           .usual = head.values("usual"),
+                           .confirm = head.values("confirm")};
+  for (std::size_t run = 1; run < runs.size(); ++run) add_cause(error, runs[run], generic);
+  return error;
+}
+
+void add_messages(std::vector<DocumentedError>& all, const fs::path& path) {
+  const std::vector<Fields> runs =
+      Fields::of_text(path, {"name", "title", "generic", "fallback", "usual", "confirm", "cause",
+                             "message", "if", "fix"})
+          .split_at("name");
+  runs[0].allow_only({}, "before a 'name:'");
+  for (std::size_t run = 1; run < runs.size(); ++run)
+    all.push_back(message_of(path.parent_path().filename(), runs[run]));
 }
 
 std::set<fs::path> entries_of(const fs::path& folder) {
@@ -171,20 +173,33 @@ std::set<fs::path> entries_of(const fs::path& folder) {
   return {fs::directory_iterator(folder), fs::directory_iterator()};
 }
 
+/// The files of that type in the folder of each engine.
+std::vector<fs::path> engines_files(const fs::path& folder, std::string_view extension) {
+  std::vector<fs::path> files;
+  for (const fs::path& engine : entries_of(folder)) {
+    for (const fs::path& file : entries_of(engine)) {
+      if (file.extension() == extension) files.push_back(file);
+    }
+  }
+  return files;
+}
+
 }  // namespace
+
+std::string_view engine_of(const DocumentedError& error) {
+  return std::string_view(error.name).substr(0, error.name.find('/'));
+}
 
 std::vector<DocumentedError> load_documented_errors(const fs::path& folder) {
   std::vector<DocumentedError> all;
   for (const fs::path& entry : entries_of(folder)) {
     if (fs::exists(entry / "symptoms.txt")) all.push_back(case_of(entry / "symptoms.txt"));
   }
-  for (const fs::path& engine : entries_of(folder / "findings")) {
-    for (const fs::path& program : entries_of(engine)) {
-      if (program.extension() != ".strain") continue;
-      const Fields fields = Fields::of_finding(program);
-      if (!fields.patterns().empty()) all.push_back(finding_of(program, fields));
-    }
+  for (const fs::path& program : engines_files(folder / "findings", ".strain")) {
+    const Fields fields = Fields::of_program(program);
+    if (!patterns_of(fields).empty()) all.push_back(finding_of(program, fields));
   }
+  for (const fs::path& file : engines_files(folder / "messages", ".txt")) add_messages(all, file);
   if (all.empty())
     throw std::runtime_error(fmt::format("no folder in {} has a symptoms.txt", folder.string()));
   return all;

@@ -54,15 +54,49 @@ std::string render(const LoggedReport& logged) {
   return text;
 }
 
+constexpr std::string_view kNoEvidence = "The log does not show which of these it is.";
+
+std::string_view name_of(DocumentedError::Kind kind) {
+  if (kind == DocumentedError::Kind::message) return "message";
+  return kind == DocumentedError::Kind::finding ? "finding" : "case";
+}
+
+/// With no evidence for a finding, its title would blame the engine.
+std::string title_of(const Match& match) {
+  const DocumentedError& known = match.error;
+  if (match.cause || known.kind != DocumentedError::Kind::finding) return known.title;
+  return fmt::format("A message of {} that has several causes", engine_of(known));
+}
+
+const std::vector<std::string>& confirm_of(const Match& match) {
+  return match.cause && !match.cause->confirm.empty() ? match.cause->confirm : match.error.confirm;
+}
+
+std::vector<std::string> numbered(std::vector<std::string> items) {
+  for (std::size_t index = 0; index < items.size(); ++index)
+    items[index] = fmt::format("{}. {}", index + 1, items[index]);
+  return items;
+}
+
 std::string render(const Match& match) {
   const DocumentedError& known = match.error;
-  std::string text = fmt::format("{}{} ({} {})\n", match.is_generic ? "Possibly: " : "",
-                                 known.title, known.is_case ? "case" : "finding", known.name);
+  std::string text =
+      fmt::format("{}{} ({} {})\n", match.cause && match.is_generic ? "Possibly: " : "",
+                  title_of(match), name_of(known.kind), known.name);
   for (const Evidence& seen : match.evidence)
     text += row(fmt::format("line {}", seen.line), seen.text);
-  return text + row(match.is_generic ? "possible cause" : "likely cause", wrapped(known.cause)) +
-         row("fix", wrapped(known.fix)) + row("confirm", joined(known.confirm, "\n")) +
-         row("other causes", wrapped(known.others)) + row("source", known.source);
+  const std::string confirm = joined(confirm_of(match), "\n");
+  if (match.cause) {
+    text += row(match.is_generic ? "possible cause" : "likely cause", wrapped(match.cause->text)) +
+            row("fix", wrapped(match.cause->fix)) + row("confirm", confirm) +
+            row("other causes", wrapped(known.others));
+  } else {
+    std::string list(kNoEvidence);
+    for (const std::string& cause : numbered(known.usual))
+      list += "\n" + joined(split(wrapped(cause), '\n'), "\n   ");
+    text += row("usual causes", list) + row("to tell which", confirm);
+  }
+  return text + row("source", known.source);
 }
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
@@ -84,14 +118,18 @@ Json json_of(const Match& match) {
   Json evidence = Json::array();
   for (const Evidence& seen : match.evidence)
     evidence.push_back({{"line", seen.line}, {"text", seen.text}});
+  const Cause cause = match.cause.value_or(
+      Cause{.text = fmt::format("{} {}", kNoEvidence, joined(numbered(known.usual), " ")),
+            .fix = "It depends on the cause, which the commands in `confirm` help to find."});
   return {{"name", known.name},
-          {"kind", known.is_case ? "case" : "finding"},
-          {"title", known.title},
+          {"kind", name_of(known.kind)},
+          {"title", title_of(match)},
           {"certainty", match.is_generic ? "possible" : "likely"},
           {"evidence", evidence},
-          {"cause", known.cause},
-          {"fix", known.fix},
-          {"confirm", known.confirm},
+          {"cause", cause.text},
+          {"fix", cause.fix},
+          {"usual", match.cause ? Json::array() : Json(known.usual)},
+          {"confirm", confirm_of(match)},
           {"others", or_null(known.others)},
           {"source", or_null(known.source)}};
 }
@@ -110,7 +148,7 @@ Explanation explain(const std::string& path, const std::vector<DocumentedError>&
   });
   explanation.reports = reports.finish();
   explanation.reports_left_out = reports.left_out();
-  explanation.matches = search.finish();
+  explanation.matches = matches_of(search.finish());
   return explanation;
 }
 
@@ -119,8 +157,7 @@ std::string render(const Explanation& explanation) {
     return "Nothing matches: the log is empty. A pipe needs 2>&1 to carry a program's errors.\n";
   if (explanation.empty()) {
     return fmt::format(
-        "Nothing matches: no sanitizer report, and no message of a known case or finding, in {} "
-        "line{}.\n",
+        "Nothing matches: no sanitizer report, and no message that Strain knows, in {} line{}.\n",
         explanation.lines, explanation.lines == 1 ? "" : "s");
   }
   std::vector<std::string> parts;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "repro/explain/match.h"
 #include "repro/explain/reports.h"
-#include "repro/explain/search.h"
 
 namespace strain::fuzz::explaining {
 

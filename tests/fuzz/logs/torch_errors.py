@@ -26,7 +26,6 @@ def optimised(body, *operands):
 
 
 FAILURES = {
-    "lost-batch-dim": lambda: ones(1, 21).squeeze().chunk(3, 1),
     "view-strides": lambda: ones(128, 5).t().eq(1).view(-1),
     "bmm-empty-mixed-dtypes": lambda: torch.bmm(leaf(2, 0, 1), ones(2, 1, 3).int()),
     "compare-in-place-int-grad": lambda: tensor([1, 2]).ne_(leaf(2)).neg(),
