@@ -53,6 +53,10 @@ run::Request request_of(const Given& given, bool json) {
   }
   if (!request.strategy.empty() && request.schedules == 0)
     throw std::runtime_error("--strategy needs --explore");
+  if (request.compares_output && request.runs == 0 && request.schedules == 0 && !request.token)
+    throw std::runtime_error("--same-output needs --runs, --explore, --seed or --schedule");
+  if (!request.ignored_lines.empty() && !request.compares_output)
+    throw std::runtime_error("--ignore-lines needs --same-output");
   if (request.runs == 0 && !given.sites.empty())
     throw std::runtime_error("--site needs --seed or --runs");
   if ((request.runs > 0 || request.schedules > 0 || request.token) &&
@@ -101,6 +105,11 @@ Action declare(Options& options) {
   options.texts("--site", given.sites, "Disturb only this call site, as a finding prints it",
                 Options::Need::optional);
   options.flag("--no-delays", given.has_no_delays, "Inject spurious wake-ups only");
+  options.flag("--same-output", request.compares_output,
+               "Fail a run whose standard output differs from the undisturbed run's");
+  options.texts("--ignore-lines", request.ignored_lines,
+                "Leave lines that match this expression, as in grep -E, out of --same-output",
+                Options::Need::optional);
   options.one_of("--checker", given.checker, "Use one checker, and insist that it sees calls",
                  {"all", "threads", "device"});
   options.number("--timeout", request.timeout_seconds,
@@ -110,6 +119,8 @@ Action declare(Options& options) {
                  "Seconds to wait for processes that outlive the command", 0, 1e7);
   options.flag("--allow-unseen", request.allows_unseen,
                "Give a verdict even if a child process could not be checked");
+  options.flag("--allow-child-crashes", request.allows_child_crashes,
+               "Make the crash of a child process a note, and not a finding");
   return [](bool json) { return run_command(given, json); };
 }
 

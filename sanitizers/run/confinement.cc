@@ -151,6 +151,7 @@ Confinement::Answer Confinement::decide(const seccomp_notif& request) {
       return 0;
 #endif
     case SYS_kill:
+    case SYS_rt_tgsigqueueinfo:
     case SYS_tgkill: {
       const int target = static_cast<int>(words[0]);
       if (target == 0 || getsid(std::abs(target)) == session_) return std::nullopt;

@@ -5,16 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sanitizers/run/coverage.h"
 #include "sanitizers/run/cycle_inquiry.h"
-#include "sanitizers/run/executable.h"
 #include "sanitizers/run/exploration.h"
 #include "sanitizers/run/reports.h"
+#include "sanitizers/run/steadiness.h"
 
 namespace strain::fuzz::run {
 namespace {
-
-using State = Diagnosis::State;
-using Verdict = Diagnosis::Verdict;
 
 constexpr std::size_t kMostFindings = 50;
 /// More sites than this are a failure to narrow, and no help to a reader.
@@ -27,12 +25,23 @@ constexpr double kSpareSecondsForHangs = 2;
 
 struct Interrupted {};
 
-Program program_of(const Request& request) {
-  return {
-      request.command,
-      request.checker ? std::set{*request.checker} : std::set{Checker::threads, Checker::device},
-      request.linger_seconds, (request.runs > 0 && !request.is_replay) || request.schedules > 0,
-      request.is_output_diverted};
+/// A seeded run that failed.
+struct Failure {
+  /// What the program does: "exits with status 1".
+  std::string text;
+  std::uint64_t seed = 0;
+  Outcome outcome = {};
+};
+
+Program program_of(const Request& request, OutputComparison* comparison) {
+  return {.command = request.command,
+          .checkers = request.checkers(),
+          .linger_seconds = request.linger_seconds,
+          .is_repeated = (request.runs > 0 && !request.is_replay) || request.schedules > 0 ||
+                         request.compares_output,
+          .is_output_diverted = request.is_output_diverted,
+          .allows_child_crashes = request.allows_child_crashes,
+          .comparison = comparison};
 }
 
 class Inquiry {
@@ -40,24 +49,30 @@ class Inquiry {
   Inquiry(const Request& request, const Observer& observer)
       : request_(request),
         observer_(observer),
-        launcher_(program_of(request)),
-        cycles_(request, launcher_, symbols_) {}
+        comparison_(request.compares_output
+                        ? std::make_unique<OutputComparison>(request.ignored_lines)
+                        : nullptr),
+        launcher_(program_of(request, comparison_.get())),
+        cycles_(request, launcher_, symbols_),
+        coverage_(request, result_),
+        steadiness_(request, result_, [this] { return run({{}, timeout(), true}); }) {}
 
   Diagnosis conduct() {
+    bool is_explained = false;
     bool is_finished = false;
     try {
-      if (!request_.is_replay) run_undisturbed();
+      if (!request_.is_replay || request_.compares_output) run_undisturbed();
       if (request_.is_replay || result_.programs > 0) run_seeds();
       explain_failures();
+      is_explained = true;
       if (request_.token || (request_.schedules > 0 && result_.programs > 0)) explore();
       decide_cycles();
       is_finished = true;
     } catch (const Interrupted&) {
-      if (!result_.failing_seeds.empty()) give_up("the narrowing was interrupted");
+      if (!is_explained && !result_.failing_seeds.empty())
+        give_up_unconfirmed("the narrowing was interrupted");
     }
-    cycles_.sum_up(identities_, result_);
-    result_.stop_signal = launcher_.stop_signal();
-    judge(is_finished);
+    sum_up(is_finished);
     return result_;
   }
 
@@ -71,6 +86,20 @@ class Inquiry {
     observer_.on_finding(report);
   }
 
+  /// A finding with a schedule takes the place of the same one without.
+  void add_explored(const Report& report, const std::string& identity) {
+    if (!identities_.insert(identity).second)
+      std::erase_if(result_.findings,
+                    [&](const Report& each) { return identity_of(each) == identity; });
+    add(report);
+  }
+
+  Outcome run(const Attempt& attempt) {
+    Outcome outcome = launcher_.run(attempt);
+    if (launcher_.stop_signal() != 0) throw Interrupted();
+    return outcome;
+  }
+
   /// Runs the program in full view, and adds what its checkers say to the result.
   Outcome observe(const Disturbance& disturbance) {
     if (launcher_.stop_signal() != 0) throw Interrupted();
@@ -81,7 +110,7 @@ class Inquiry {
     };
     Outcome outcome = launcher_.run(
         {.disturbance = disturbance, .timeout_seconds = timeout(), .on_report = on_report});
-    absorb(outcome);
+    coverage_.absorb(outcome);
     cycles_.collect(outcome.reported.cycles, disturbance);
     // A program that was told to stop has not failed.
     if (launcher_.stop_signal() != 0 && outcome.has_failed()) {
@@ -99,75 +128,26 @@ class Inquiry {
     if (!cycles_.decide(identities_, timeout(), observer)) throw Interrupted();
   }
 
-  std::vector<Report> new_reports(const Outcome& outcome) {
-    std::vector<Report> reports;
-    for (const RawReport& raw : outcome.reported.reports) {
-      Report report = symbolised(raw, symbols_);
-      if (!undisturbed_identities_.contains(identity_of(report)))
-        reports.push_back(std::move(report));
-    }
-    return reports;
-  }
-
   void explore() {
-    const auto run = [&](const Disturbance& disturbance) {
-      Outcome outcome = launcher_.run({disturbance, timeout(), !disturbance.schedule.is_traced});
-      if (launcher_.stop_signal() != 0) throw Interrupted();
-      return outcome;
+    const auto run_schedule = [&](const Disturbance& disturbance) {
+      return run({disturbance, timeout(), !disturbance.schedule.is_traced});
     };
-    // A schedule's finding has a trace and a replay, so it is shown even if a seeded run had it
-    // too.
-    Exploration exploration(request_,
-                            {run,
-                             [&](const Outcome& outcome) { return new_reports(outcome); },
-                             [&](const Outcome& outcome) { absorb(outcome); },
-                             {[&](const Report& report) {
-                                identities_.insert(identity_of(report));
-                                add(report);
-                              },
-                              observer_.on_progress}},
-                            symbols_, result_,
-                            result_.undisturbed ? result_.undisturbed->seconds : 1);
+    Exploration exploration(
+        request_,
+        {run_schedule, undisturbed_identities_, coverage_, steadiness_,
+         [&](const Report& report, const std::string& identity) { add_explored(report, identity); },
+         observer_.on_progress},
+        symbols_, result_);
     request_.token ? exploration.replay(*request_.token) : exploration.search();
   }
 
-  void absorb(const Outcome& outcome) {
-    const CheckerOutput& reported = outcome.reported;
-    result_.programs += reported.programs;
-    for (std::size_t i = 0; i < preload::kCounters; ++i) result_.counts[i] += reported.counts[i];
-    for (const auto& [checker, text] : reported.notes)
-      result_.notes.insert(fmt::format("{}: {}", checker, text));
-    for (const auto& [checker, text] : reported.blind_spots) {
-      blind_checkers_.insert(checker);
-      result_.gaps.insert(fmt::format("{}: {}", checker, text));
-    }
-    partial_views_.insert(reported.partial_views.begin(), reported.partial_views.end());
-    for (const auto& [process, program] : reported.unseen) {
-      const std::string obstacle = obstacle_to_preloading(program);
-      // Python runs the static ldconfig to find a library, and on Ubuntu that is a script.
-      if (program.filename() != "ldconfig" && program.filename() != "ldconfig.real") {
-        has_unseen_program_ = true;
-        // One with no obstacle may just have been killed as it started.
-        has_hidden_program_ |= !obstacle.empty();
-      }
-      result_.unseen.insert(
-          {program, obstacle.empty() ? "it did not load the checkers" : obstacle});
-    }
-    if (reported.has_lost_messages)
-      result_.gaps.insert("the checkers had more to say than their channel holds");
-    if (outcome.left_running > 0) {
-      result_.notes.insert(
-          fmt::format("processes that outlived the command were checked for {} s more (--linger), "
-                      "and left running",
-                      request_.linger_seconds));
-    }
-  }
-
-  /// Whether the program failed, or a checker found what it does not find undisturbed.
+  /// Whether the program failed, a checker found what it does not find undisturbed, or the output
+  /// has changed.
   std::optional<std::string> failure_of(const Outcome& outcome) {
     if (outcome.has_failed()) return describe(outcome);
-    const std::vector<Report> reports = new_reports(outcome);
+    const std::vector<Report> reports = reports_of(outcome, undisturbed_identities_, symbols_);
     if (!reports.empty()) return "is reported for " + reports[0].kind;
+    if (steadiness_.differs(outcome)) return kPrintsDifferently;
     return std::nullopt;
   }
 
@@ -176,7 +156,10 @@ class Inquiry {
     result_.undisturbed = outcome;
     undisturbed_identities_ = identities_;
     if (outcome.has_failed_by_itself()) {
-      add({"program", "fails-undisturbed", "undisturbed, the program " + describe(outcome)});
+      Report report{"program", "fails-undisturbed",
+                    "undisturbed, the program " + describe(outcome)};
+      add_crash(report, outcome, symbols_);
+      add(report);
       ++own_failures_;
     }
     if (request_.timeout_seconds == 0)
@@ -188,18 +171,34 @@ class Inquiry {
       const Disturbance disturbance = disturbance_at(request_.disturbance.seed + i);
       const Outcome outcome = observe(disturbance);
       ++result_.runs;
+      steadiness_.question(outcome, 1);
       const std::optional<std::string> failure = failure_of(outcome);
       if (!failure) continue;
       if (!request_.is_replay) {
         observer_.on_progress(fmt::format("run {} of {}, with seed {}, {}", i + 1, request_.runs,
                                           disturbance.seed, *failure));
       }
-      if (!has_program_failed_) first_failure_ = *failure;
-      has_program_failed_ |= outcome.has_failed_by_itself();
+      if (result_.failing_seeds.empty() || weight_of(outcome) > weight_of(worst_failure_.outcome))
+        worst_failure_ = {*failure, disturbance.seed, outcome};
       result_.failing_seeds.push_back(disturbance.seed);
       has_timed_out_ |= outcome.end == Outcome::End::timed_out;
       injections_.insert(outcome.reported.injections.begin(), outcome.reported.injections.end());
     }
+  }
+
+  /// Of the failing runs, the first with the most weight is shown. It is zero if only a checker
+  /// has objected.
+  int weight_of(const Outcome& outcome) const {
+    if (outcome.has_failed_by_itself()) return outcome.reported.crash ? 3 : 2;
+    return steadiness_.differs(outcome) ? 1 : 0;
+  }
+
+  /// Completes a finding with what the failing run has left.
+  void add_failure(Report report, const Outcome& outcome) {
+    add_crash(report, outcome, symbols_);
+    if (outcome.difference && steadiness_.differs(outcome))
+      add_difference(report, *outcome.difference);
+    add(report);
   }
 
   Disturbance disturbance_at(std::uint64_t seed) const {
@@ -218,14 +217,25 @@ class Inquiry {
 
   void give_up(const std::string& why) {
     // If only a checker objected, its own finding has said so.
-    if (!has_program_failed_) {
+    if (weight_of(worst_failure_.outcome) == 0) {
       if (!why.empty()) result_.notes.insert("no call site is named: " + why);
       return;
     }
-    Report report{"program", "fails-disturbed", "when disturbed, the program " + first_failure_};
+    Report report{"program", "fails-disturbed",
+                  "when disturbed, the program " + worst_failure_.text};
     if (!why.empty()) report.details.push_back({"site", "none is named: " + why});
-    report.replay = replay_of(disturbance_at(result_.failing_seeds[0]));
-    add(report);
+    report.replay = replay_of(disturbance_at(worst_failure_.seed));
+    add_failure(report, worst_failure_.outcome);
+  }
+
+  /// A change of the output is a finding only if the injections are shown to cause it.
+  void give_up_unconfirmed(const std::string& why) {
+    const Outcome& outcome = worst_failure_.outcome;
+    if (!outcome.difference || !steadiness_.differs(outcome)) return give_up(why);
+    steadiness_.give_up(
+        fmt::format("it differed with seed {}, but not clearly because of the injections",
+                    worst_failure_.seed),
+        *outcome.difference);
   }
 
   Candidates candidates() {
@@ -252,108 +262,72 @@ class Inquiry {
     }
     const Candidates sites = candidates();
     if (sites.empty())
-      return give_up("nothing was injected into the runs that failed, so it is flaky by itself");
+      return give_up_unconfirmed(
+          "nothing was injected into the runs that failed, so it is flaky by itself");
     observer_.on_progress(fmt::format("{} of {} seeded runs fail; narrowing down {} call sites",
                                       result_.failing_seeds.size(), result_.runs, sites.size()));
 
     Disturbance disturbance = request_.disturbance;
-    std::string failure = first_failure_;
+    Failure failure = worst_failure_;
     const bool is_hang = has_timed_out_ && inferred_timeout_ > 0;
     const double limit = timeout() - (is_hang ? kSpareSeconds - kSpareSecondsForHangs : 0);
     const auto fails = [&](std::uint64_t seed, const std::vector<Site>& chosen) {
       disturbance.seed = seed;
       disturbance.sites = chosen;
-      const Outcome outcome =
-          launcher_.run({chosen.empty() ? Disturbance() : disturbance, limit, true});
-      if (launcher_.stop_signal() != 0) throw Interrupted();
+      const Outcome outcome = run({chosen.empty() ? Disturbance() : disturbance, limit, true});
       const std::optional<std::string> found = failure_of(outcome);
-      if (found && !chosen.empty()) failure = *found;
+      if (found && !chosen.empty()) failure = {*found, seed, outcome};
       has_timed_out_ |= outcome.end == Outcome::End::timed_out;
       return found.has_value();
     };
     const Narrowed narrowed = narrow(sites, result_.failing_seeds, result_.runs, fails);
     if (!narrowed.is_confirmed()) {
       const bool is_flaky = narrowed.undisturbed_failures > 0 || result_.undisturbed->has_failed();
-      return give_up(
+      const std::string why =
           fmt::format("{}. Of the likeliest sites, {}",
                       is_flaky ? "the program is flaky by itself" : "the failure is too rare",
-                      evidence_of(narrowed)));
+                      evidence_of(narrowed));
+      return give_up_unconfirmed(why);
     }
     if (narrowed.sites.size() > kMostBlamed)
       return give_up(fmt::format("{} sites were left", narrowed.sites.size()));
-    Report report = blame(narrowed, symbols_, failure);
+    Report report = blame(narrowed, symbols_, failure.text);
     disturbance.seed = narrowed.seed;
     disturbance.sites = narrowed.sites;
     report.replay = replay_of(disturbance);
-    add(report);
+    add_failure(report, failure.outcome);
   }
 
-  void judge(bool is_finished) {
-    const bool has_activity =
-        result_.count(Counter::thread_starts) + result_.calls(Checker::device) > 0;
-    const bool is_hidden =
-        result_.programs == 0 ||
-        (!request_.allows_unseen && has_unseen_program_ && (has_hidden_program_ || !has_activity));
-    if (is_hidden && result_.programs > 0)
-      result_.gaps.insert("a program was not seen; if it does not matter, pass --allow-unseen");
-    if (result_.programs == 0) result_.gaps.insert("no process loaded the checkers");
-
-    for (const Checker checker : program_of(request_).checkers) {
-      const auto index = static_cast<std::size_t>(checker);
-      const bool is_idle = result_.calls(checker) == 0;
-      for (const auto& [name, text] : partial_views_) {
-        if (name != preload::kCheckerNames[index]) continue;
-        (is_idle ? result_.gaps : result_.notes).insert(fmt::format("{}: {}", name, text));
-        if (is_idle) blind_checkers_.insert(name);
-      }
-      const bool is_blind =
-          (is_hidden && is_idle) || blind_checkers_.contains(preload::kCheckerNames[index]);
-      result_.states[index] = is_blind ? State::blind : is_idle ? State::idle : State::active;
-      if (request_.checker && result_.states[index] == State::idle)
-        result_.gaps.insert("the checker that was asked for saw no call");
-    }
-    if (result_.runs > 0 &&
-        result_.count(Counter::wake_ups) + result_.count(Counter::delays) == 0) {
-      if (request_.disturbance.sites.empty()) {
-        result_.notes.insert("nothing was injected, so the seeded runs were undisturbed too");
-      } else {
-        result_.gaps.insert("nothing was injected at --site, which holds for one build only");
-      }
-    }
+  void sum_up(bool is_finished) {
+    cycles_.sum_up(identities_, result_);
+    if (comparison_) steadiness_.sum_up(comparison_->lines());
+    result_.stop_signal = launcher_.stop_signal();
     if (has_timed_out_) result_.notes.insert(fmt::format("a run had {} s (--timeout)", timeout()));
-    if (!symbols_.has_tool() && result_.findings.size() > own_failures_)
+    const auto has_stack = [](const Report& report) { return !report.stacks.empty(); };
+    if (!symbols_.has_tool() && std::ranges::any_of(result_.findings, has_stack))
       result_.notes.insert("install llvm-symbolizer or addr2line to see functions and lines");
     for (const std::string& file : symbols_.unread())
       result_.notes.insert("the symboliser failed on " + file);
-
-    // That an unchecked program fails is no news to its user.
-    const bool is_found = result_.findings.size() > (result_.gaps.empty() ? 0 : own_failures_);
-    result_.verdict = is_found                                                ? Verdict::found
-                      : !is_finished                                          ? Verdict::interrupted
-                      : !result_.gaps.empty()                                 ? Verdict::incomplete
-                      : std::ranges::count(result_.states, State::active) > 0 ? Verdict::clean
-                                                                              : Verdict::idle;
+    coverage_.judge(is_finished, own_failures_);
   }
 
   const Request& request_;
   const Observer& observer_;
+  Diagnosis result_;
+  std::unique_ptr<OutputComparison> comparison_;
   Launcher launcher_;
   Symbols symbols_;
   CycleInquiry cycles_;
-  Diagnosis result_;
+  Coverage coverage_;
+  Steadiness steadiness_;
   std::set<std::string> identities_;
   std::set<std::string> undisturbed_identities_;
-  std::set<std::string> blind_checkers_;
-  std::set<Remark> partial_views_;
   /// Those of the failing runs.
   decltype(CheckerOutput::injections) injections_;
-  std::string first_failure_;
+  Failure worst_failure_;
   std::size_t own_failures_ = 0;
   double inferred_timeout_ = 0;
-  bool has_program_failed_ = false;
   bool has_timed_out_ = false;
-  bool has_unseen_program_ = false;
-  bool has_hidden_program_ = false;
 };
 
 }  // namespace

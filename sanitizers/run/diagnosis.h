@@ -27,7 +27,16 @@ struct Request {
   double timeout_seconds = 0;
   double linger_seconds = 2;
   bool allows_unseen = false;
+  bool allows_child_crashes = false;
   bool is_output_diverted = false;
+  /// A run fails if its output differs from the undisturbed run's, which even a replay then makes.
+  bool compares_output = false;
+  /// Expressions for the lines that are left out of that.
+  std::vector<std::string> ignored_lines;
+
+  std::set<Checker> checkers() const {
+    return checker ? std::set{*checker} : std::set{Checker::threads, Checker::device};
+  }
 };
 
 struct Stack {
@@ -54,6 +63,18 @@ struct Unseen {
   auto operator<=>(const Unseen&) const = default;
 };
 
+/// What came of comparing the runs' output.
+struct Comparison {
+  /// `unsteady` if it varies by itself, and `uncompared` if no run followed a passing first one.
+  enum class State : std::uint8_t { off, same, differs, unsteady, empty, uncompared };
+
+  State state = State::off;
+  /// Those of the first run that are not ignored.
+  std::uint64_t lines = 0;
+  /// Where an unsteady output varies.
+  std::optional<Difference> variation;
+};
+
 struct Diagnosis {
   /// An idle checker was loaded and saw no call. A blind one could not see some or all of them.
   enum class State : std::uint8_t { off, idle, active, blind };
@@ -76,6 +97,7 @@ struct Diagnosis {
   bool is_exhausted = false;
   /// How the program left the explorer's control.
   std::set<std::string> escapes;
+  Comparison output;
   /// These two add up the undisturbed, the seeded and the explored runs.
   Counts counts = {};
   int programs = 0;

@@ -18,6 +18,9 @@ using Departures = std::vector<Departure>;
 constexpr int kMostShrinkingRuns = 400;
 constexpr double kMostShrinkingSeconds = 120;
 constexpr int kConfirmations = 5;
+/// An output that varies at random passes for a finding less than once in a hundred times, if this
+/// many undisturbed runs must agree and most of the confirmations must differ.
+constexpr int kControls = 8;
 /// A longer trace keeps only the chosen switches, the one after each, and its end.
 constexpr std::size_t kShortTrace = 12;
 constexpr std::size_t kLongestTrace = 60;
@@ -48,13 +51,12 @@ Departures departures_in(const std::string& token) {
   return departures;
 }
 
-Exploration::Exploration(const Request& request, Host host, Symbols& symbols, Diagnosis& result,
-                         double seconds)
+Exploration::Exploration(const Request& request, Host host, Symbols& symbols, Diagnosis& result)
     : request_(request),
       host_(std::move(host)),
       symbols_(symbols),
       result_(result),
-      patience_seconds_(1 + (3 * seconds)) {}
+      patience_seconds_(1 + (3 * (result.undisturbed ? result.undisturbed->seconds : 1))) {}
 
 Outcome Exploration::run(Schedule schedule, std::uint64_t seed) {
   schedule.patience_seconds = patience_seconds_;
@@ -66,15 +68,16 @@ Outcome Exploration::follow(Departures departures, bool is_traced) {
       {.strategy = Strategy::follow, .departures = std::move(departures), .is_traced = is_traced});
 }
 
-std::string Exploration::failure_of(const Outcome& outcome) const {
-  const std::vector<Report> reports = host_.new_reports(outcome);
+std::string Exploration::failure_of(const Outcome& outcome) {
+  const std::vector<Report> reports = reports_of(outcome, passed_, symbols_);
   if (!reports.empty()) return "is reported for " + reports[0].kind;
-  return outcome.has_failed_by_itself() ? describe(outcome) : "";
+  if (outcome.has_failed_by_itself()) return describe(outcome);
+  return host_.steadiness.differs(outcome) ? kPrintsDifferently : "";
 }
 
 bool Exploration::settle(const Outcome& outcome) {
   ++result_.schedules;
-  host_.absorb(outcome);
+  host_.coverage.absorb(outcome);
   result_.escapes.insert(outcome.reported.escapes.begin(), outcome.reported.escapes.end());
   if (outcome.end == Outcome::End::timed_out && request_.timeout_seconds == 0) {
     result_.gaps.insert(
@@ -83,9 +86,9 @@ bool Exploration::settle(const Outcome& outcome) {
                     result_.schedules, outcome.seconds));
     return true;
   }
-  if (failure_of(outcome).empty()) return result_.schedules == request_.schedules;
-  explain(outcome);
-  return true;
+  host_.steadiness.question(outcome, kControls);
+  return (!failure_of(outcome).empty() && explain(outcome)) ||
+         result_.schedules == request_.schedules;
 }
 
 void Exploration::search() {
@@ -158,11 +161,11 @@ Departures Exploration::shrink(Departures departures, const std::string& failure
   return departures;
 }
 
-void Exploration::explain(const Outcome& first) {
+bool Exploration::explain(const Outcome& first) {
   const std::string failure = failure_of(first);
-  host_.observer.on_progress(
-      fmt::format("under schedule {}, the program {}; shrinking {}", result_.schedules, failure,
-                  counted(first.reported.departures.size(), "switch", "switches")));
+  host_.on_progress(fmt::format("under schedule {}, the program {}; shrinking {}",
+                                result_.schedules, failure,
+                                counted(first.reported.departures.size(), "switch", "switches")));
   const Departures departures = shrink(first.reported.departures, failure);
   Outcome shown = first;
   int failures = 0;
@@ -171,17 +174,26 @@ void Exploration::explain(const Outcome& first) {
     Outcome again = follow(departures, failures == 0);
     if (failure_of(again) == failure && failures++ == 0) shown = std::move(again);
   }
+  if (failure == kPrintsDifferently && first.difference && 2 * failures < kConfirmations) {
+    host_.steadiness.give_up("it differs between runs of one schedule", *first.difference);
+    return false;
+  }
   report(shown, departures,
          {{"evidence", fmt::format("schedule {} failed, and so did {} of {} replays",
                                    result_.schedules, failures, kConfirmations)}});
+  const std::vector<Report> reports = reports_of(shown, passed_, symbols_);
+  for (const Report& each : reports) passed_.insert(identity_of(each));
+  return !departures.empty() || reports.empty() ||
+         !std::ranges::includes(host_.undisturbed, passed_);
 }
 
 void Exploration::replay(const std::string& token) {
   const Departures departures = departures_in(token);
   const Outcome outcome = follow(departures, true);
   ++result_.schedules;
-  host_.absorb(outcome);
+  host_.coverage.absorb(outcome);
   result_.escapes = outcome.reported.escapes;
+  host_.steadiness.question(outcome, 1);
   if (!failure_of(outcome).empty()) return report(outcome, departures, {});
   // A pass would otherwise be taken for proof of a fix.
   if (outcome.reported.departures != departures)
@@ -191,17 +203,23 @@ void Exploration::replay(const std::string& token) {
 
 void Exploration::report(const Outcome& outcome, const Departures& departures,
                          const std::vector<Detail>& more) {
-  std::vector<Report> reports = host_.new_reports(outcome);
+  std::vector<Report> reports = reports_of(outcome, passed_, symbols_);
   if (reports.empty())
     reports.push_back(
-        {"program", "schedule", "under one schedule, the program " + describe(outcome)});
+        {"program", "schedule", "under one schedule, the program " + failure_of(outcome)});
   Request request = request_;
   request.token = token_of(departures);
   for (Report& each : reports) {
+    const std::string identity = identity_of(each);
     each.details.insert(each.details.end(), more.begin(), more.end());
     each.replay = replay_command(request, {});
-    if (&each == &reports.front()) each.trace = trace_of(outcome.reported.switches);
-    host_.observer.on_finding(each);
+    if (&each == &reports.front()) {
+      each.trace = trace_of(outcome.reported.switches);
+      add_crash(each, outcome, symbols_);
+      if (outcome.difference && host_.steadiness.differs(outcome))
+        add_difference(each, *outcome.difference);
+    }
+    host_.on_finding(each, identity);
   }
 }
 

@@ -12,6 +12,7 @@ using Json = nlohmann::ordered_json;
 constexpr std::array kVerdicts = {"clean", "idle", "found", "incomplete", "interrupted"};
 constexpr std::array kStates = {"off", "idle", "active", "blind"};
 constexpr std::array kEnds = {"exited", "signalled", "timed-out", "deadlocked", "stopped"};
+constexpr std::array kComparisons = {"off", "same", "differs", "unsteady", "empty", "uncompared"};
 
 template <typename Names, typename Enum>
 const char* name_in(const Names& names, Enum value) {
@@ -42,6 +43,18 @@ Json of_report(const Report& report) {
   return {{"checker", report.checker}, {"kind", report.kind}, {"title", report.title},
           {"details", details},        {"stacks", stacks},    {"replay", report.replay},
           {"trace", report.trace}};
+}
+
+Json of_comparison(const Comparison& output) {
+  const auto text = [](const std::optional<std::string>& line) {
+    return line ? Json(*line) : Json();
+  };
+  Json variation;
+  if (const std::optional<Difference>& at = output.variation)
+    variation = {{"line", at->line}, {"first", text(at->first)}, {"later", text(at->later)}};
+  return {{"state", name_in(kComparisons, output.state)},
+          {"lines", output.lines},
+          {"variation", variation}};
 }
 
 Json of_outcome(const Outcome& outcome) {
@@ -76,6 +89,8 @@ std::string json_of(const Diagnosis& diagnosis) {
       {"failing_seeds", diagnosis.failing_seeds},
       {"wake_ups", diagnosis.count(Counter::wake_ups)},
       {"delays", diagnosis.count(Counter::delays)},
+      {"lone_delays", diagnosis.count(Counter::lone_delays)},
+      {"output", of_comparison(diagnosis.output)},
       {"schedules", diagnosis.schedules},
       {"switches", diagnosis.count(Counter::switches)},
       {"exhausted", diagnosis.is_exhausted},

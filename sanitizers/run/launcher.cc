@@ -99,29 +99,36 @@ void Launcher::relay_signals(int process) {
 }
 
 int Launcher::start(const Listener& listener, const Attempt& attempt,
-                    std::optional<Confinement>& confinement) {
+                    std::optional<Confinement>& confinement, std::optional<OutputPipe>& output) {
   const bool is_silent = attempt.is_silent;
   const bool is_explored = attempt.disturbance.schedule.strategy != Strategy::none;
   Environment environment = is_explored ? explored_environment() : Environment();
+  environment.insert(program_.environment.begin(), program_.environment.end());
   environment[preload::kChannelVariable] = listener.path();
   environment["LD_PRELOAD"] = list_of(library_path_, variable("LD_PRELOAD"));
   environment["ASAN_OPTIONS"] = list_of(variable("ASAN_OPTIONS"), preload::kAsanOption);
   const Descriptor input = confinement ? input_.copy() : input_.start_run();
   const Descriptor nothing(open("/dev/null", O_WRONLY | O_CLOEXEC), "cannot open /dev/null");
   const int errors = is_silent ? nothing.get() : -1;
-  const int process = spawn(
-      {.command = program_.command,
-       .searches_path = true,
-       .environment = environment,
-       .descriptors = {input.get(),
-                       program_.is_output_diverted && !is_silent ? STDERR_FILENO : errors, errors},
-       .set_up = [&] {
-         std::signal(SIGCHLD, former_on_child_);
-         sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
-         // Otherwise a table that is keyed by addresses has another order in each run.
-         if (is_explored) personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
-         return !confinement || confinement->enter();
-       }});
+  // For a negative descriptor the program inherits this process's.
+  const int shown = program_.is_output_diverted ? STDERR_FILENO : -1;
+  if (program_.comparison != nullptr && !confinement)
+    output.emplace(*program_.comparison, is_silent ? -1 : std::max(shown, STDOUT_FILENO));
+  const Descriptor inlet = output ? output->take_inlet() : Descriptor();
+  const int printed = output ? inlet.get() : is_silent ? nothing.get() : shown;
+  const int process = spawn({.command = program_.command,
+                             .searches_path = true,
+                             .environment = environment,
+                             .descriptors = {input.get(), printed, errors},
+                             .set_up = [&] {
+                               std::signal(SIGCHLD, former_on_child_);
+                               sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
+                               // Otherwise a table that is keyed by addresses has another order in
+                               // each run.
+                               if (is_explored)
+                                 personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
+                               return !confinement || confinement->enter();
+                             }});
   if (confinement) confinement->attach(process);
   return process;
 }
@@ -131,9 +138,11 @@ Outcome Launcher::run(const Attempt& attempt) {
   const auto started = std::chrono::steady_clock::now();
   std::optional<Confinement> confinement;
   if (attempt.is_confined) confinement.emplace(listener.path());
-  const int process = start(listener, attempt, confinement);
-  listener.expect(process,
-                  find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""));
+  std::optional<OutputPipe> output;
+  const int process = start(listener, attempt, confinement, output);
+  listener.expect_command(process,
+                          find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""),
+                          program_.allows_child_crashes);
 
   std::size_t passed_on = 0;
   const auto listen = [&](bool is_over) -> const CheckerOutput& {
@@ -148,12 +157,14 @@ Outcome Launcher::run(const Attempt& attempt) {
   std::optional<double> grace_end;
   bool is_killing = false;
   while (true) {
-    std::array<pollfd, 2> awaited = {pollfd{signals_.get(), POLLIN, 0},
-                                     confinement ? confinement->awaited() : input_.awaited()};
+    std::array<pollfd, 3> awaited = {pollfd{signals_.get(), POLLIN, 0},
+                                     confinement ? confinement->awaited() : input_.awaited(),
+                                     pollfd{output ? output->outlet() : -1, POLLIN, 0}};
     check_errno(poll(awaited.data(), awaited.size(), kPollMilliseconds) >= 0 || errno == EINTR,
                 "cannot wait for the program");
     if (const short events = awaited[1].revents)
       confinement ? confinement->answer(events) : input_.pump(events);
+    if (output && awaited[2].revents != 0) output->pump();
     relay_signals(deadline ? 0 : process);
     const double now =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
@@ -180,7 +191,8 @@ Outcome Launcher::run(const Attempt& attempt) {
     }
     if (deadline && stop_signal_ != 0) deadline = std::min(*deadline, now + kDyingSeconds);
     if (is_killing) family_.kill_members();
-    if (deadline && (now >= *deadline || family_.members().empty())) break;
+    const double extension = listener.awaits_stack() ? kDyingSeconds : 0;
+    if (deadline && (now >= *deadline + extension || family_.members().empty())) break;
   }
   if (confinement) {
     outcome.refusal = confinement->refusal();
@@ -189,6 +201,12 @@ Outcome Launcher::run(const Attempt& attempt) {
   }
   outcome.left_running = family_.let_go();
   outcome.reported = listen(true);
+  if (output) outcome.difference = output->finish();
+  // Another thread has ended the process in the time that the crashing one took to report.
+  if (outcome.reported.crash && outcome.end == Outcome::End::exited) {
+    outcome.end = Outcome::End::signalled;
+    outcome.code = outcome.reported.crash->signal;
+  }
   return outcome;
 }
 

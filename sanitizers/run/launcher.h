@@ -10,6 +10,7 @@
 #include "sanitizers/run/family.h"
 #include "sanitizers/run/input.h"
 #include "sanitizers/run/listener.h"
+#include "sanitizers/run/output.h"
 
 namespace strain::fuzz::run {
 
@@ -26,6 +27,8 @@ struct Outcome {
   CheckerOutput reported = {};
   /// Of a confined run, as Confinement gives it.
   std::string refusal = {};
+  /// From the first run's output, if the two were compared.
+  std::optional<Difference> difference = {};
 
   bool has_failed() const { return end != End::exited || code != 0; }
   /// Whether it has failed in a way that no finding of a checker's accounts for.
@@ -45,6 +48,11 @@ struct Program {
   bool is_repeated = false;
   /// Sends its standard output to standard error.
   bool is_output_diverted = false;
+  bool allows_child_crashes = false;
+  /// If there is one, it is given the output of every run that is not confined.
+  OutputComparison* comparison = nullptr;
+  /// Further variables for the command.
+  Environment environment = {};
 };
 
 struct Attempt {
@@ -79,7 +87,7 @@ class Launcher {
 
  private:
   int start(const Listener& listener, const Attempt& attempt,
-            std::optional<Confinement>& confinement);
+            std::optional<Confinement>& confinement, std::optional<OutputPipe>& output);
   /// To `process`, or if that is zero to whatever the command has left running.
   void relay_signals(int process);
 

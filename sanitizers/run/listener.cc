@@ -7,6 +7,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "fuzz/process/spawn.h"
 #include "fuzz/program/text.h"
 #include "sanitizers/run/executable.h"
 
@@ -77,6 +78,18 @@ Cycle cycle_in(const Pairs& pairs, std::chrono::steady_clock::time_point started
   return cycle;
 }
 
+Crash crash_in(const Pairs& pairs) {
+  return {number_in<int>(value_of(pairs, "signal")), value_of(pairs, "program"),
+          value_of(pairs, "thread"), value_of(pairs, "cause"), frames_in(pairs)};
+}
+
+Crash with_python_stack(Crash crash, const Pairs& pairs) {
+  crash.is_python_thread = !value_of(pairs, "own").empty();
+  for (const auto& [key, value] : pairs)
+    if (key == "line") crash.python_lines.push_back(value);
+  return crash;
+}
+
 std::filesystem::path program_in(const Pairs& pairs) {
   const std::string name = value_of(pairs, "program");
   std::filesystem::path path =
@@ -143,8 +156,22 @@ Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturb
 
 std::string Listener::path() const { return path_for_others(channel_.file()); }
 
-void Listener::expect(int process, const std::filesystem::path& program) {
+void Listener::expect_command(int process, const std::filesystem::path& program,
+                              bool allows_child_crashes) {
+  command_ = process;
+  allows_child_crashes_ = allows_child_crashes;
   reported_.unseen[process] = program;
+}
+
+void Listener::take_crash(int process, const Crash& crash) {
+  if (process == command_) {
+    reported_.crash = crash;
+  } else if (allows_child_crashes_) {
+    reported_.notes.emplace(crash.program.filename(),
+                            "a child process was killed by " + signal_name(crash.signal));
+  } else {
+    reported_.reports.push_back(report_of(crash));
+  }
 }
 
 const CheckerOutput& Listener::read(bool is_over) {
@@ -164,6 +191,8 @@ const CheckerOutput& Listener::read(bool is_over) {
   for (const Channel::Tally& tally : channel_->tallies)
     for (std::size_t i = 0; i < preload::kCounters; ++i) reported_.counts[i] += tally.counts[i];
   if (is_over) {
+    for (const auto& [process, crash] : std::exchange(unfinished_crashes_, {}))
+      take_crash(process, crash);
     const preload::Turns& turns = channel_->turns;
     const auto first = [](const auto& all, std::uint64_t count) {
       return std::vector(all.begin(), all.begin() + std::min<std::uint64_t>(count, all.size()));
@@ -188,17 +217,24 @@ void Listener::take(std::string_view message) {
     loaded_.insert(process);
     reported_.unseen.erase(process);
   } else if (type == "exec") {
-    expect(process, program_in(pairs));
+    reported_.unseen[process] = program_in(pairs);
   } else if (type == "exec-failed") {
     reported_.unseen.erase(process);
   } else if (type == "spawned") {
     // The child may well have spoken before its parent.
     const int child = number_in<int>(value_of(pairs, "child"));
-    if (!loaded_.contains(child)) expect(child, program_in(pairs));
+    if (!loaded_.contains(child)) reported_.unseen[child] = program_in(pairs);
   } else if (type == "report" && !value_of(pairs, "step").empty()) {
     reported_.cycles.push_back(cycle_in(pairs, started_));
   } else if (type == "report") {
     reported_.is_stuck |= reported_.reports.emplace_back(report_in(pairs)).is_stuck;
+  } else if (type == "crash" && value_of(pairs, "python").empty()) {
+    take_crash(process, crash_in(pairs));
+  } else if (type == "crash") {
+    unfinished_crashes_[process] = crash_in(pairs);
+  } else if (type == "python-stack") {
+    if (auto entry = unfinished_crashes_.extract(number_in<int>(value_of(pairs, "of"))))
+      take_crash(entry.key(), with_python_stack(entry.mapped(), pairs));
   } else if (type == "end-run") {
     reported_.is_to_be_ended = true;
   } else if (type == "switch") {

@@ -6,10 +6,9 @@
 #include <filesystem>
 #include <set>
 
-#include "fuzz/finding/finding.h"
 #include "fuzz/process/descriptor.h"
+#include "sanitizers/run/crash.h"
 #include "sanitizers/run/preload/channel.h"
-#include "sanitizers/run/symbols.h"
 
 namespace strain::fuzz::run {
 
@@ -61,21 +60,6 @@ struct Disturbance {
   Schedule schedule = {};
 };
 
-struct RawStack {
-  std::string label;
-  std::vector<Address> addresses = {};
-};
-
-struct RawReport {
-  std::string checker;
-  std::string kind;
-  std::string title;
-  std::vector<Detail> details = {};
-  std::vector<RawStack> stacks = {};
-  /// Its threads can never go on.
-  bool is_stuck = false;
-};
-
 /// One thread's part in a lock cycle.
 struct Step {
   /// Since the run began.
@@ -118,6 +102,8 @@ using Counts = std::array<std::uint64_t, preload::kCounters>;
 struct CheckerOutput {
   std::vector<RawReport> reports;
   std::vector<Cycle> cycles;
+  /// That of the command's own process. A child's is among the reports.
+  std::optional<Crash> crash;
   /// The stacks at which something was injected.
   std::set<std::pair<Injection, std::vector<Address>>> injections;
   std::set<Remark> notes;
@@ -147,17 +133,25 @@ class Listener {
 
   /// Where another process finds the channel.
   std::string path() const;
-  void expect(int process, const std::filesystem::path& program);
+  /// `process` is the command's own.
+  void expect_command(int process, const std::filesystem::path& program, bool allows_child_crashes);
+  /// Whether the Python stack of a crash is still to come.
+  bool awaits_stack() const { return !unfinished_crashes_.empty(); }
   /// Takes in what has arrived. Once the run `is_over`, a message that was cut short is skipped.
   const CheckerOutput& read(bool is_over);
 
  private:
   void take(std::string_view message);
+  void take_crash(int process, const Crash& crash);
 
   SharedMemory<preload::Channel> channel_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::uint64_t read_ = 0;
   std::set<int> loaded_;
+  int command_ = 0;
+  bool allows_child_crashes_ = false;
+  /// By process.
+  std::map<int, Crash> unfinished_crashes_;
   CheckerOutput reported_;
 };
 

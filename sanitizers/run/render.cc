@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fuzz/program/text.h"
+#include "sanitizers/run/reports.h"
 
 namespace strain::fuzz::run {
 namespace {
@@ -13,6 +14,8 @@ using State = Diagnosis::State;
 using Verdict = Diagnosis::Verdict;
 
 constexpr std::size_t kMostFramesShown = 24;
+/// A longer recursion is folded into one line.
+constexpr std::ptrdiff_t kMostRepeats = 3;
 
 std::string row(std::string_view label, std::string_view text) {
   return fmt::format("  {:<12} {}\n", std::string(label) + ":", text);
@@ -24,12 +27,20 @@ std::string render(const Stack& stack) {
   const Frame* own = own_frame(stack.frames);
   if (own == nullptr) return text + "    (the stack is not known)\n";
   std::size_t shown = 0;
-  for (const Frame& frame : stack.frames) {
+  for (auto at = stack.frames.begin(); at != stack.frames.end(); ++at) {
+    const Frame& frame = *at;
     const bool is_called = &frame + 1 == own;
     if (is_runtime(frame) && &frame != own && !is_called) continue;
     if (shown++ == kMostFramesShown) return text + "    ...\n";
     text += fmt::format("    #{} {}\n", &frame - stack.frames.data(),
                         is_called && !frame.function.empty() ? frame.function : describe(frame));
+    const auto other = std::find_if(at, stack.frames.end(), [&](const Frame& each) {
+      return describe(each) != describe(frame);
+    });
+    if (other - at <= kMostRepeats) continue;
+    text += fmt::format("    #{} to #{} are the same\n", at + 1 - stack.frames.begin(),
+                        other - 1 - stack.frames.begin());
+    at = other - 1;
   }
   return text;
 }
@@ -49,6 +60,28 @@ std::string activity_of(const Diagnosis& diagnosis, Checker checker) {
                      counted(diagnosis.count(Counter::waits), "wait"),
                      counted(diagnosis.count(Counter::notifies), "notify", "notifies"),
                      counted(diagnosis.count(Counter::thread_starts), "thread start"));
+}
+
+std::string render(const Comparison& output) {
+  switch (output.state) {
+    case Comparison::State::off:
+      return "";
+    case Comparison::State::same:
+      return row("output", fmt::format("{}, the same in every run that passed",
+                                       counted(output.lines, "line")));
+    case Comparison::State::differs:
+      return row("output", "it depends on the disturbance");
+    case Comparison::State::empty:
+      return row("output", "there is none to compare");
+    case Comparison::State::uncompared:
+      return row("output", "not compared, since that needs a first run that passes and a second");
+    case Comparison::State::unsteady:
+      break;
+  }
+  std::string text = row("output", "it is not steady");
+  if (!output.variation) return text;
+  for (const Detail& detail : details_of(*output.variation)) text += row(detail.label, detail.text);
+  return text;
 }
 
 std::string verdict_of(const Diagnosis& diagnosis) {
@@ -107,6 +140,7 @@ std::string render_summary(const Diagnosis& diagnosis) {
                             counted(diagnosis.count(Counter::switches), "switch", "switches")));
   }
   for (const std::string& escape : diagnosis.escapes) text += row("escaped", escape);
+  text += render(diagnosis.output);
   if (diagnosis.driven_runs > 0)
     text += row("driven", counted(diagnosis.driven_runs, "extra run") + ", to decide lock cycles");
   text += row("threads", activity_of(diagnosis, Checker::threads));

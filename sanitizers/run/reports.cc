@@ -42,7 +42,8 @@ Report symbolised(const RawReport& raw, Symbols& symbols) {
 
   Report report{raw.checker, raw.kind, raw.title, raw.details};
   for (const RawStack& stack : raw.stacks)
-    report.stacks.push_back({stack.label, symbols.frames(stack.addresses)});
+    report.stacks.push_back(
+        {stack.label, stack.frames.empty() ? symbols.frames(stack.addresses) : stack.frames});
   report.title = with_places(report.title, report.stacks);
   for (Detail& detail : report.details) detail.text = with_places(detail.text, report.stacks);
   tell_ownership(report);
@@ -61,6 +62,40 @@ std::string identity_of(const Report& report) {
   return report.kind + "\n" + joined(places, "\n");
 }
 
+std::vector<Report> reports_of(const Outcome& outcome, const std::set<std::string>& known,
+                               Symbols& symbols) {
+  std::vector<Report> reports;
+  for (const RawReport& raw : outcome.reported.reports) {
+    Report report = symbolised(raw, symbols);
+    if (!known.contains(identity_of(report))) reports.push_back(std::move(report));
+  }
+  return reports;
+}
+
+void add_crash(Report& report, const Outcome& outcome, Symbols& symbols) {
+  if (outcome.reported.crash) {
+    const Report crash = symbolised(report_of(*outcome.reported.crash), symbols);
+    report.details.insert(report.details.end(), crash.details.begin(), crash.details.end());
+    report.stacks.insert(report.stacks.end(), crash.stacks.begin(), crash.stacks.end());
+  } else if (outcome.end == Outcome::End::signalled && outcome.reported.unseen.empty() &&
+             std::ranges::count(preload::kCrashSignals, outcome.code) > 0) {
+    report.details.push_back({"crash",
+                              "its stack is not known. The thread may have blocked the signal, or "
+                              "a handler may have returned to abort()"});
+  }
+}
+
+std::vector<Detail> details_of(const Difference& difference) {
+  constexpr const char* kEnded = "(the output has ended)";
+  return {{"differs at", fmt::format("line {}", difference.line)},
+          {"first run", difference.first.value_or(kEnded)},
+          {"later run", difference.later.value_or(kEnded)}};
+}
+
+void add_difference(Report& report, const Difference& difference) {
+  std::ranges::copy(details_of(difference), std::back_inserter(report.details));
+}
+
 std::multiset<std::string> places_of(const Report& report) {
   std::multiset<std::string> places;
   for (const Stack& stack : report.stacks) places.insert(place_of(stack.frames));
@@ -74,6 +109,12 @@ std::string replay_command(const Request& request, const Disturbance& disturbanc
   if (disturbance.wakes) text += fmt::format(" --seed {}", disturbance.seed);
   if (disturbance.wakes && !disturbance.delays) text += " --no-delays";
   for (const Site& site : disturbance.sites) text += " --site " + shell_word(describe(site));
+  if (request.compares_output && (request.token || disturbance.wakes)) {
+    text += " --same-output";
+    for (const std::string& each : request.ignored_lines)
+      text += " --ignore-lines=" + shell_word(each);
+  }
+  if (request.allows_child_crashes) text += " --allow-child-crashes";
   if (request.timeout_seconds > 0) text += fmt::format(" --timeout {}", request.timeout_seconds);
   text += " --";
   for (const std::string& word : request.command) text += " " + shell_word(word);
@@ -94,11 +135,12 @@ Report blame(const Narrowed& narrowed, Symbols& symbols, const std::string& fail
     const auto injection = static_cast<std::size_t>(narrowed.sites[i].injection);
     report.stacks.push_back({kInjectionPhrases[injection], symbols.frames(narrowed.stacks[i])});
   }
-  report.title = report.stacks.size() == 1
-                     ? fmt::format("the program fails after {} in {}", report.stacks[0].label,
-                                   place_of(report.stacks[0].frames))
-                     : fmt::format("the program fails when it is disturbed at {} sites together",
-                                   report.stacks.size());
+  const char* what = failure == kPrintsDifferently ? "the output changes" : "the program fails";
+  report.title =
+      report.stacks.size() == 1
+          ? fmt::format("{} after {} in {}", what, report.stacks[0].label,
+                        place_of(report.stacks[0].frames))
+          : fmt::format("{} when it is disturbed at {} sites together", what, report.stacks.size());
   report.details = {
       {"failure", "it " + failure},
       {"evidence", evidence_of(narrowed)},

@@ -12,6 +12,19 @@ Report symbolised(const RawReport& raw, Symbols& symbols);
 /// The same for two reports of one kind at the same lines of the program.
 std::string identity_of(const Report& report);
 
+/// The run's reports, less those whose identities are `known`.
+std::vector<Report> reports_of(const Outcome& outcome, const std::set<std::string>& known,
+                               Symbols& symbols);
+
+/// If the command's own process crashed in the run, adds the stacks, or says why there are none.
+void add_crash(Report& report, const Outcome& outcome, Symbols& symbols);
+
+/// The failure of a run that passes but for its output.
+inline constexpr const char* kPrintsDifferently = "prints different output";
+void add_difference(Report& report, const Difference& difference);
+/// The line's number, and its text in both runs.
+std::vector<Detail> details_of(const Difference& difference);
+
 /// The program's own line in each stack, whoever called it.
 std::multiset<std::string> places_of(const Report& report);
 

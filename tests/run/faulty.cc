@@ -156,14 +156,12 @@ void c11_wait() {
 
 /// Stands for a program that loses a race whenever one call is slow. No real race is lost so
 /// reliably on a busy machine: this one looks at whether its thread has slept.
-void slow_notify() {
+void notify_slowly(std::mutex& mutex, std::condition_variable& condition) {
   const auto sleeps = [] {
     rusage usage = {};
     getrusage(RUSAGE_THREAD, &usage);
     return usage.ru_nvcsw;
   };
-  std::mutex mutex;
-  std::condition_variable condition;
   int slow_calls = 0;
   for (int i = 0; i < 8; ++i) {
     const std::lock_guard held(mutex);
@@ -172,6 +170,46 @@ void slow_notify() {
     slow_calls += sleeps() > before ? 1 : 0;
   }
   if (slow_calls > 2) _exit(1);
+}
+
+void slow_notify() {
+  std::mutex mutex;
+  std::condition_variable condition;
+  notify_slowly(mutex, condition);
+}
+
+/// Locks at 2 ** `depth` different stacks, as the import of a large library does.
+void lock_everywhere(std::mutex& mutex, int depth) {
+  if (depth > 0) {
+    lock_everywhere(mutex, depth - 1);
+    lock_everywhere(mutex, depth - 1);
+    return;
+  }
+  for (int i = 0; i < 4; ++i) const std::lock_guard held(mutex);
+}
+
+void long_start_up() {
+  std::mutex mutex;
+  lock_everywhere(mutex, 14);
+}
+
+/// The other thread makes no call all through the start-up.
+void slow_notify_to_idle_thread() {
+  std::mutex mutex;
+  std::condition_variable condition;
+  bool is_done = false;
+  std::atomic<bool> is_up = false;
+  const std::jthread idle([&] {
+    std::unique_lock lock(mutex);
+    is_up = true;
+    condition.wait(lock, [&] { return is_done; });
+  });
+  while (!is_up) std::this_thread::yield();
+  long_start_up();
+  notify_slowly(mutex, condition);
+  const std::lock_guard held(mutex);
+  is_done = true;
+  condition.notify_one();
 }
 
 /// The fault is in a child, and these two leave it no environment.
@@ -212,7 +250,10 @@ Scenarios faulty_scenarios() {
           {"in-executed-child", in_executed_child},
           {"in-forked-child", in_forked_child},
           {"c11-wait", c11_wait},
-          {"slow-notify", slow_notify}};
+          {"slow-notify", slow_notify},
+          {"long-start-up", long_start_up},
+          {"slow-notify-in-thread", [] { on_another_thread(slow_notify); }},
+          {"slow-notify-to-idle-thread", slow_notify_to_idle_thread}};
 }
 
 int main(int count, char** arguments) {

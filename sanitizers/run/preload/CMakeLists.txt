@@ -1,6 +1,6 @@
 # The library that `strain run` preloads. It needs libc alone: a program may bring a libstdc++ and a
 # libgcc_s of its own, which the system's must not be loaded ahead of.
-file(GLOB sources CONFIGURE_DEPENDS *.cc threads/*.cc turns/*.cc device/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc threads/*.cc turns/*.cc crash/*.cc device/*.cc)
 add_library(strain_preload MODULE ${sources})
 target_include_directories(strain_preload PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(strain_preload PRIVATE -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics

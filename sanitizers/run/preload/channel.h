@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <compare>
+#include <csignal>
 #include <cstdint>
 #include <string_view>
 
@@ -15,6 +16,9 @@ namespace strain::preload {
 inline constexpr const char* kChannelVariable = "STRAIN_RUN_CHANNEL";
 /// GCC's ASan refuses to start behind a preloaded library without this option.
 inline constexpr const char* kAsanOption = "verify_asan_link_order=0";
+
+/// A process that dies of one of these sends its stack first.
+inline constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 enum class Checker : std::uint8_t { threads, device };
 inline constexpr std::array<const char*, 2> kCheckerNames = {"threads", "device"};
@@ -26,12 +30,14 @@ enum class Counter : std::uint8_t {
   thread_starts,
   wake_ups,
   delays,
+  /// The delays of threads that had no company.
+  lone_delays,
   device_calls,
   /// Those of an explored run at which there was a choice, and those that changed the thread.
   decisions,
   switches
 };
-inline constexpr std::size_t kCounters = 9;
+inline constexpr std::size_t kCounters = 10;
 
 /// A spurious wake-up, or a delay at one kind of call.
 enum class Injection : std::uint8_t { wake, wait, notify, start, lock, unlock };

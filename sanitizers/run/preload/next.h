@@ -30,7 +30,7 @@
   X(pthread_rwlock_clockrdlock) X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock)              \
   X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) X(pthread_rwlock_unlock)            \
   X(pthread_spin_lock) X(pthread_spin_trylock) X(pthread_spin_unlock)                             \
-  X(pthread_rwlock_destroy) X(dlopen)                                                             \
+  X(pthread_rwlock_destroy) X(dlopen) X(signal) X(__sysv_signal) X(sigaltstack)                   \
   X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(system) X(popen)
 // clang-format on
 

@@ -82,7 +82,7 @@ const Stack* keep_stack(std::span<const std::uintptr_t> frames) {
   if (memory == nullptr) return nullptr;
   auto* copy = reinterpret_cast<std::uintptr_t*>(static_cast<Stack*>(memory) + 1);
   std::ranges::copy(frames, copy);
-  auto* stack = new (memory) Stack{first, hash, {copy, frames.size()}, 0, 0, 0};
+  auto* stack = new (memory) Stack{first, hash, {copy, frames.size()}};
   while (!bucket.compare_exchange_weak(stack->next_in_bucket, stack)) {
   }
   return stack;
@@ -128,6 +128,8 @@ Code locate(const void* address) {
 Code locate_call(std::uintptr_t frame) {
   return locate(reinterpret_cast<const void*>(frame - 1));  // NOLINT(performance-no-int-to-ptr)
 }
+
+const char* executable_path() { return executable.data(); }
 
 void prepare_stacks() {
   syscall(SYS_readlinkat, 0L, "/proc/self/exe", executable.data(), executable.size() - 1);

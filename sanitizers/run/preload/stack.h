@@ -16,9 +16,11 @@ struct Stack {
   std::span<const std::uintptr_t> frames;
 
   /// What the thread checker has worked out about a stack at which it may disturb the program.
-  mutable std::atomic<std::uint64_t> key;
-  mutable std::atomic<std::uint32_t> visits;
-  mutable std::atomic<std::uint32_t> announced;
+  mutable std::atomic<std::uint64_t> key = 0;
+  mutable std::atomic<std::uint32_t> visits = 0;
+  /// Those of a thread without company, which `visits` leaves out.
+  mutable std::atomic<std::uint32_t> lone_visits = 0;
+  mutable std::atomic<std::uint32_t> announced = 0;
 };
 
 /// Up to 64 frames, at some microseconds each. Null if memory has run out.
@@ -61,6 +63,8 @@ struct Code {
 Code locate(const void* address);
 /// The call that returns to `frame`.
 Code locate_call(std::uintptr_t frame);
+
+const char* executable_path();
 
 /// Called once, before any of the above.
 void prepare_stacks();

@@ -87,7 +87,7 @@ const Stack* stack_of(const Event& event) {
   auto* copy = reinterpret_cast<Address*>(static_cast<Stack*>(memory) + 1);
   copy[0] = jump;
   const Address* end = std::copy(caller, frames.end(), copy + 1);
-  return new (memory) Stack{nullptr, event.stack->hash, {copy, end}, 0, 0, false};
+  return new (memory) Stack{nullptr, event.stack->hash, {copy, end}};
 }
 
 }  // namespace strain::preload::device

@@ -81,9 +81,9 @@ int notify(pthread_cond_t* condition, const void* caller, bool wakes_all) {
   Pause delay;
   if (Call call(caller); call) {
     count(Counter::notifies);
-    draw_delay(call, Injection::notify).take();
+    draw_delay(call, Injection::notify, condition).take();
     check_alive(call, condition, "notified");
-    delay = draw_delay(call, Injection::notify);
+    delay = draw_delay(call, Injection::notify, condition);
   }
   // Twice, since a wait may begin between either count and the notify.
   std::atomic<std::uint32_t>& notifies = notifies_of(condition);

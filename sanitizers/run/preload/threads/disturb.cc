@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sanitizers/run/preload/message.h"
+#include "sanitizers/run/preload/threads/company.h"
 #include "sanitizers/run/preload/turns/turns.h"
 
 namespace strain::preload {
@@ -13,7 +14,31 @@ namespace {
 constexpr int kKeyShift = 8;
 constexpr std::uint64_t kIsKnown = 1 << (kKeyShift - 1);
 
-constinit std::atomic<std::uint32_t> delays_made = 0;
+/// Delays grow rarer and shorter as they add up, so that a long run stays affordable.
+struct Thinning {
+  std::uint64_t rarity;
+  std::uint32_t halvings;
+};
+
+/// Past this many, a thread's delays are as short as they get.
+constexpr std::uint32_t kLongDelays = 1024;
+
+// Those in company are counted for each thread, and anew when it starts another. So a busy thread
+// or an earlier phase leaves the later ones their share. Only the long ones count for the process.
+thread_local constinit std::uint32_t own_delays = 0;
+constinit std::atomic<std::uint32_t> long_delays = 0;
+constinit std::atomic<std::uint32_t> lone_delays = 0;
+
+Thinning thinning_in_company() {
+  const std::uint32_t made = own_delays + (long_delays.load(std::memory_order_relaxed) / 4);
+  return {1 + (made / kLongDelays), std::min(4 * made / kLongDelays, 4U)};
+}
+
+/// A lone thread gets a few, since it may race with a process, or a thread that takes no lock.
+Thinning thinning_alone() {
+  const std::uint32_t steps = std::min(lone_delays.load(std::memory_order_relaxed) / 12, 24U);
+  return {std::uint64_t{1} << steps, std::min(steps, 4U)};
+}
 
 std::uint32_t bit_of(Injection injection) { return 1U << static_cast<unsigned>(injection); }
 
@@ -40,12 +65,13 @@ struct Draw {
   std::uint64_t random;
 };
 
-std::optional<Draw> draw(Call& call, Injection injection) {
+std::optional<Draw> draw(Call& call, Injection injection, bool is_alone = false) {
   const Stack* stack = call.stack();
   if (stack == nullptr) return std::nullopt;
   const Settings& settings = channel()->settings;
   const std::uint64_t key = key_of(*stack, settings);
-  const std::uint32_t visit = stack->visits.fetch_add(1, std::memory_order_relaxed);
+  const std::uint32_t visit =
+      (is_alone ? stack->lone_visits : stack->visits).fetch_add(1, std::memory_order_relaxed);
   if ((key & bit_of(injection)) == 0) return std::nullopt;
   return Draw{visit, mix(mix(settings.seed, key >> kKeyShift), visit)};
 }
@@ -83,18 +109,23 @@ void Pause::take() const {
   if (stack != nullptr) turns::offer(kPlaces[static_cast<std::size_t>(injection)], stack);
 }
 
-Pause draw_delay(Call& call, Injection injection) {
+Pause draw_delay(Call& call, Injection injection, const void* object) {
   if (turns::is_exploring()) return {0, call.stack(), injection};
   if (!channel()->settings.delays) return {};
-  // Delays thin out as a stack recurs, and grow rarer and shorter as they add up. So a long run
-  // stays affordable.
-  const std::uint64_t made = delays_made.load(std::memory_order_relaxed);
-  const std::optional<Draw> drawn = draw(call, injection);
-  if (!drawn || drawn->random % (std::max(3U, drawn->visit / 4) * (1 + (made / 1024))) != 0)
-    return {};
+  const bool is_alone = !has_company(call.thread(), injection, object);
+  if (injection == Injection::start) own_delays = 0;
+  const auto [rarity, halvings] = is_alone ? thinning_alone() : thinning_in_company();
+  const std::optional<Draw> drawn = draw(call, injection, is_alone);
+  // They also thin out as a stack recurs.
+  if (!drawn || drawn->random % (std::max(3U, drawn->visit / 4) * rarity) != 0) return {};
   record(call, injection);
-  ++delays_made;
-  return {(16L << ((drawn->random >> 32) % 9)) >> std::min<std::uint64_t>(made / 256, 4)};
+  if (is_alone) {
+    count(Counter::lone_delays);
+    ++lone_delays;
+  } else if (own_delays++ < kLongDelays) {
+    ++long_delays;
+  }
+  return {(16L << ((drawn->random >> 32) % 9)) >> halvings};
 }
 
 std::uint64_t stable_key(const Stack& stack) {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Decides the injections. Each follows from the seed, the call's stack and how often that stack has
-// come before, so turning one site off leaves the others' as they were.
+// come before with or without company, so turning one site off leaves the others' as they were.
 
 #include "sanitizers/run/preload/threads/thread.h"
 
@@ -20,8 +20,8 @@ struct Pause {
   void take() const;
 };
 
-/// It mostly takes no time.
-Pause draw_delay(Call& call, Injection injection);
+/// It mostly takes no time. `object` is the mutex or the condition variable of the call.
+Pause draw_delay(Call& call, Injection injection, const void* object = nullptr);
 
 /// Names the stack alike in every run.
 std::uint64_t stable_key(const Stack& stack);

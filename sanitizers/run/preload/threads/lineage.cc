@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sanitizers/run/preload/crash/signal_stack.h"
+#include "sanitizers/run/preload/crash/signals.h"
 #include "sanitizers/run/preload/next.h"
 #include "sanitizers/run/preload/threads/disturb.h"
 #include "sanitizers/run/preload/threads/drive.h"
@@ -55,10 +57,14 @@ std::atomic<std::uint32_t>& thread_with(pthread_t handle) {
   return threads_by_handle[mix(0, handle) % threads_by_handle.size()];
 }
 
-Launch* prepare_launch(Point point) {
+Launch* prepare_launch(void* (*routine)(void*), void* argument, Point point) {
   const auto found = std::ranges::find_if(
       launches, [](Launch& each) { return !each.is_taken && !each.is_taken.exchange(true); });
   if (found == launches.end()) return nullptr;
+  found->routine = routine;
+  found->argument = argument;
+  found->delay = 0;
+  found->actor = nullptr;
   found->thread = reserve_thread_number();
   found->ancestry = mix(course.thread, mix(point.stack, point.visit)) | 1;
   found->point = point;
@@ -78,6 +84,7 @@ void* launch_thread(void* memory) {
   course = {launch.ancestry, launch.point};
   if (Life* life = life_of(launch.thread)) life->handle = pthread_self();
   thread_with(pthread_self()) = launch.thread;
+  if (crash::is_watched()) crash::give_signal_stack();
   pause_for(launch.delay);
   turns::begin(launch.actor);
   {
@@ -130,13 +137,13 @@ STRAIN_INTERPOSE int pthread_create(pthread_t* thread, const pthread_attr_t* att
     point = call.visit();
     count(Counter::thread_starts);
     own_delay = draw_delay(call, Injection::start);
-    launch = prepare_launch(point);
+    launch = prepare_launch(routine, argument, point);
     if (launch != nullptr) {
-      launch->routine = routine;
-      launch->argument = argument;
       launch->delay = draw_delay(call, Injection::start).microseconds;
       launch->actor = turns::announce(launch->thread);
     }
+  } else if (crash::is_watched() && !is_on(Checker::threads)) {
+    launch = prepare_launch(routine, argument, point);
   }
   if (launch == nullptr) return next().pthread_create(thread, attributes, routine, argument);
   turns::Actor* const actor = launch->actor;

@@ -35,7 +35,7 @@ Attempt before_lock(pthread_mutex_t* mutex, Patience patience, const void* calle
   if (!call) return {};
   const Point point = call.visit();
   count(Counter::locks);
-  draw_delay(call, Injection::lock).take();
+  draw_delay(call, Injection::lock, mutex).take();
   stop_early(point);
   const LockId id = identify(call, mutex, "locked");
   if (id == 0) {
@@ -108,7 +108,7 @@ Pause before_unlock(pthread_mutex_t* mutex, const void* caller) {
   } else if (const LockId id = identify(call, mutex, "unlocked")) {
     check_foreign_unlock(call, mutex, id);
   }
-  return draw_delay(call, Injection::unlock);
+  return draw_delay(call, Injection::unlock, mutex);
 }
 
 }  // namespace
