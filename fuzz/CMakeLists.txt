@@ -98,12 +98,7 @@ function(strain_add_fuzzer name)
   string(MAKE_C_IDENTIFIER ${name} target)
   add_executable(${target} ${arg_SOURCES} $<TARGET_OBJECTS:strain_worker>)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} strain_harness)
-  if(STRAIN_FUZZING_ENGINE)
-    separate_arguments(fuzzing_engine UNIX_COMMAND "${STRAIN_FUZZING_ENGINE}")
-    target_link_libraries(${target} PRIVATE ${fuzzing_engine})
-  else()
-    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
-  endif()
+  strain_link_fuzzer(${target})
   # TSan's operator new cannot be replaced, and a fuzzing service may bring any sanitizer.
   if("strain_programs" IN_LIST arg_LIBRARIES AND NOT arg_SANITIZER STREQUAL "thread"
      AND NOT STRAIN_FUZZING_ENGINE)
@@ -129,7 +124,7 @@ function(strain_add_fuzzer name)
   endif()
 endfunction()
 
-strain_add_library(strain_campaign process output output/html campaign
+strain_add_library(strain_campaign process output output/html campaign trace
                    ${PROJECT_SOURCE_DIR}/repro/explain ${PROJECT_SOURCE_DIR}/repro/runner
                    ${PROJECT_SOURCE_DIR}/sanitizers/run)
 target_link_libraries(strain_campaign PUBLIC strain_harness Threads::Threads PRIVATE strain_explore)

@@ -7,6 +7,7 @@
 #
 # SOURCES get the sanitizer, which is ASan with UBSan by default, and edge coverage. So does every
 # target of this project that LIBRARIES depend on, which should therefore be built for fuzzing alone.
+# Under ci/oss-fuzz the service's flags choose both, and SANITIZER is ignored.
 function(strain_add_adapter name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ENGINE;SANITIZER" "SOURCES;LIBRARIES")
   if(NOT (arg_ENGINE OR arg_SOURCES OR arg_LIBRARIES) OR arg_UNPARSED_ARGUMENTS)
@@ -21,7 +22,7 @@ function(strain_add_adapter name)
                         "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}. Configure a new "
                         "build folder with -DCMAKE_CXX_COMPILER=clang++-19")
   endif()
-  if(NOT arg_SANITIZER)
+  if(NOT arg_SANITIZER OR STRAIN_FUZZING_ENGINE)
     set(arg_SANITIZER address)
   endif()
   set(is_header_only FALSE)
@@ -46,8 +47,9 @@ function(strain_add_adapter name)
   add_executable(${name} ${arg_SOURCES})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX STRAIN_LIBRARIES "${arg_LIBRARIES}")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} strain::adapter)
+  strain_link_fuzzer(${name})
   # LIBRARIES come before the code that calls the C interface's entry point.
-  target_link_options(${name} PRIVATE -fsanitize=fuzzer LINKER:--undefined=strain_adapter)
+  target_link_options(${name} PRIVATE LINKER:--undefined=strain_adapter)
   strain_instrument(${name} ${arg_SANITIZER})
   if(is_header_only OR NOT arg_ENGINE)
     strain_cover(${name})

@@ -31,6 +31,17 @@ function(strain_sanitize target sanitizer)
   endif()
 endfunction()
 
+# Links the executable `target` with libFuzzer. A service's build also records its path for ci/oss-fuzz.
+function(strain_link_fuzzer target)
+  if(NOT STRAIN_FUZZING_ENGINE)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    return()
+  endif()
+  separate_arguments(fuzzing_engine UNIX_COMMAND "${STRAIN_FUZZING_ENGINE}")
+  target_link_libraries(${target} PRIVATE ${fuzzing_engine})
+  file(GENERATE OUTPUT ${CMAKE_BINARY_DIR}/strain-fuzzers/${target} CONTENT $<TARGET_FILE:${target}>)
+endfunction()
+
 # Gives libFuzzer edge coverage of `target`. Comparisons are not traced: that slows a kernel several
 # times over, and a structure-aware mutator has no use for the operands.
 function(strain_cover target)
