@@ -73,6 +73,9 @@ struct Libtorch {
   static Tensor cross_entropy(const Tensor& x, const Tensor& y) {
     return at::cross_entropy_loss(x, y);
   }
+  static Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, bool is_causal) {
+    return at::scaled_dot_product_attention(q, k, v, {}, 0, is_causal);
+  }
   static void set_threads(int count) { at::set_num_threads(count); }
   static Tensor tensor(const std::vector<float>& values, const Shape& sizes) {
     return at::tensor(values).view(sizes).clone();

@@ -1,6 +1,6 @@
 // The engine beside libtorch. It prints one row for each workload, with both times and their ratio
 // on one thread and on two. With --scaling, it prints peak memory, and growth at ten times the
-// size.
+// size. With --busy [PATTERN], it times one thread in a way that other programs disturb less.
 
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
@@ -10,9 +10,11 @@
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <ctime>
 #include <fstream>
 #include <map>
 #include <numeric>
+#include <regex>
 #include <thread>
 #include <utility>
 
@@ -48,6 +50,8 @@ std::string print_time(double seconds) {
 /// The engines take turns this many times, since a shared machine's speed drifts.
 constexpr std::size_t kRounds = 5;
 
+bool agree(double own, double peer) { return std::abs(peer - own) <= 1e-3 * own; }
+
 /// Holds both engines' operands for one workload at a time.
 class Stage {
  public:
@@ -72,7 +76,7 @@ class Stage {
       prepared_[side] = engines_[side].timed[workload].prepare();
       checksums[side] = prepared_[side].checksum();
     }
-    agrees_ = std::abs(checksums[1] - checksums[0]) <= 1e-3 * checksums[0];
+    agrees_ = agree(checksums[0], checksums[1]);
     workload_ = workload;
     threads_ = threads;
     side_ = 1;
@@ -146,6 +150,37 @@ void compare_speed(const Pair& engines) {
   }
 }
 
+/// The processor time that this thread spends on one run, averaged over `runs`.
+double thread_seconds(const Prepared& prepared, int runs) {
+  const auto now = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  };
+  const double start = now();
+  for (int run = 0; run < runs; ++run) prepared.run();
+  return (now() - start) / runs;
+}
+
+/// The engines take many turns of a few milliseconds, so that both meet the same disturbances.
+void compare_speed_when_busy(const Pair& engines, const std::regex& pattern) {
+  constexpr int kTurns = 31;
+  for (const Contender& engine : engines) engine.set_threads(1);
+  fmt::print("{:<36}{:>10}{:>10}{:>8}\n", "", "1 thread", "libtorch", "speed");
+  for (std::size_t at = 0; at < engines[0].timed.size(); ++at) {
+    const std::string& name = engines[0].timed[at].name;
+    if (!std::regex_search(name, pattern)) continue;
+    const std::array sides = {engines[0].timed[at].prepare(), engines[1].timed[at].prepare()};
+    if (!agree(sides[0].checksum(), sides[1].checksum()))
+      throw std::runtime_error(name + ": the results differ");
+    const int runs = static_cast<int>(std::ceil(2e-3 / thread_seconds(sides[0], 3)));
+    std::array<std::vector<double>, 2> seconds;
+    for (int turn = 0; turn < 2 * kTurns; ++turn)
+      seconds[turn % 2].push_back(thread_seconds(sides[turn % 2], runs));
+    fmt::print("{:<36}{}\n", name, print_speed(seconds[0], seconds[1]));
+  }
+}
+
 double mebibytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
   for (std::string line; std::getline(status, line);) {
@@ -204,10 +239,15 @@ void compare_scaling(const Pair& engines) {
 int main(int count, char** arguments) {
   benchmark::Initialize(&count, arguments);
   const bool scaling = count == 2 && arguments[1] == std::string_view("--scaling");
-  if (!scaling && benchmark::ReportUnrecognizedArguments(count, arguments)) return 2;
+  const bool busy = (count == 2 || count == 3) && arguments[1] == std::string_view("--busy");
+  if (!scaling && !busy && benchmark::ReportUnrecognizedArguments(count, arguments)) return 2;
   try {
     const bench::Pair engines = {bench::own_engine(), bench::libtorch()};
-    scaling ? bench::compare_scaling(engines) : bench::compare_speed(engines);
+    if (busy) {
+      bench::compare_speed_when_busy(engines, std::regex(count == 3 ? arguments[2] : ""));
+    } else {
+      scaling ? bench::compare_scaling(engines) : bench::compare_speed(engines);
+    }
   } catch (const std::exception& error) {
     fmt::print(stderr, "engine_bench: {}\n", error.what());
     return 1;

@@ -46,6 +46,9 @@ struct OwnEngine {
   static Tensor cross_entropy(const Tensor& x, const Tensor& y) {
     return strain::cross_entropy(x, y);
   }
+  static Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, bool is_causal) {
+    return scaled_dot_product_attention(q, k, v, std::nullopt, is_causal);
+  }
   static void set_threads(int count) { strain::set_num_threads(count); }
   static Tensor tensor(const std::vector<float>& values, const Shape& sizes) {
     return strain::from_bytes(std::as_bytes(std::span(values)), strain::DType::kF32, sizes);

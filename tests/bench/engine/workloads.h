@@ -3,6 +3,7 @@
 // The workloads, written once. The two engines name their ops alike, so a call finds the op by its
 // operand's type. The class E covers the few places where they differ.
 
+#include <array>
 #include <memory>
 #include <utility>
 
@@ -24,6 +25,8 @@ class Workloads {
     }
     all.add_workload("attention/forward and backward", [] { return attention_step(1024); });
     all.add_workload("transformer/training step", [] { return transformer_step(8); });
+    all.network_ops("", false);
+    all.network_ops(", and backward", true);
     all.large_ops("1M", 1024);
     all.large_ops("16M", 4096);
     for (const std::int64_t n : {256, 512, 1000, 2048}) {
@@ -93,6 +96,43 @@ class Workloads {
     row("softmax", [](auto& a, auto&) { return softmax(a, 1); });
     row("matmul", [](auto& a, auto& b) { return matmul(a, b); });
     row("transpose", [](auto& a, auto&) { return transpose(a, 0, 1); });
+  }
+
+  /// `apply` takes three operands. With `differentiates`, each of them also gets its gradient.
+  template <class Op>
+  void layer(std::string name, const std::array<Shape, 3>& shapes, bool differentiates, Op apply) {
+    add_workload(std::move(name), [=] {
+      const std::array in = {drawn(shapes[0]), drawn(shapes[1], -0.9F), drawn(shapes[2], -0.8F)};
+      const auto forward = [=] { return Tensor(apply(in[0], in[1], in[2])); };
+      if (!differentiates) return prepared(forward);
+      const Tensor cotangent = drawn(E::shape(forward()), -0.7F);
+      for (const Tensor& leaf : in) E::make_leaf(leaf);
+      return prepared([=] {
+        for (const Tensor& leaf : in) E::clear_gradient(leaf);
+        E::backward(forward(), cotangent);
+        return E::gradient(in[1]);
+      });
+    });
+  }
+
+  /// The convolutions are three of ResNet's, on a batch of 8.
+  void network_ops(const std::string& suffix, bool differentiates) {
+    const auto conv = [&](const char* name, const Shape& images, const Shape& weight, int stride) {
+      layer(std::string("conv2d/") + name + suffix, {images, weight, {weight[0]}}, differentiates,
+            [stride, padding = weight[2] / 2](auto& x, auto& w, auto& bias) {
+              return conv2d(x, w, bias, Shape{stride, stride}, Shape{padding, padding});
+            });
+    };
+    conv("3 by 3", {8, 64, 56, 56}, {64, 64, 3, 3}, 1);
+    conv("1 by 1", {8, 256, 28, 28}, {128, 256, 1, 1}, 1);
+    conv("7 by 7", {8, 3, 224, 224}, {64, 3, 7, 7}, 2);
+    const Shape heads = {2, 8, 512, 64};
+    for (const bool is_causal : {false, true}) {
+      layer((is_causal ? "attention/causal" : "attention/full") + suffix, {heads, heads, heads},
+            differentiates, [is_causal](auto& query, auto& key, auto& value) {
+              return E::attention(query, key, value, is_causal);
+            });
+    }
   }
 
   void large_ops(const std::string& size, std::int64_t n) {
