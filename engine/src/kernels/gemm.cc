@@ -6,6 +6,7 @@
 
 #include <array>
 #include <new>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "kernels/fold.h"
@@ -87,12 +88,40 @@ struct Tiles {
     }
   }
 
+  /// Copies four rows of a full panel that is dense along its columns, a square at a time.
+  STRAIN_INLINE static void pack_turned(T* to, const T* from, std::int64_t column_step) {
+    using Four = Vector<T, 4>;
+    const auto zip = [](Four a, Four b) STRAIN_INLINE {
+      return std::pair{__builtin_shufflevector(a, b, 0, 4, 1, 5),
+                       __builtin_shufflevector(a, b, 2, 6, 3, 7)};
+    };
+    for (std::int64_t c = 0; c < kColumns; c += 4, from += 4 * column_step) {
+      const auto [even_low, even_high] = zip(load<4>(from), load<4>(from + 2 * column_step));
+      const auto [odd_low, odd_high] =
+          zip(load<4>(from + column_step), load<4>(from + 3 * column_step));
+      const auto [first, second] = zip(even_low, odd_low);
+      const auto [third, fourth] = zip(even_high, odd_high);
+      store(to + c, first);
+      store(to + c + kColumns, second);
+      store(to + c + 2 * kColumns, third);
+      store(to + c + 3 * kColumns, fourth);
+    }
+  }
+
   /// Copies a panel to consecutive rows of the full width, with zeros past its last column.
   STRAIN_INLINE static void pack(T* to, Matrix<T> panel) {
-    for (std::int64_t k = 0; k < panel.rows; ++k, to += kColumns) {
-      if (panel.columns == kColumns && panel.column_step == 1) {
+    std::int64_t k = 0;
+    if (panel.columns == kColumns && panel.row_step == 1) {
+      for (; k + 4 <= panel.rows; k += 4, to += 4 * kColumns)
+        pack_turned(to, panel.data + k, panel.column_step);
+    }
+    if (panel.columns == kColumns && panel.column_step == 1) {
+      for (; k < panel.rows; ++k, to += kColumns) {
         std::memcpy(to, &panel.at(k, 0), sizeof(T) * kColumns);
-      } else if (panel.columns == kColumns) {
+      }
+    }
+    for (; k < panel.rows; ++k, to += kColumns) {
+      if (panel.columns == kColumns) {
 #pragma GCC unroll 8
         for (std::int64_t c = 0; c < kColumns; ++c) to[c] = panel.at(k, c);
       } else {
@@ -109,14 +138,18 @@ struct Tiles {
   STRAIN_INLINE static void strips(Matrix<T> out, Matrix<T> left, Matrix<T> right, T* packed,
                                    std::int64_t first_packed, bool adds, std::int64_t row = 0) {
     const std::int64_t depth = left.columns;
-    for (; row + Rows <= out.rows; row += Rows) {
+    // Two rows have too few sums to keep the multipliers busy, so eight go as four and four.
+    for (; row + Rows <= out.rows && (Rows != 6 || out.rows - row != 8); row += Rows) {
       Matrix<T> strip = left.block(row, 0, Rows, depth);
       // Each panel reads the strip again, and a line for each of its columns would not stay cached.
       T near[Rows * kBlockDepth];
       if (strip.column_step > 64 && out.columns > 2 * kColumns) {
         for (std::int64_t k = 0; k < depth; ++k) {
-#pragma GCC unroll 12
-          for (int r = 0; r < Rows; ++r) near[k * Rows + r] = strip.at(r, k);
+          if (strip.row_step == 1) {
+            std::memcpy(near + k * Rows, &strip.at(0, k), sizeof(T) * Rows);
+          } else {
+            for (int r = 0; r < Rows; ++r) near[k * Rows + r] = strip.at(r, k);
+          }
         }
         strip = {near, Rows, depth, 1, Rows};
       }
@@ -135,9 +168,10 @@ struct Tiles {
   }
 
   /// For no more than a block's width.
-  STRAIN_INLINE static void multiply(Matrix<T> out, Matrix<T> left, Matrix<T> right) {
-    // A copy pays only if many strips read it.
-    const bool reads_in_place = right.column_step == 1 && out.rows <= 3 * kRows;
+  STRAIN_INLINE static void multiply(Matrix<T> out, Matrix<T> left, Matrix<T> right, bool adds) {
+    // A copy pays only if many strips read it, and sooner if its rows compete for the cache's sets.
+    const std::int64_t most_rows = right.row_step % 64 == 0 ? 3 * kRows : 128;
+    const bool reads_in_place = right.column_step == 1 && out.rows <= most_rows;
     const std::int64_t whole =
         out.columns % kLanes == 0 ? out.columns : out.columns / kColumns * kColumns;
     const std::int64_t first_packed = reads_in_place ? whole : 0;
@@ -150,7 +184,7 @@ struct Tiles {
              block.block(0, c, block.rows, kColumns));
       }
       strips<kRows>(out, left.block(0, k, left.rows, kBlockDepth), block, packed.data(),
-                    first_packed, k > 0);
+                    first_packed, adds || k > 0);
     }
   }
 };
@@ -158,7 +192,7 @@ struct Tiles {
 /// `Count` elements of one row, for factors that are both dense along the sums.
 template <int Count, int Bytes, class T>
 STRAIN_INLINE inline void dots(Matrix<T> out, Matrix<T> left, Matrix<T> right, std::int64_t r,
-                               std::int64_t c) {
+                               std::int64_t c, bool adds) {
   constexpr int kLanes = Bytes / sizeof(T);
   const T* const row = left.data + r * left.row_step;
   const T* const column = right.data + c * right.column_step;
@@ -178,34 +212,37 @@ STRAIN_INLINE inline void dots(Matrix<T> out, Matrix<T> left, Matrix<T> right, s
     for (int i = 0; i < Count; ++i) totals[i] += row[k] * column[i * right.column_step + k];
   }
 #pragma GCC unroll 4
-  for (int i = 0; i < Count; ++i) out.at(r, c + i) = totals[i];
+  for (int i = 0; i < Count; ++i)
+    out.at(r, c + i) = adds ? out.at(r, c + i) + totals[i] : totals[i];
 }
 
 template <class T>
-void multiply_by_dots(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right) {
+void multiply_by_dots(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right,
+                      bool adds) {
   vectorised(
       [&]<int Bytes>(Width<Bytes>) STRAIN_INLINE {
         for (std::int64_t r = 0; r < out.rows; ++r) {
           std::int64_t c = 0;
-          for (; c + 4 <= out.columns; c += 4) dots<4, Bytes>(out, left, right, r, c);
-          for (; c < out.columns; ++c) dots<1, Bytes>(out, left, right, r, c);
+          for (; c + 4 <= out.columns; c += 4) dots<4, Bytes>(out, left, right, r, c, adds);
+          for (; c < out.columns; ++c) dots<1, Bytes>(out, left, right, r, c, adds);
         }
       },
       left.columns * sizeof(T) < 64);
 }
 
 template <class T>
-void multiply_by_tiles(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right) {
+void multiply_by_tiles(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right,
+                       bool adds) {
   vectorised([&]<int Bytes>(Width<Bytes>)
-                 STRAIN_INLINE { Tiles<T, Bytes>::multiply(out, left, right); },
+                 STRAIN_INLINE { Tiles<T, Bytes>::multiply(out, left, right, adds); },
              out.columns * sizeof(T) < 64);
 }
 
 void multiply_integers(const Matrix<std::int64_t>& out, const Matrix<std::int64_t>& left,
-                       const Matrix<std::int64_t>& right) {
+                       const Matrix<std::int64_t>& right, bool adds) {
   for (std::int64_t r = 0; r < out.rows; ++r) {
     for (std::int64_t c = 0; c < out.columns; ++c) {
-      std::uint64_t total = 0;  // Unsigned, so that it wraps.
+      std::uint64_t total = adds ? out.at(r, c) : 0;  // Unsigned, so that it wraps.
       for (std::int64_t k = 0; k < left.columns; ++k) {
         total +=
             static_cast<std::uint64_t>(left.at(r, k)) * static_cast<std::uint64_t>(right.at(k, c));
@@ -228,28 +265,13 @@ double cost_by_tiles(const Matrix<T>& out, const Matrix<T>& right) {
                                : area(out.rows * out.columns, ceil_div(right.rows, kBlockDepth)));
 }
 
-}  // namespace
-
-template <class T>
-void multiply(Matrix<T> out, Matrix<T> left, Matrix<T> right) {
+/// Runs `kernel` on pieces of the result that are no wider than a block.
+template <class T, class Kernel>
+void in_pieces(Kernel kernel, const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right,
+               bool adds) {
   const std::int64_t depth = left.columns;
-  void (*kernel)(const Matrix<T>&, const Matrix<T>&, const Matrix<T>&) = nullptr;
-  if constexpr (std::is_integral_v<T>) {
-    kernel = multiply_integers;
-  } else {
-    const bool by_dots = left.column_step == 1 && right.row_step == 1 && depth >= 8 &&
-                         std::min(out.rows, out.columns) <= 4;
-    kernel = by_dots ? multiply_by_dots<T> : multiply_by_tiles<T>;
-    const bool is_plain = out.column_step == 1 && right.column_step == 1 && out.columns >= 8;
-    if (by_dots ? out.rows > out.columns
-                : !is_plain && cost_by_tiles(out.transposed(), left.transposed()) <
-                                   cost_by_tiles(out, right)) {
-      out = out.transposed();
-      left = std::exchange(right, left.transposed()).transposed();
-    }
-  }
   const std::int64_t work = saturating_mul(out.rows * out.columns, depth) / kProductsPerElement;
-  if (out.columns <= kBlockWidth<T> && work <= grain_size()) return kernel(out, left, right);
+  if (out.columns <= kBlockWidth<T> && work <= grain_size()) return kernel(out, left, right, adds);
 
   // Pieces are even, and whole numbers of tiles at every width.
   const std::int64_t width = ceil_div(out.columns, 32 * ceil_div(out.columns, kBlockWidth<T>)) * 32;
@@ -263,13 +285,34 @@ void multiply(Matrix<T> out, Matrix<T> left, Matrix<T> right) {
       const std::int64_t r = piece / across * height;
       const std::int64_t c = piece % across * width;
       kernel(out.block(r, c, height, width), left.block(r, 0, height, depth),
-             right.block(0, c, depth, width));
+             right.block(0, c, depth, width), adds);
     }
   });
 }
 
-template void multiply(Matrix<float>, Matrix<float>, Matrix<float>);
-template void multiply(Matrix<double>, Matrix<double>, Matrix<double>);
-template void multiply(Matrix<std::int64_t>, Matrix<std::int64_t>, Matrix<std::int64_t>);
+}  // namespace
+
+template <class T>
+void multiply(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right, bool adds) {
+  if constexpr (std::is_integral_v<T>) {
+    in_pieces(multiply_integers, out, left, right, adds);
+  } else {
+    const bool by_dots = left.column_step == 1 && right.row_step == 1 && left.columns >= 8 &&
+                         std::min(out.rows, out.columns) <= 4;
+    const auto kernel = by_dots ? multiply_by_dots<T> : multiply_by_tiles<T>;
+    const bool is_plain = out.column_step == 1 && right.column_step == 1 && out.columns >= 8;
+    if (by_dots ? out.rows > out.columns
+                : !is_plain && cost_by_tiles(out.transposed(), left.transposed()) <
+                                   cost_by_tiles(out, right)) {
+      return in_pieces(kernel, out.transposed(), right.transposed(), left.transposed(), adds);
+    }
+    in_pieces(kernel, out, left, right, adds);
+  }
+}
+
+template void multiply(const Matrix<float>&, const Matrix<float>&, const Matrix<float>&, bool);
+template void multiply(const Matrix<double>&, const Matrix<double>&, const Matrix<double>&, bool);
+template void multiply(const Matrix<std::int64_t>&, const Matrix<std::int64_t>&,
+                       const Matrix<std::int64_t>&, bool);
 
 }  // namespace strain::detail

@@ -29,9 +29,10 @@ struct Matrix {
   Matrix transposed() const { return {data, columns, rows, column_step, row_step}; }
 };
 
-/// Writes the product to `out`, on the pool if it is large. No size is zero. The order of each sum
-/// does not depend on the number of threads.
+/// Writes the product to `out`, or with `adds` adds it, on the pool if it is large. No size is
+/// zero. The order of each sum does not depend on the number of threads.
 template <class T>
-void multiply(Matrix<T> out, Matrix<T> left, Matrix<T> right);
+void multiply(const Matrix<T>& out, const Matrix<T>& left, const Matrix<T>& right,
+              bool adds = false);
 
 }  // namespace strain::detail

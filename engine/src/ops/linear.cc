@@ -49,24 +49,31 @@ bool lies_by_columns(const Tensor& matrices) {
          matrices.strides()[d] < matrices.strides()[d + 1];
 }
 
-/// The gradients of a product whose operands are inputs `first` and `first + 1` of the call.
-auto product_rule(Call& call, std::size_t first, const Tensor& a, const Tensor& b,
-                  const Product& product, const Dims& value_shape) {
-  return [=, left = call.save_for(first + 1, product.left),
+/// The gradients of `product.left` and `product.right`, which stand for inputs `first` and
+/// `first + 1` of the call. They are still broadcast over the batch.
+auto matrices_rule(Call& call, std::size_t first, const Product& product) {
+  return [first, left = call.save_for(first + 1, product.left),
           right = call.save_for(first, product.right),
-          as_matrices = std::array{product.left.shape(), product.right.shape()},
-          as_given = std::array{a.shape(), b.shape()},
           by_columns = std::array{lies_by_columns(product.left), lies_by_columns(product.right)}](
-             const Tensor& grad, std::size_t input) {
-    const Tensor g = grad.shape() == value_shape ? grad : Tensor(reshape(grad, value_shape));
+             const Tensor& g, std::size_t input) {
     const std::size_t side = input - first;
     const Tensor x = side == 0 ? g : transposed(left.get());
     const Tensor y = side == 0 ? transposed(right.get()) : g;
     // A transposed operand gets a transposed gradient, which its own transpose then undoes.
-    const Tensor broadcast = by_columns[side]
-                                 ? transposed(multiply_matrices(transposed(y), transposed(x)))
-                                 : multiply_matrices(x, y);
-    const Tensor summed = sum_to(broadcast, as_matrices[side], g.dtype());
+    return by_columns[side] ? transposed(multiply_matrices(transposed(y), transposed(x)))
+                            : multiply_matrices(x, y);
+  };
+}
+
+/// The same in the shapes of the operands as they were given.
+auto product_rule(Call& call, std::size_t first, const Tensor& a, const Tensor& b,
+                  const Product& product, const Dims& value_shape) {
+  return [=, of_matrices = matrices_rule(call, first, product),
+          as_matrices = std::array{product.left.shape(), product.right.shape()},
+          as_given = std::array{a.shape(), b.shape()}](const Tensor& grad, std::size_t input) {
+    const Tensor g = grad.shape() == value_shape ? grad : Tensor(reshape(grad, value_shape));
+    const std::size_t side = input - first;
+    const Tensor summed = sum_to(of_matrices(g, input), as_matrices[side], g.dtype());
     return summed.shape() == as_given[side] ? summed : reshaped(summed, as_given[side]);
   };
 }
@@ -74,6 +81,10 @@ auto product_rule(Call& call, std::size_t first, const Tensor& a, const Tensor& 
 Tensor finish_product(Call& call, const Tensor& a, const Tensor& b) {
   const Product product(a, b);
   const Tensor value = multiply_matrices(product.left, product.right);
+  if (a.dim() == 2 && b.dim() == 2) {
+    if (call.records()) call.record(matrices_rule(call, 0, product));
+    return call.finish(value, a.dtype());
+  }
   if (call.records()) call.record(product_rule(call, 0, a, b, product, value.shape()));
   return call.finish(reshaped(value, product.shape), a.dtype());
 }
