@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/copy.h"
+#include "kernels/fold.h"
 #include "kernels/launch.h"
 #include "kernels/map.h"
 #include "tensor/storage.h"
@@ -40,10 +41,6 @@ struct Place {
   std::int64_t positions() const { return window.down.positions * window.across.positions; }
   std::int64_t result() const { return plane * positions() + position; }
 
-  std::int64_t in_patches(std::int64_t y, std::int64_t x) const {
-    return ((plane * window.down.kernel + y) * window.across.kernel + x) * positions() + position;
-  }
-
   double divisor(bool count_padding) const {
     const auto count = [&](const Taps& taps) {
       return static_cast<double>(count_padding ? taps.with_padding : taps.last - taps.first);
@@ -51,13 +48,13 @@ struct Place {
     return count(down) * count(across);
   }
 
-  /// Calls `body(pixel, y, x)` for each tap (y, x) inside the image.
+  /// Calls `body(pixel)` for each tap inside the image.
   template <class Body>
   void for_each_tap(const Body& body) const {
     for (std::int64_t y = down.first; y < down.last; ++y) {
       const std::int64_t row = plane * window.down.size + (down.start + y * window.down.dilation);
       for (std::int64_t x = across.first; x < across.last; ++x) {
-        body(row * window.across.size + (across.start + x * window.across.dilation), y, x);
+        body(row * window.across.size + (across.start + x * window.across.dilation));
       }
     }
   }
@@ -66,7 +63,7 @@ struct Place {
   template <class T>
   std::int64_t winner(const T* images) const {
     std::int64_t best = -1;
-    for_each_tap([&](std::int64_t pixel, std::int64_t, std::int64_t) {
+    for_each_tap([&](std::int64_t pixel) {
       if (best < 0 || images[pixel] > images[best] || kIsNan(images[pixel])) best = pixel;
     });
     return best;
@@ -101,22 +98,116 @@ Tensor slide_over(const Tensor& a, const Tensor& b, const Window& window, const 
 Dims image_shape(const Window& window) { return {window.down.size, window.across.size}; }
 Dims pooled_shape(const Window& window) { return {window.down.positions, window.across.positions}; }
 
+std::vector<Range> positions_inside(const Slide& slide) {
+  std::vector<Range> ranges(slide.kernel);
+  for (std::int64_t position = 0; position < slide.positions; ++position) {
+    const Taps taps(slide, position);
+    for (std::int64_t tap = taps.first; tap < taps.last; ++tap) {
+      if (ranges[tap].count++ == 0) ranges[tap].first = position;
+    }
+  }
+  return ranges;
+}
+
+std::int64_t pixel_at(const Slide& slide, std::int64_t position, std::int64_t tap) {
+  return position * slide.stride - slide.padding + tap * slide.dilation;
+}
+
+/// Sets `count` elements of `to` to `f` of themselves and those of `from`. It asks for as many at
+/// `next`, since the processor cannot foresee a jump to the next plane.
+template <int Bytes, class T, class F>
+STRAIN_INLINE inline void combine(Width<Bytes> /*width*/, T* to, std::int64_t to_step,
+                                  const T* from, std::int64_t from_step, const T* next,
+                                  std::int64_t count, F f) {
+  constexpr int kLanes = Bytes / sizeof(T);
+  if (to_step != 1 || from_step != 1 || count < kLanes) {
+    for (std::int64_t i = 0; i < count; ++i)
+      to[i * to_step] = f(to[i * to_step], from[i * from_step]);
+    return;
+  }
+  // The last vector may overlap the one before, so it is read before that is written.
+  const std::int64_t last = count - kLanes;
+  const auto tail = f(load<kLanes>(to + last), load<kLanes>(from + last));
+  for (std::int64_t i = 0; i < last; i += kLanes) {
+    store(to + i, f(load<kLanes>(to + i), load<kLanes>(from + i)));
+    __builtin_prefetch(next + i);
+  }
+  store(to + last, tail);
+}
+
 }  // namespace
 
-Tensor patches(const Tensor& images, const Window& window) {
-  const Dims shape = {window.down.kernel, window.across.kernel, window.down.positions,
-                      window.across.positions};
-  return slide_over(images, images, window, shape, [](const Place& at, auto* out, auto* in, auto*) {
-    at.for_each_tap([&](auto pixel, auto y, auto x) { out[at.in_patches(y, x)] = in[pixel]; });
-  });
+Patches::Patches(const Window& window)
+    : window_(window),
+      down_(positions_inside(window.down)),
+      across_(positions_inside(window.across)) {}
+
+std::int64_t Patches::size_for_one_plane(Range rows) const {
+  return window_.down.kernel * window_.across.kernel * rows.count * window_.across.positions;
 }
 
-Tensor patches_gradient(const Tensor& grad, const Window& window) {
-  return slide_over(
-      grad, grad, window, image_shape(window), [](const Place& at, auto* out, auto* g, auto*) {
-        at.for_each_tap([&](auto pixel, auto y, auto x) { out[pixel] += g[at.in_patches(y, x)]; });
-      });
+/// Calls `body(at, pixel, count)` for each run of one plane's patches that lies inside the image.
+/// A run's pixels are a stride apart.
+template <class Body>
+void Patches::for_each_run(Range rows, const Body& body) const {
+  const auto [down, across] = window_;
+  for (std::int64_t y = 0; y < down.kernel; ++y) {
+    const std::int64_t top = std::max(down_[y].first, rows.first);
+    const std::int64_t bottom = std::min(down_[y].first + down_[y].count, rows.first + rows.count);
+    for (std::int64_t x = 0; x < across.kernel; ++x) {
+      const auto [first, count] = across_[x];
+      for (std::int64_t r = top; r < bottom && count > 0; ++r) {
+        body(((y * across.kernel + x) * rows.count + r - rows.first) * across.positions + first,
+             pixel_at(down, r, y) * across.size + pixel_at(across, first, x), count);
+      }
+    }
+  }
 }
+
+template <class T>
+void Patches::unfold(T* patches, const T* images, std::int64_t planes, Range rows) const {
+  const std::int64_t size = size_for_one_plane(rows);
+  const std::int64_t pixels = window_.down.size * window_.across.size;
+  const std::int64_t stride = window_.across.stride;
+  const bool is_padded = window_.down.padding > 0 || window_.across.padding > 0;
+  const auto kernel = [&](auto width) STRAIN_INLINE {
+    for (std::int64_t plane = 0; plane < planes; ++plane) {
+      T* const to = patches + plane * size;
+      const T* const from = images + plane * pixels;
+      const T* const next = plane + 1 < planes ? from + pixels : from;
+      if (is_padded) std::fill_n(to, size, T{0});
+      for_each_run(rows,
+                   [=](std::int64_t at, std::int64_t pixel, std::int64_t count) STRAIN_INLINE {
+                     combine(width, to + at, 1, from + pixel, stride, next + pixel, count,
+                             [](auto, auto x) STRAIN_INLINE { return x; });
+                   });
+    }
+  };
+  vectorised(kernel, true);  // A run is no longer than a row of the image.
+}
+
+template <class T>
+void Patches::fold(T* images, const T* patches, std::int64_t planes, Range rows) const {
+  const std::int64_t pixels = window_.down.size * window_.across.size;
+  const std::int64_t stride = window_.across.stride;
+  const auto kernel = [&](auto width) STRAIN_INLINE {
+    for (std::int64_t plane = 0; plane < planes; ++plane) {
+      T* const to = images + plane * pixels;
+      const T* const from = patches + plane * size_for_one_plane(rows);
+      const T* const next = plane + 1 < planes ? to + pixels : to;
+      for_each_run(rows,
+                   [=](std::int64_t at, std::int64_t pixel, std::int64_t count) STRAIN_INLINE {
+                     combine(width, to + pixel, stride, from + at, 1, next + pixel, count, kPlus);
+                   });
+    }
+  };
+  vectorised(kernel, true);
+}
+
+template void Patches::unfold(float*, const float*, std::int64_t, Range) const;
+template void Patches::unfold(double*, const double*, std::int64_t, Range) const;
+template void Patches::fold(float*, const float*, std::int64_t, Range) const;
+template void Patches::fold(double*, const double*, std::int64_t, Range) const;
 
 Tensor window_max(const Tensor& images, const Window& window) {
   return slide_over(images, images, window, pooled_shape(window),
@@ -138,7 +229,7 @@ Tensor window_mean(const Tensor& images, const Window& window, bool count_paddin
   return slide_over(images, images, window, pooled_shape(window),
                     [=]<class T>(const Place& at, T* out, const T* in, const T*) {
                       double total = 0;
-                      at.for_each_tap([&](auto pixel, auto, auto) { total += in[pixel]; });
+                      at.for_each_tap([&](auto pixel) { total += in[pixel]; });
                       out[at.result()] = static_cast<T>(total / at.divisor(count_padding));
                     });
 }
@@ -147,7 +238,7 @@ Tensor window_mean_gradient(const Tensor& grad, const Window& window, bool count
   return slide_over(grad, grad, window, image_shape(window),
                     [=]<class T>(const Place& at, T* out, const T* g, const T*) {
                       const auto share = static_cast<T>(g[at.result()] / at.divisor(count_padding));
-                      at.for_each_tap([&](auto pixel, auto, auto) { out[pixel] += share; });
+                      at.for_each_tap([&](auto pixel) { out[pixel] += share; });
                     });
 }
 

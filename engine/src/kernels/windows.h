@@ -1,11 +1,13 @@
 #pragma once
 
-// Kernels that slide a window over images. They take and give contiguous tensors of f32 or f64,
+// Kernels that slide a window over images. They take and give contiguous arrays of f32 or f64,
 // with one image plane in each entry of the first dim. Each `_gradient` kernel is its partner's
 // transpose, and gives [planes, height, width].
 
 #include <cstdint>
+#include <vector>
 
+#include "kernels/bands.h"
 #include "strain/tensor/tensor.h"
 
 namespace strain::detail {
@@ -25,9 +27,30 @@ struct Window {
   Slide across;
 };
 
-/// [planes, kernel height, kernel width, positions down, positions across], with 0 for padding.
-Tensor patches(const Tensor& images, const Window& window);
-Tensor patches_gradient(const Tensor& grad, const Window& window);
+/// Moves elements between dense planes and their patches at some rows of the window's positions.
+/// The patches are [planes, kernel height, kernel width, rows, positions across].
+class Patches {
+ public:
+  explicit Patches(const Window& window);
+
+  /// Writes the patches, with 0 for padding.
+  template <class T>
+  void unfold(T* patches, const T* images, std::int64_t planes, Range rows) const;
+
+  /// Adds each element of the patches to the pixel that it stands for.
+  template <class T>
+  void fold(T* images, const T* patches, std::int64_t planes, Range rows) const;
+
+ private:
+  template <class Body>
+  void for_each_run(Range rows, const Body& body) const;
+  std::int64_t size_for_one_plane(Range rows) const;
+
+  Window window_;
+  /// For each tap, the positions at which it falls inside the image.
+  std::vector<Range> down_;
+  std::vector<Range> across_;
+};
 
 /// These give [planes, positions down, positions across]. The first of equal maxima wins.
 Tensor window_max(const Tensor& images, const Window& window);

@@ -5,11 +5,10 @@
 #include "autograd/call.h"
 #include "base/arithmetic.h"
 #include "kernels/bands.h"
+#include "kernels/convolution.h"
 #include "kernels/copy.h"
-#include "kernels/matmul.h"
 #include "kernels/reduce.h"
 #include "kernels/windows.h"
-#include "strain/ops/binary.h"
 #include "strain/ops/network.h"
 
 namespace strain {
@@ -132,40 +131,24 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
     }
   }
 
-  // In each group, the result is the filters times a matrix with one patch in each column.
   const Dims shape =
       result_shape(input.shape().replaced(input.shape().size() - 3, filters), window);
   checked_numel(shape);
-  const std::int64_t batch = input.dim() == 4 ? input.size(0) : 1;
-  const std::int64_t taps = count_of(weight.shape(), ~only(0));
-  const std::int64_t places = window.down.positions * window.across.positions;
-  const Dims filter_matrices = {groups, filters / groups, taps};
-  const auto patches_of = [=](const Tensor& rows) {
-    const std::int64_t images = rows.size(0);
-    const Tensor planes = reshaped(rows, {images * channels, window.down.size, window.across.size});
-    return reshaped(patches(planes, window), {images, groups, taps, places});
-  };
+  const Convolution conv{window, groups, channels / groups, filters / groups};
   const DimSet image = last_dims(input, 3);
   if (call.records()) {
     call.record([=, x = call.save_for(1, input), w = call.save_for(0, weight),
                  shapes = std::array{input.shape(), weight.shape(), Dims(filters)}](
                     const Tensor& grad, std::size_t i) {
       if (i == 2) return reshaped(sum_to(grad, {filters, 1, 1}, grad.dtype()), shapes[i]);
-      const Tensor g = reshaped(grad, {batch, groups, filters / groups, places});
-      if (i == 1) {
-        const Tensor each = multiply_matrices(g, transposed(patches_of(to_rows(x.get(), image))));
-        return reshaped(sum_to(each, filter_matrices, each.dtype()), shapes[i]);
-      }
-      const Tensor columns = multiply_matrices(transposed(reshaped(w.get(), filter_matrices)), g);
-      const Dims by_plane = {batch * channels, window.down.kernel, window.across.kernel, places};
-      return reshaped(patches_gradient(reshaped(columns, by_plane), window), shapes[i]);
+      const Tensor g = to_rows(grad, image);
+      return reshaped(i == 0 ? gradient_of_images(conv, g, w.get())
+                             : gradient_of_weight(conv, g, to_rows(x.get(), image)),
+                      shapes[i]);
     });
   }
-  const Tensor matrices = reshaped(weight, filter_matrices);
-  return call.finish(by_bands(input, image, shape, input.dtype(), [&](const Tensor& rows) {
-    Tensor result = multiply_matrices(matrices, patches_of(rows));
-    if (bias) add_(result, reshaped(*bias, {groups, filters / groups, 1}));
-    return result;
+  return call.finish(by_rows(input, image, shape, input.dtype(), [&](const Tensor& rows) {
+    return convolve(conv, rows, weight, bias);
   }));
 }
 

@@ -145,6 +145,53 @@ TEST_P(Kernels, ProductsAreExactAcrossTilesPanelsAndBlocks) {
   }
 }
 
+/// One product for each tap, on a padded copy of the images.
+Tensor conv2d_by_taps(const Tensor& x, const Tensor& w, const Dims& stride, const Dims& padding,
+                      const Dims& dilation, std::int64_t groups) {
+  const Tensor padded = pad(x, {padding[1], padding[1], padding[0], padding[0]});
+  const auto under = [&](const Tensor& images, std::int64_t axis, std::int64_t tap) {
+    const std::int64_t later = (w.size(2 + axis) - 1 - tap) * dilation[axis];
+    return slice(images, 2 + axis, tap * dilation[axis], images.size(2 + axis) - later,
+                 stride[axis]);
+  };
+  std::vector<Tensor> terms;
+  for (std::int64_t r = 0; r < w.size(2); ++r) {
+    for (std::int64_t c = 0; c < w.size(3); ++c) {
+      const Tensor seen = under(under(padded, 0, r), 1, c);
+      const Tensor term = matmul(reshape(select(select(w, 3, c), 2, r), {groups, -1, w.size(1)}),
+                                 reshape(seen, {x.size(0), groups, w.size(1), -1}));
+      terms.push_back(reshape(term, seen.shape().replaced(1, w.size(0))));
+    }
+  }
+  return sum(stack(terms), 0);
+}
+
+TEST_P(Kernels, ConvolutionsAndTheirGradientsAreExactAcrossBlocksOfRows) {
+  struct Case {
+    Dims images, weight, stride, padding, dilation;
+  };
+  const Case cases[] = {{{2, 3, 29, 37}, {5, 3, 3, 3}, {1, 1}, {1, 1}, {1, 1}},
+                        {{1, 4, 70, 21}, {6, 2, 4, 2}, {1, 2}, {5, 0}, {1, 3}},
+                        {{2, 3, 61, 30}, {3, 1, 3, 3}, {2, 1}, {0, 2}, {2, 1}},
+                        {{1, 9, 3, 530}, {33, 9, 2, 1}, {1, 1}, {0, 0}, {1, 1}}};
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    for (const auto& [images, weight, stride, padding, dilation] : cases) {
+      SCOPED_TRACE(to_string(images));
+      const Tensor x = set_requires_grad(small_integers(images, dtype));
+      const Tensor w = set_requires_grad(small_integers(weight, dtype));
+      const Tensor bias = small_integers(weight[0], dtype);
+      const std::int64_t groups = images[1] / weight[1];
+      const Tensor got = conv2d(x, w, bias, stride, padding, dilation, groups);
+      const Tensor wanted =
+          conv2d_by_taps(x, w, stride, padding, dilation, groups) + view(bias, {-1, 1, 1});
+      EXPECT_EQ(differences(got, wanted), 0);
+      backward(got - wanted, small_integers(got.shape(), dtype));
+      EXPECT_EQ(differences(grad(x).value(), zeros(images)), 0);
+      EXPECT_EQ(differences(grad(w).value(), zeros(weight)), 0);
+    }
+  }
+}
+
 TEST_P(Kernels, ReductionsMeetEveryElementOnce) {
   for (const std::int64_t length : {7, 8, 31, 32, 43, 127, 129, 16'385}) {
     const Tensor line = to(arange(length), DType::kF64);
