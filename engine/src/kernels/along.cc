@@ -29,6 +29,12 @@ bool has_long_rows(const Tensor& input, DimSet dims) {
   return has_rows_over(is_last ? 8 * kSegment : kSegment, input, dims);
 }
 
+/// Whether a row kernel can read the rows where they lie.
+bool is_its_own_rows(const Tensor& input, DimSet dims) {
+  return input.dim() > 0 && dims == only(input.shape().size() - 1) && input.is_contiguous() &&
+         input.dtype() == compute_dtype(input.dtype());
+}
+
 Dims one_for_each_row(const Tensor& input, DimSet dims) {
   Dims shape = input.shape();
   for (std::size_t d = 0; d < shape.size(); ++d) shape[d] = contains(dims, d) ? 1 : shape[d];
@@ -136,6 +142,7 @@ Tensor arg_extreme_along(const Tensor& input, DimSet dims, bool largest) {
 
 Tensor softmax_along(const Tensor& input, DimSet dims, DType dtype) {
   if (!has_long_rows(input, dims)) {
+    if (is_its_own_rows(input, dims) && dtype == input.dtype()) return row_softmax(input);
     return by_rows(input, dims, input.shape(), dtype, row_softmax);
   }
   const Exponentials of(input, dims);

@@ -185,9 +185,9 @@ Tensor row_softmax(const Tensor& rows) {
   Tensor out = allocate(rows.shape(), rows.dtype(), rows.device());
   with_float_type(rows.dtype(), [&]<class T>(T) {
     launch(out, {&rows},
-           [to = elements<T>(out), in = elements<const T>(rows), count = rows.shape()[0],
-            length = rows.shape()[1]] {
-             split_work(count, length, [&](std::int64_t begin, std::int64_t end) {
+           [to = elements<T>(out), in = elements<const T>(rows), size = rows.numel(),
+            length = rows.shape().back()] {
+             split_work(size / length, length, [&](std::int64_t begin, std::int64_t end) {
                softmax_of(to + begin * length, in + begin * length, end - begin, length);
              });
            });

@@ -15,11 +15,13 @@ Tensor row_variance(const Tensor& rows, double correction);
 Tensor row_arg_extreme(const Tensor& rows, bool largest);
 
 // One result for each element.
-Tensor row_softmax(const Tensor& rows);
 Tensor row_log_softmax(const Tensor& rows);
 Tensor row_cumsum(const Tensor& rows, bool reversed);
 Tensor row_product_of_others(const Tensor& rows);
 Tensor row_centered(const Tensor& rows);
+
+/// One result for each element. The rows may lie along the last of any number of dims.
+Tensor row_softmax(const Tensor& rows);
 
 /// Each element over the root of the row's mean square, which with `centers` is about its mean.
 Tensor row_normalized(const Tensor& rows, double eps, bool centers);

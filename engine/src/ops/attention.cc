@@ -1,5 +1,5 @@
-// Attention holds the weights of a few batch entries at a time, and its backward computes them
-// again.
+// Attention holds the weights of a few batch entries, or of some queries of one, at a time. Its
+// backward computes them again.
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 
 #include "autograd/call.h"
 #include "kernels/bands.h"
+#include "kernels/convert.h"
 #include "kernels/copy.h"
 #include "kernels/matmul.h"
 #include "kernels/rows.h"
@@ -24,6 +25,8 @@ namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 constexpr std::int64_t kWeightsAtOnce = 1 << 17;
+/// Fewer would not repay the reading of every key.
+constexpr std::int64_t kLeastQueriesAtOnce = 192;
 
 /// The positions of the operands. The mask may be absent.
 enum Input : std::uint8_t { kQuery, kKey, kValue, kMask };
@@ -60,57 +63,78 @@ void check(const std::vector<Tensor>& in, bool enable_gqa) {
   }
 }
 
-/// Some entries of the batch.
+/// Some queries of some entries of the batch, with the keys that they may see.
 class Part {
  public:
-  Part(const std::vector<Tensor>& in, Range entries) : in_(in), entries_(entries) {}
+  Part(const std::vector<Tensor>& in, Range entries, Range queries, bool is_causal)
+      : in_(in),
+        entries_(entries),
+        queries_(queries),
+        is_causal_(is_causal),
+        keys_(is_causal ? std::min(queries.first + queries.count, in[kKey].size(2))
+                        : in[kKey].size(2)) {}
 
-  Tensor of(const Tensor& whole) const { return narrow(whole, 0, entries_.first, entries_.count); }
+  Tensor at_queries(const Tensor& whole) const {
+    return narrow(at_entries(whole), 2, queries_.first, queries_.count);
+  }
+  Tensor at_keys(const Tensor& whole) const { return narrow(at_entries(whole), 2, 0, keys_); }
+  Tensor at_scores(const Tensor& whole) const { return narrow(at_queries(whole), 3, 0, keys_); }
 
   /// With the rows of the heads that share a key one after another.
   Tensor grouped(const Tensor& whole) const {
-    return reshape(of(whole), {entries_.count, in_[kKey].size(1), -1, whole.size(3)});
-  }
-
-  void write(const Tensor& whole, const Tensor& values) const {
-    copy_into(of(whole), reshaped(values, of(whole).shape()));
+    return reshape(at_queries(whole), {entries_.count, in_[kKey].size(1), -1, whole.size(3)});
   }
 
   /// Grouped, and in the compute dtype.
-  Tensor weights(bool is_causal, double scale) const {
-    const Tensor products = multiply_matrices(grouped(in_[kQuery]), transposed(of(in_[kKey])));
-    const Tensor scores =
-        mul_(view(products, scores_shape(in_).replaced(0, entries_.count)), scale);
+  Tensor weights(double scale) const {
+    const Tensor products = multiply_matrices(grouped(in_[kQuery]), transposed(at_keys(in_[kKey])));
+    const Tensor scores = mul_(view(products, {entries_.count, -1, queries_.count, keys_}), scale);
     const bool has_mask = in_.size() > kMask;
     if (has_mask) {
-      const Tensor mask = of(expand(in_[kMask], scores_shape(in_)));
+      const Tensor mask = at_scores(expand(in_[kMask], scores_shape(in_)));
       mask.dtype() == DType::kBool ? masked_fill_(scores, eq(mask, false), kHidden)
                                    : add_(scores, mask);
     }
-    if (is_causal) {
+    if (is_causal_ && keys_ > queries_.first) {
+      // Every query here sees the keys before the first of them.
+      const Tensor later = narrow(scores, 3, queries_.first, keys_ - queries_.first);
       const auto positions = [&](std::int64_t dim) {
-        return arange(scores.size(dim), DType::kI64, scores.device());
+        return arange(later.size(dim), DType::kI64, later.device());
       };
-      masked_fill_(scores, gt(positions(3), unsqueeze(positions(2), 1)), kHidden);
+      masked_fill_(later, gt(positions(3), unsqueeze(positions(2), 1)), kHidden);
     }
-    const Tensor rows = view(scores, {-1, scores.size(3)});
-    const Tensor shares = row_softmax(rows);
-    if (has_mask) masked_fill_(shares, eq(amax(rows, 1, true), kHidden), 0);
-    return view(shares, products.shape());
+    const Tensor shares = row_softmax(products);
+    if (has_mask) masked_fill_(shares, eq(amax(products, 3, true), kHidden), 0);
+    return shares;
   }
 
  private:
+  Tensor at_entries(const Tensor& whole) const {
+    return narrow(whole, 0, entries_.first, entries_.count);
+  }
+
   const std::vector<Tensor>& in_;
   Range entries_;
+  Range queries_;
+  bool is_causal_;
+  std::int64_t keys_;
 };
 
-void for_each_part(const std::vector<Tensor>& in, FunctionRef<void(const Part&)> body) {
+void write(const Tensor& to, const Tensor& values) { copy_into(to, reshaped(values, to.shape())); }
+
+void for_each_part(const std::vector<Tensor>& in, bool is_causal,
+                   FunctionRef<void(const Part&)> body) {
   if (in[kQuery].numel() == 0 || in[kValue].numel() == 0) return;
-  const std::int64_t batch = in[kQuery].size(0);
-  const std::int64_t step =
-      std::max<std::int64_t>(kWeightsAtOnce / count_of(scores_shape(in), ~only(0)), 1);
-  for (std::int64_t first = 0; first < batch; first += step)
-    body(Part(in, {first, std::min(step, batch - first)}));
+  const Dims shape = scores_shape(in);
+  const std::int64_t entries =
+      std::max<std::int64_t>(kWeightsAtOnce / count_of(shape, ~only(0)), 1);
+  const std::int64_t queries =
+      std::max(kWeightsAtOnce / (shape[1] * shape[3]), kLeastQueriesAtOnce);
+  for (std::int64_t e = 0; e < shape[0]; e += entries) {
+    for (std::int64_t q = 0; q < shape[2]; q += queries)
+      body(Part(in, {e, std::min(entries, shape[0] - e)}, {q, std::min(queries, shape[2] - q)},
+                is_causal));
+  }
 }
 
 class AttentionRule final : public Rule {
@@ -127,24 +151,24 @@ class AttentionRule final : public Rule {
     for (const Saved& each : saved_) in.push_back(each.get());
     for (std::size_t i = 0; i < in.size(); ++i) {
       if (inputs[i])
-        results[i] =
-            filled(i == kMask ? scores_shape(in) : in[i].shape(), 0, grad.dtype(), grad.device());
+        results[i] = filled(i == kMask ? scores_shape(in) : in[i].shape(), 0,
+                            compute_dtype(grad.dtype()), grad.device());
     }
-    for_each_part(in, [&](const Part& part) {
-      const auto give = [&](Input i, const auto& gradient) {
-        if (i >= results.size()) return;
-        if (const Gradient& whole = results[i]) part.write(*whole, gradient());
-      };
-      const Tensor weights = part.weights(is_causal_, scale_);
+    for_each_part(in, is_causal_, [&](const Part& part) {
+      const Tensor weights = part.weights(scale_);
       const Tensor g = part.grouped(grad);
-      give(kValue, [&] { return multiply_matrices(transposed(weights), g); });
-      const Tensor slopes = multiply_matrices(g, transposed(part.of(in[kValue])));
+      if (const Gradient& whole = results[kValue])
+        add_(part.at_keys(*whole), multiply_matrices(transposed(weights), g));
+      const Tensor slopes = multiply_matrices(g, transposed(part.at_keys(in[kValue])));
       mul_(sub_(slopes, sum(slopes * weights, 3, true)), weights);
-      give(kMask, [&]() -> const Tensor& { return slopes; });
-      give(kQuery, [&] { return mul_(multiply_matrices(slopes, part.of(in[kKey])), scale_); });
-      give(kKey, [&] {
-        return mul_(multiply_matrices(transposed(slopes), part.grouped(in[kQuery])), scale_);
-      });
+      if (const Gradient whole = in.size() > kMask ? results[kMask] : Gradient())
+        write(part.at_scores(*whole), slopes);
+      if (const Gradient& whole = results[kQuery])
+        write(part.at_queries(*whole),
+              mul_(multiply_matrices(slopes, part.at_keys(in[kKey])), scale_));
+      if (const Gradient& whole = results[kKey])
+        add_(part.at_keys(*whole), multiply_matrices(transposed(slopes), part.grouped(in[kQuery])),
+             scale_);
     });
   }
 
@@ -167,8 +191,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const double factor = scale.value_or(1 / std::sqrt(static_cast<double>(query.size(3))));
   const Tensor result =
       filled(query.shape().replaced(3, value.size(3)), 0, query.dtype(), query.device());
-  for_each_part(in, [&](const Part& part) {
-    part.write(result, multiply_matrices(part.weights(is_causal, factor), part.of(value)));
+  for_each_part(in, is_causal, [&](const Part& part) {
+    write(part.at_queries(result), multiply_matrices(part.weights(factor), part.at_keys(value)));
   });
   if (call.records())
     call.record_rule(std::make_shared<AttentionRule>(call, in, is_causal, factor));
