@@ -173,19 +173,26 @@ STRAIN_INLINE inline float erf(float x) {
   return std::abs(x) < 1 ? near : std::copysign(1 - complement, x);
 }
 
-/// factor times the standard normal distribution function, as factor / (1 + e^-logit). Unlike
-/// 1 + erf, that keeps its precision below zero: 2 ulps at -1, and 14 bits at -13.
+/// factor times the standard normal distribution function, as factor / (1 + 2^t). Unlike 1 + erf,
+/// that keeps its precision below zero: 2 ulps at -1, and 14 bits at -13.
 STRAIN_INLINE inline float normal_cdf(float x, float factor = 1) {
   // The ends of the fit. The divisor has just overflowed at the first, and is one at the second.
   const float y = at_most(6, at_least(-13.07F, x));
   const float s = y * y;
-  const float bend = polynomial(s, 0.0726709984F, 0.0119418888F, 0.001035886F, 4.85809753e-05F,
-                                6.76168238e-07F, 1.47517504e-09F) /
-                     polynomial(s, 1.0F, 0.165338493F, 0.0158638059F, 0.000841325396F,
-                                1.83285715e-05F, 9.29605779e-08F, 4.51413926e-11F);
-  const Exponential e(y * (-1.59576912F - s * bend));
-  const float half = Exponential::power_of_two(e.n - 1);
-  return factor / (2 * (half * e.rest + (half + 0.5F)));
+  const float bend =
+      polynomial(s, 0.104842208F, 0.0110992659F, 0.000727075792F, 6.3913717e-06F, 4.15250767e-09F) /
+      polynomial(s, 1.0F, 0.106890142F, 0.00846580509F, 0.000151386383F, 3.66425439e-07F);
+  // t is y * (slope - 2). Its fraction takes the product with 2 apart, since that one is exact.
+  const float slope = -0.302208198F - s * bend;
+  // Adding this rounds t to a whole number, and leaves the exponent of 2^t in the low bits.
+  constexpr float kShift = 0x1.8p23F + 127;
+  const float shifted = y * (slope - 2) + kShift;
+  const float r = y * slope + (-2 * y - (shifted - kShift));  // Within a half of zero.
+  const auto scale = std::bit_cast<float>(std::bit_cast<std::uint32_t>(shifted) << 23);
+  return factor / (polynomial(r, 1.0F, 0.693147182F, 0.240226477F, 0.0555033237F, 0.00961843785F,
+                              0.00133989006F, 0.00015353343F) *
+                       scale +
+                   1);
 }
 
 /// Beyond this, `sin_of_moderate` would need more bits of pi.
