@@ -9,7 +9,7 @@ namespace strain::fuzz {
 
 Replay Judge::run(std::string_view input, bool tries_the_bench) {
   if (tries_the_bench) {
-    Replay result = bench_.run_alone(input, limits_);
+    Replay result = bench_.run_alone(input, limits_, keeps_tensors_);
     if (result.log.empty()) return result;
   }
   Replay result = replay(fuzzer_, input, limits_, should_stop_);

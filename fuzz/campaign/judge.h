@@ -24,8 +24,11 @@ class Judge {
 
   Bench& bench() { return bench_; }
 
-  /// A folder of programs that pass takes a fraction of the time on the bench, which has no tensors
-  /// to show and no symbols.
+  /// From now on the bench gives the tensors of each line too, as a new worker does.
+  void keep_tensors() { keeps_tensors_ = true; }
+
+  /// A folder of programs that pass takes a fraction of the time on the bench, which has no
+  /// symbols.
   ReplayEntry judge(const std::string& file, const std::string& input, bool tries_the_bench);
 
  private:
@@ -41,6 +44,7 @@ class Judge {
   Diagnose diagnose_;
   std::function<bool()> should_stop_;
   Bench bench_;
+  bool keeps_tensors_ = false;
 };
 
 }  // namespace strain::fuzz

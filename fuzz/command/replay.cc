@@ -12,6 +12,7 @@
 #include "fuzz/output/json.h"
 #include "fuzz/output/junit.h"
 #include "fuzz/output/order.h"
+#include "fuzz/process/python.h"
 #include "fuzz/process/stopwatch.h"
 #include "fuzz/program/text.h"
 
@@ -24,6 +25,8 @@ struct ReplayOptions {
   std::vector<std::string> files;
   /// Each in turn takes the place of the choice's engine.
   std::vector<std::string> engines;
+  /// Likewise for its interpreter.
+  std::vector<std::string> pythons;
   Choice choice;
   Limits limits;
   std::string known;
@@ -98,6 +101,7 @@ class Player {
             fuzzer_, info_, options.limits, known_, options.ranking.fail_on(),
             [this](const Replay& failed) { return diagnose(*failed.finding); },
             [] { return false; }) {
+    if (options.engines.size() > 1 || options.pythons.size() > 1) judge_.keep_tensors();
     known_.examine(triage_, Triage::for_the_title());
     known_.probe_as_given(judge_.bench(), options.limits);
   }
@@ -210,16 +214,32 @@ std::vector<Stale> stale_for(const std::deque<Player>& players) {
   return stale;
 }
 
-int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) {
-  const Stopwatch watch;
+/// Several interpreters go to the engines in order, or all to the one engine.
+std::vector<Fuzzer> fuzzers_for(const ReplayOptions& options) {
+  const std::vector<std::string>& pythons = options.pythons;
+  std::vector<std::string> engines = options.engines;
+  if (engines.empty()) engines = {pythons.size() > 1 ? "torch" : options.choice.engine};
+  if (pythons.size() > 1) {
+    if (engines.size() == 1) engines.resize(pythons.size(), engines[0]);
+    if (engines.size() != pythons.size() || !std::ranges::all_of(engines, is_python_engine)) {
+      throw std::runtime_error(
+          "with several of --python, give one engine in Python, or one for each interpreter");
+    }
+  }
   const std::vector<Fuzzer> built = list_fuzzers(own_target_folder());
   std::vector<Fuzzer> fuzzers;
   Choice choice = options.choice;
-  for (const std::string& engine :
-       options.engines.empty() ? std::vector{choice.engine} : options.engines) {
+  for (const std::string& engine : engines) {
     choice.engine = engine;
+    if (!pythons.empty()) choice.python = pythons[std::min(fuzzers.size(), pythons.size() - 1)];
     fuzzers.push_back(choose(built, choice));
   }
+  return fuzzers;
+}
+
+int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) {
+  const Stopwatch watch;
+  const std::vector<Fuzzer> fuzzers = fuzzers_for(options);
   const Inputs found = inputs_under(options.files);
   const std::vector<std::string>& files = found.files;
   std::vector<std::string> inputs;
@@ -233,14 +253,14 @@ int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) 
 
   std::vector<Played> played(inputs.size());
   std::vector<std::string> errors;
+  std::vector<SideBySide> calls;
   Printer printer(inputs.size() > 1);
   const Severity fail_on = options.ranking.fail_on();
-  const bool needs_tensors = json || players.size() > 1;
+  const bool tries_the_bench = inputs.size() > 1 && (!json || players.size() > 1);
   for (std::size_t file = 0; file < inputs.size(); ++file) {
     Played& now = played[file];
     for (Player& player : players) {
-      ReplayEntry entry =
-          player.play(files[file], inputs[file], !needs_tensors && inputs.size() > 1);
+      ReplayEntry entry = player.play(files[file], inputs[file], tries_the_bench);
       try {
         throw_if_failed(entry);
       } catch (const std::runtime_error& error) {
@@ -258,8 +278,11 @@ int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) 
       now.entries.push_back(std::move(entry));
     }
     if (fuzzers.size() > 1 && fuzzers[0].target == "programs")
-      now.comparison = side_by_side(now.entries);
-    if (!json && !now.rank()) printer.print(now);
+      now.comparison = side_by_side(now.entries, inputs[file]);
+    // A script makes hundreds of calls, and most of them agree.
+    const bool is_call = now.comparison && !now.comparison->from.empty() && inputs.size() > 1;
+    if (is_call) calls.push_back(*now.comparison);
+    if (!json && !now.rank() && (!is_call || now.comparison->differs())) printer.print(now);
   }
   put_worst_first(played);
   std::vector<ReplayEntry> entries;
@@ -271,6 +294,7 @@ int replay_files_command(const ReplayOptions& options, JUnit& junit, bool json) 
     std::ranges::move(file.cases, std::back_inserter(cases));
     if (file.comparison) comparisons.push_back(*std::move(file.comparison));
   }
+  if (!json && !calls.empty()) fmt::print("\n{}", render_calls(calls));
   const std::vector<Stale> stale = stale_for(players);
   for (const Stale& entry : json ? std::vector<Stale>() : stale)
     fmt::print("{}", printable(render(entry)));
@@ -297,6 +321,9 @@ Action declare(Options& options) {
                 "The engine (default: native); give it again to compare engines",
                 Options::Need::optional);
   options.build(replays.choice);
+  options.texts("--python", replays.pythons,
+                "The interpreter for an engine in Python; give it again to compare interpreters",
+                Options::Need::optional);
   options.known(replays.known);
   options.ranking(replays.ranking);
   options.junit(replays.junit);

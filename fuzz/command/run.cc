@@ -119,8 +119,6 @@ Action declare(Options& options) {
                  "Seconds to wait for processes that outlive the command", 0, 1e7);
   options.flag("--allow-unseen", request.allows_unseen,
                "Give a verdict even if a child process could not be checked");
-  options.flag("--allow-child-crashes", request.allows_child_crashes,
-               "Make the crash of a child process a note, and not a finding");
   return [](bool json) { return run_command(given, json); };
 }
 

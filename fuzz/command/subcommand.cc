@@ -22,6 +22,7 @@ void Options::engine(Choice& choice, Need need) {
        "library",
        need);
   build(choice);
+  python(choice.python);
 }
 
 void Options::build(Choice& choice) {
@@ -38,7 +39,6 @@ void Options::build(Choice& choice) {
        Need::optional);
   flag("--explore", choice.explores,
        "Run the engine's threads one at a time, in orders that replay");
-  python(choice.python);
 }
 
 void Options::python(std::string& path) {

@@ -117,15 +117,18 @@ std::map<std::string, std::string> files_saved_by(const std::string& reproducer,
   return files;
 }
 
-std::vector<std::string> python_command(const Fuzzer& fuzzer) {
+fs::path python_package() {
   const fs::path folder = own_target_folder() / "python";
   // In the wheel, the command and its targets are inside the package.
-  const fs::path package =
-      fs::exists(folder / "strain") ? folder / "strain" : (folder / "../../..").lexically_normal();
+  return fs::exists(folder / "strain") ? folder / "strain"
+                                       : (folder / "../../..").lexically_normal();
+}
+
+std::vector<std::string> python_command(const Fuzzer& fuzzer) {
   return {interpreter_of(fuzzer),
           "-B",
-          package / "worker.py",
-          folder / "host.so",
+          python_package() / "worker.py",
+          own_target_folder() / "python/host.so",
           scratch_folder(),
           is_python_file(fuzzer.engine) ? fs::absolute(fuzzer.engine).string()
                                         : std::string(without_version(fuzzer.engine))};

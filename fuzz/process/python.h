@@ -25,6 +25,9 @@ Fuzzer python_fuzzer(const Choice& choice);
 std::map<std::string, std::string> files_saved_by(const std::string& reproducer,
                                                   const Fuzzer& fuzzer);
 
+/// The folder of the package `strain` that belongs to this command.
+std::filesystem::path python_package();
+
 /// The words that start its worker, up to the flags.
 std::vector<std::string> python_command(const Fuzzer& fuzzer);
 

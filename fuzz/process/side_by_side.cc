@@ -107,13 +107,36 @@ std::string conclusion_of(const SideBySide& comparison) {
                       : gap + ", and no op is left";
 }
 
+std::string origin_of(std::string_view program) {
+  constexpr std::string_view kMark = "# from:";
+  const std::string text = plain_text(program);
+  for (const std::string_view line : split(text, '\n')) {
+    if (trimmed(line).starts_with(kMark))
+      return std::string(trimmed(trimmed(line).substr(kMark.size())));
+  }
+  return {};
+}
+
+/// One engine in two interpreters goes by its versions.
+std::string name_among(const ReplayEntry& entry, std::span<const ReplayEntry> all) {
+  const auto engine = [](const ReplayEntry& each) { return each.fuzzer.engine; };
+  const bool is_shared = std::ranges::any_of(all, [&](const ReplayEntry& each) {
+    return engine(each) == engine(entry) && each.fuzzer.path != entry.fuzzer.path;
+  });
+  return is_shared ? label_of(entry.info) : engine(entry);
+}
+
 }  // namespace
 
-SideBySide side_by_side(std::span<const ReplayEntry> replays) {
-  SideBySide comparison{replays.front().file, {}, {}};
+bool SideBySide::differs() const {
+  return std::ranges::any_of(rows, [](const Row& row) { return !row.first.empty(); });
+}
+
+SideBySide side_by_side(std::span<const ReplayEntry> replays, std::string_view program) {
+  SideBySide comparison{replays.front().file, {}, {}, origin_of(program)};
   std::map<int, std::string> sources;
   for (const ReplayEntry& entry : replays) {
-    comparison.engines.push_back(entry.fuzzer.engine);
+    comparison.engines.push_back(name_among(entry, replays));
     for (const LineNote& note : entry.replay.notes) sources.emplace(note.line, note.source);
     const std::optional<Finding>& finding = entry.replay.finding;
     if (finding) sources.emplace(finding->line, finding->line > 0 ? finding->source : kNoLine);
@@ -141,7 +164,9 @@ SideBySide side_by_side(std::span<const ReplayEntry> replays) {
 
 std::string render(const SideBySide& comparison) {
   const std::size_t width = std::ranges::max(comparison.engines, {}, &std::string::size).size();
-  std::string text = fmt::format("{} on {}\n", comparison.file, joined(comparison.engines, ", "));
+  std::string text =
+      fmt::format("{} on {}{}{}\n", comparison.file, joined(comparison.engines, ", "),
+                  comparison.from.empty() ? "" : ", from ", comparison.from);
   for (const Row& row : comparison.rows) {
     text += fmt::format("{} {:>3}  {}", row.first.empty() ? ' ' : '>', row.line,
                         first_line(row.source));
@@ -154,6 +179,34 @@ std::string render(const SideBySide& comparison) {
     text += '\n';
   }
   return printable(text + conclusion_of(comparison) + "\n");
+}
+
+std::string render_calls(std::span<const SideBySide> calls) {
+  const auto is_left_out = [](const SideBySide& call) {
+    return !call.differs() && std::ranges::any_of(call.rows, [](const Row& row) {
+      return row.differences.contains(Difference::not_run);
+    });
+  };
+  const auto differing = std::ranges::count_if(calls, &SideBySide::differs);
+  const auto left_out = std::ranges::count_if(calls, is_left_out);
+  std::string text = fmt::format("{} of the script: {} differ, {} agree, rounding aside",
+                                 counted(calls.size(), "call"), differing,
+                                 std::ssize(calls) - differing - left_out);
+  if (left_out > 0) text += fmt::format(", and {} could not be compared", left_out);
+  if (const auto call = std::ranges::find_if(calls, is_left_out); call != calls.end())
+    text += fmt::format("\nthe first that one engine did not run is at {}, in {}", call->from,
+                        call->file);
+  Differences seen;
+  for (const SideBySide& call : calls) {
+    for (const Row& row : call.rows) {
+      for (const Difference each : row.first) {
+        if (seen.insert(each).second)
+          text += fmt::format("\nthey first differ in {} at {}, in {}", name_of(each), call.from,
+                              call.file);
+      }
+    }
+  }
+  return printable(text + "\n");
 }
 
 }  // namespace strain::fuzz

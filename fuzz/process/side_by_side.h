@@ -27,11 +27,18 @@ struct SideBySide {
   std::string file;
   std::vector<std::string> engines;
   std::vector<Row> rows;
+  /// "train.py:12", if the program is a call that `strain trace` has saved.
+  std::string from;
+
+  bool differs() const;
 };
 
 /// `replays` are of one program. Strides count only along dims of two or more elements.
-SideBySide side_by_side(std::span<const ReplayEntry> replays);
+SideBySide side_by_side(std::span<const ReplayEntry> replays, std::string_view program);
 
 std::string render(const SideBySide& comparison);
+
+/// For the calls of a script, in its order: the first line at which they differ in each way.
+std::string render_calls(std::span<const SideBySide> calls);
 
 }  // namespace strain::fuzz

@@ -40,7 +40,6 @@ Program program_of(const Request& request, OutputComparison* comparison) {
           .is_repeated = (request.runs > 0 && !request.is_replay) || request.schedules > 0 ||
                          request.compares_output,
           .is_output_diverted = request.is_output_diverted,
-          .allows_child_crashes = request.allows_child_crashes,
           .comparison = comparison};
 }
 

@@ -27,7 +27,6 @@ struct Request {
   double timeout_seconds = 0;
   double linger_seconds = 2;
   bool allows_unseen = false;
-  bool allows_child_crashes = false;
   bool is_output_diverted = false;
   /// A run fails if its output differs from the undisturbed run's, which even a replay then makes.
   bool compares_output = false;

@@ -36,6 +36,19 @@ bool is_ignored(int signal) {
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+/// A command that passes has expected its child's crash, as a death test does.
+void account_for_children(Outcome& outcome, const Attempt& attempt) {
+  CheckerOutput& reported = outcome.reported;
+  for (const Crash& crash : reported.child_crashes) {
+    if (outcome.has_failed()) {
+      attempt.on_report(reported.reports.emplace_back(report_of(crash)));
+    } else {
+      reported.notes.emplace(crash.program.filename(),
+                             "a child process was killed by " + signal_name(crash.signal));
+    }
+  }
+}
+
 }  // namespace
 
 std::string describe(const Outcome& outcome) {
@@ -141,8 +154,7 @@ Outcome Launcher::run(const Attempt& attempt) {
   std::optional<OutputPipe> output;
   const int process = start(listener, attempt, confinement, output);
   listener.expect_command(process,
-                          find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""),
-                          program_.allows_child_crashes);
+                          find_program(program_.command[0], variable("PATH", "/bin:/usr/bin"), ""));
 
   std::size_t passed_on = 0;
   const auto listen = [&](bool is_over) -> const CheckerOutput& {
@@ -207,6 +219,7 @@ Outcome Launcher::run(const Attempt& attempt) {
     outcome.end = Outcome::End::signalled;
     outcome.code = outcome.reported.crash->signal;
   }
+  account_for_children(outcome, attempt);
   return outcome;
 }
 

@@ -48,7 +48,6 @@ struct Program {
   bool is_repeated = false;
   /// Sends its standard output to standard error.
   bool is_output_diverted = false;
-  bool allows_child_crashes = false;
   /// If there is one, it is given the output of every run that is not confined.
   OutputComparison* comparison = nullptr;
   /// Further variables for the command.

@@ -156,21 +156,16 @@ Listener::Listener(const std::set<Checker>& checkers, const Disturbance& disturb
 
 std::string Listener::path() const { return path_for_others(channel_.file()); }
 
-void Listener::expect_command(int process, const std::filesystem::path& program,
-                              bool allows_child_crashes) {
+void Listener::expect_command(int process, const std::filesystem::path& program) {
   command_ = process;
-  allows_child_crashes_ = allows_child_crashes;
   reported_.unseen[process] = program;
 }
 
 void Listener::take_crash(int process, const Crash& crash) {
   if (process == command_) {
     reported_.crash = crash;
-  } else if (allows_child_crashes_) {
-    reported_.notes.emplace(crash.program.filename(),
-                            "a child process was killed by " + signal_name(crash.signal));
   } else {
-    reported_.reports.push_back(report_of(crash));
+    reported_.child_crashes.push_back(crash);
   }
 }
 

@@ -102,8 +102,9 @@ using Counts = std::array<std::uint64_t, preload::kCounters>;
 struct CheckerOutput {
   std::vector<RawReport> reports;
   std::vector<Cycle> cycles;
-  /// That of the command's own process. A child's is among the reports.
+  /// That of the command's own process.
   std::optional<Crash> crash;
+  std::vector<Crash> child_crashes;
   /// The stacks at which something was injected.
   std::set<std::pair<Injection, std::vector<Address>>> injections;
   std::set<Remark> notes;
@@ -134,7 +135,7 @@ class Listener {
   /// Where another process finds the channel.
   std::string path() const;
   /// `process` is the command's own.
-  void expect_command(int process, const std::filesystem::path& program, bool allows_child_crashes);
+  void expect_command(int process, const std::filesystem::path& program);
   /// Whether the Python stack of a crash is still to come.
   bool awaits_stack() const { return !unfinished_crashes_.empty(); }
   /// Takes in what has arrived. Once the run `is_over`, a message that was cut short is skipped.
@@ -149,7 +150,6 @@ class Listener {
   std::uint64_t read_ = 0;
   std::set<int> loaded_;
   int command_ = 0;
-  bool allows_child_crashes_ = false;
   /// By process.
   std::map<int, Crash> unfinished_crashes_;
   CheckerOutput reported_;

@@ -114,7 +114,6 @@ std::string replay_command(const Request& request, const Disturbance& disturbanc
     for (const std::string& each : request.ignored_lines)
       text += " --ignore-lines=" + shell_word(each);
   }
-  if (request.allows_child_crashes) text += " --allow-child-crashes";
   if (request.timeout_seconds > 0) text += fmt::format(" --timeout {}", request.timeout_seconds);
   text += " --";
   for (const std::string& word : request.command) text += " " + shell_word(word);

@@ -3,7 +3,7 @@
 import linecache
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -73,11 +73,17 @@ class Recorder:
     def add(self, results: Sequence[str], op: str, *operands: str, **attributes: Any) -> None:
         if len(self._lines) > _MOST_LINES:
             raise TooLong
-        given = [f"{key}={_text_of(each)}" for key, each in attributes.items() if each is not None]
         frame = _users_frame()
         place = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
-        head = f"{','.join(results)} = {op}" if results else op
-        self._lines.append(" ".join([head, *operands, *given, "#", *place.split()]))
+        line = self.line(results, op, operands, attributes)
+        self._lines.append(" ".join([line, "#", *place.split()]))
+
+    @staticmethod
+    def line(
+        results: Sequence[str], op: str, operands: Sequence[str], attributes: Mapping[str, Any]
+    ) -> str:
+        given = [f"{key}={_text_of(each)}" for key, each in attributes.items() if each is not None]
+        return " ".join([f"{','.join(results)} = {op}" if results else op, *operands, *given])
 
     def declare(self, name: str, passed: Passed) -> None:
         self.add([name], "tensor", dtype=dtype_name(passed.dtype), shape=passed.shape, value=0)

@@ -32,7 +32,7 @@ def _attribute(value: Any) -> Any:
     )
 
 
-def _line(op: str, operands: str = "self", attributes: str = "", number: str = "") -> Rule:
+def line_rule(op: str, operands: str = "self", attributes: str = "", number: str = "") -> Rule:
     """Attributes keep their names. The operand `number` becomes an attribute if it is a number."""
 
     def rule(names: Names, given: Arguments, result: Any) -> str | Sequence[str]:
@@ -43,7 +43,7 @@ def _line(op: str, operands: str = "self", attributes: str = "", number: str = "
                 values[key] = given[key]
             elif given.get(key) is not None:
                 tensors.append(names.name(given[key], getattr(result, "dtype", None)))
-        if op not in ("sort", "topk", "cummax", "cummin"):
+        if op not in ("sort", "topk", "cummax", "cummin", "max", "min"):
             return names.lines.emit(op, *tensors, **values)
         both = [names.lines.fresh(), names.lines.fresh() + "_indices"]
         names.lines.add(both, op, *tensors, **values)
@@ -88,7 +88,7 @@ def _layer_norm(names: Names, given: Arguments, result: Any) -> list[str]:
 def _convolution(names: Names, given: Arguments, result: Any) -> str:
     kind = "conv_transpose" if given["transposed"] else "conv"
     windows = "stride padding dilation groups" + (" output_padding" if given["transposed"] else "")
-    rule = _line(f"{kind}{given['weight'].dim() - 2}d", "input weight bias", windows)
+    rule = line_rule(f"{kind}{given['weight'].dim() - 2}d", "input weight bias", windows)
     return str(rule(names, given, result))
 
 
@@ -135,7 +135,7 @@ def _index_put(names: Names, given: Arguments, result: Any) -> str:
 def _scatter(names: Names, given: Arguments, result: Any) -> str | Sequence[str]:
     if "reduce" in given:
         raise Untraceable("calls scatter with reduce=", "Use scatter_reduce")
-    return _line("scatter", "self index src", "dim value")(names, given, result)
+    return line_rule("scatter", "self index src", "dim value")(names, given, result)
 
 
 def _var(names: Names, given: Arguments, result: Any) -> str:
@@ -174,57 +174,57 @@ _PAIRS = "minimum maximum fmin fmax atan2 hypot logical_and logical_or logical_x
 _RESHAPES = "view _unsafe_view _reshape_alias squeeze unsqueeze alias lift_fresh"
 
 RULES: dict[str, Rule] = {
-    **{op: _line(op) for op in _UNARY.split()},
-    **{op: _line(op, "self other", number="other") for op in _BINARY.split()},
-    **{op: _line(op, "self other", "alpha", "other") for op in ("add", "sub")},
-    **{op: _line(op, "self other") for op in _PAIRS.split()},
-    **{op: _line(op, "self", "dim") for op in ("logcumsumexp", "cummax", "cummin")},
-    "__lshift__": _line("bitwise_left_shift", "self other", number="other"),
-    "__rshift__": _line("bitwise_right_shift", "self other", number="other"),
-    "cumprod": _line("cumprod", "self", "dim dtype"),
-    **{op: _line(op, "self", "dim keepdim dtype") for op in ("sum", "mean", "prod")},
+    **{op: line_rule(op) for op in _UNARY.split()},
+    **{op: line_rule(op, "self other", number="other") for op in _BINARY.split()},
+    **{op: line_rule(op, "self other", "alpha", "other") for op in ("add", "sub")},
+    **{op: line_rule(op, "self other") for op in _PAIRS.split()},
+    **{op: line_rule(op, "self", "dim") for op in ("logcumsumexp", "cummax", "cummin")},
+    "__lshift__": line_rule("bitwise_left_shift", "self other", number="other"),
+    "__rshift__": line_rule("bitwise_right_shift", "self other", number="other"),
+    "cumprod": line_rule("cumprod", "self", "dim dtype"),
+    **{op: line_rule(op, "self", "dim keepdim dtype") for op in ("sum", "mean", "prod")},
     **{
-        op: _line(op, "self", "dim keepdim")
+        op: line_rule(op, "self", "dim keepdim")
         for op in ("amax", "amin", "argmax", "argmin", "logsumexp")
     },
-    **{op: _line(op, "self", "diagonal") for op in ("tril", "triu")},
-    **{op: _line(op, "self index", "dim") for op in ("gather", "index_select")},
-    **{op: _line("matmul", "self mat2 vec tensor") for op in ("mm", "bmm", "mv", "dot")},
+    **{op: line_rule(op, "self", "diagonal") for op in ("tril", "triu")},
+    **{op: line_rule(op, "self index", "dim") for op in ("gather", "index_select")},
+    **{op: line_rule("matmul", "self mat2 vec tensor") for op in ("mm", "bmm", "mv", "dot")},
     **dict.fromkeys(_RESHAPES.split(), _reshape),
     **dict.fromkeys(("clamp", "clamp_min", "clamp_max"), _clamp),
-    "round.default": _line("round"),
-    "gelu": _line("gelu", "self", "approximate"),
-    "div": _line("div", "self other", "rounding_mode", "other"),
-    "pow": _line("pow", "self exponent", number="exponent"),
-    "where": _line("where", "condition self other"),
+    "round.default": line_rule("round"),
+    "gelu": line_rule("gelu", "self", "approximate"),
+    "div": line_rule("div", "self other", "rounding_mode", "other"),
+    "pow": line_rule("pow", "self exponent", number="exponent"),
+    "where": line_rule("where", "condition self other"),
     "masked_fill": _masked_fill,
     "_to_copy": _convert,
     "expand": lambda names, given, result: names.lines.emit(
         "expand", names.name(given["self"]), shape=list(result.shape)
     ),
-    "transpose": _line("transpose", "self", "dim0 dim1"),
-    "permute": _line("permute", "self", "dims"),
-    "slice": _line("slice", "self", "dim start end step"),
-    "select": _line("select", "self", "dim index"),
-    "diagonal": _line("diagonal", "self", "offset dim1 dim2"),
-    "unfold": _line("unfold", "self", "dimension size step"),
-    "flip": _line("flip", "self", "dims"),
-    "roll": _line("roll", "self", "shifts dims"),
+    "transpose": line_rule("transpose", "self", "dim0 dim1"),
+    "permute": line_rule("permute", "self", "dims"),
+    "slice": line_rule("slice", "self", "dim start end step"),
+    "select": line_rule("select", "self", "dim index"),
+    "diagonal": line_rule("diagonal", "self", "offset dim1 dim2"),
+    "unfold": line_rule("unfold", "self", "dimension size step"),
+    "flip": line_rule("flip", "self", "dims"),
+    "roll": line_rule("roll", "self", "shifts dims"),
     "cat": _cat,
     "var.correction": _var,
-    "cumsum": _line("cumsum", "self", "dim dtype"),
-    "sort": _line("sort", "self", "dim descending stable"),
-    "topk": _line("topk", "self", "k dim largest sorted"),
-    "_softmax": _line("softmax", "self", "dim"),
-    "_log_softmax": _line("log_softmax", "self", "dim"),
-    "_safe_softmax": _line("softmax", "self", "dim dtype"),
-    "addmm": _line("addmm", "self mat1 mat2", "beta alpha"),
-    "addmv": _line("addmv", "self mat vec", "beta alpha"),
-    "baddbmm": _line("baddbmm", "self batch1 batch2", "beta alpha"),
-    "index_add": _line("index_add", "self index source", "dim alpha"),
+    "cumsum": line_rule("cumsum", "self", "dim dtype"),
+    "sort": line_rule("sort", "self", "dim descending stable"),
+    "topk": line_rule("topk", "self", "k dim largest sorted"),
+    "_softmax": line_rule("softmax", "self", "dim"),
+    "_log_softmax": line_rule("log_softmax", "self", "dim"),
+    "_safe_softmax": line_rule("softmax", "self", "dim dtype"),
+    "addmm": line_rule("addmm", "self mat1 mat2", "beta alpha"),
+    "addmv": line_rule("addmv", "self mat vec", "beta alpha"),
+    "baddbmm": line_rule("baddbmm", "self batch1 batch2", "beta alpha"),
+    "index_add": line_rule("index_add", "self index source", "dim alpha"),
     "scatter": _scatter,
-    "scatter_add": _line("scatter_add", "self index src", "dim"),
-    "scatter_reduce": _line("scatter_reduce", "self index src", "dim reduce include_self"),
+    "scatter_add": line_rule("scatter_add", "self index src", "dim"),
+    "scatter_reduce": line_rule("scatter_reduce", "self index src", "dim reduce include_self"),
     "index": _index,
     "index_put": _index_put,
     "native_layer_norm": _layer_norm,

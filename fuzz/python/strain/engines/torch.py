@@ -29,6 +29,11 @@ _CAPABILITIES = {
 }
 # Every op has kernels for f32 and f64, so an error that names one of those is a bug.
 _LACK = re.compile(r"implemented for '(Half|BFloat16|Int|Long|Byte|Bool|Char|Short|Float8_\w+)'")
+_STORAGE = (
+    "untyped_storage()" if hasattr(torch.Tensor, "untyped_storage") else "storage().untyped()"
+)
+_storage_of = getattr(torch.Tensor, "untyped_storage", lambda tensor: tensor.storage().untyped())
+_NEWER = re.compile(r"module 'torch[\w.]*' has no attribute|got an unexpected keyword argument")
 _NO_DERIVATIVE = re.compile(
     "Trying to use forward AD with|Double backward is unsupported"
     "|derivative for .* is not implemented"
@@ -122,6 +127,12 @@ class Torch(Engine):
         warnings.simplefilter("ignore")
         self.head = self.head.replace(', device="DEVICE"', f', device="{self.device}"')
         self.head = self.head.replace(', device="cpu"', "")
+        self.head = self.head.replace("untyped_storage()", _STORAGE)
+        self.dtypes = {
+            name: text
+            for name, text in self.dtypes.items()
+            if hasattr(torch, text.partition(".")[2])
+        }
         super().__init__(settings)
         self.version = self.version or "+".join([torch.__version__, *settings.values()])
         self.has_device_memory = self.device != "cpu"
@@ -168,28 +179,28 @@ class Torch(Engine):
     # A tensor from as_strided would be a view, which autograd treats otherwise than a base.
     def wrap(self, memory: Memory, layout: Layout, requires_grad: bool) -> Any:
         tensor = torch.empty(0, dtype=self._types[layout.dtype], device=self.device)
-        storage = tensor.untyped_storage()
+        storage = _storage_of(tensor)
         if len(memory) > 0:
-            storage = torch.frombuffer(memory, dtype=torch.uint8).to(self.device).untyped_storage()
+            storage = _storage_of(torch.frombuffer(memory, dtype=torch.uint8).to(self.device))
         tensor.set_(storage, layout.offset, layout.shape, layout.strides)
         return tensor.requires_grad_(requires_grad)
 
     def describe(self, tensor: Any) -> Placed:
-        storage = tensor.untyped_storage()
+        storage = _storage_of(tensor)
         dtype = self._names.get(tensor.dtype) or str(tensor.dtype)
         layout = Layout(dtype, tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
         return Placed(layout, storage.data_ptr(), storage.nbytes())
 
     def download(self, tensor: Any, host: Memory) -> None:
         stored = torch.empty(0, dtype=torch.uint8, device=tensor.device)
-        stored.set_(tensor.untyped_storage(), 0, (len(host),), (1,))
+        stored.set_(_storage_of(tensor), 0, (len(host),), (1,))
         torch.frombuffer(host, dtype=torch.uint8).copy_(stored)
 
     def classify(self, error: Exception) -> Failure:
         text = str(error)
         if "INTERNAL ASSERT FAILED" in text or "CUDA error" in text:
             return "internal"
-        if _LACK.search(text) or _NO_DERIVATIVE.search(text):
+        if _LACK.search(text) or _NO_DERIVATIVE.search(text) or _NEWER.search(text):
             return "unsupported"
         is_refusal = isinstance(error, RuntimeError | ValueError | TypeError | IndexError)
         return "refusal" if is_refusal or isinstance(error, OverflowError) else "internal"

@@ -1,0 +1,1 @@
+"""What `strain trace` runs inside a script's interpreter. docs/trace.md is the manual."""

@@ -1,0 +1,1 @@
+"""For each kind of failure, the search through the history for the line to blame."""

@@ -1,0 +1,1 @@
+strain_add_script_tests("trace.")
