@@ -76,7 +76,8 @@ def _temporaries(history: History, site: Site) -> list[Value]:
         if value.step.site.file != site.file or value.step.site.line not in lines:
             break
         if value.memory and value.step.op.name != "detach":
-            found += [] if id(value) in used else [value]
+            if id(value) not in used:
+                found.append(value)
             used.update(map(id, value.step.inputs))
     return found
 
@@ -88,7 +89,7 @@ def _script_variables(history: History, site: Site) -> list[Value]:
         for value in history.latest_first()[:_MOST_RECENT]
         if value.memory and value.step.site.offset == 0 and value.step.op.name != "detach"
     ]
-    found = []
+    found: list[Value] = []
     for name in source.names_at(site, ast.Load):
         assigning = (each for each in recent if name in source.names_at(each.step.site, ast.Store))
         found += islice(assigning, 1)
