@@ -35,7 +35,7 @@ endfunction()
 # go to the engine. The harness's own tests link it under ASan.
 set(harness program model ops finding oracle generator reduce)
 strain_add_library(strain_harness ${harness} worker/driver.cc worker/faults.cc worker/memory.cc
-                   worker/undefined.cc)
+                   worker/undefined.cc worker/coverage)
 strain_add_library(strain_harness_address ${harness} worker/memory.cc)
 strain_sanitize(strain_harness_address address)
 strain_precompile(strain_harness)
@@ -141,6 +141,8 @@ set_target_properties(strain PROPERTIES
 # These mostly wait, and optimising CLI11 and the JSON library would only slow the build.
 target_compile_options(strain PRIVATE -O0)
 target_compile_options(strain_campaign PRIVATE -O0)
+# The linker keeps the first copy of a template, so the harness's optimised ones come first.
+target_link_options(strain PRIVATE "$<FILTER:$<TARGET_OBJECTS:strain_harness>,EXCLUDE,/worker/>")
 strain_precompile(strain <chrono> <filesystem> <nlohmann/json.hpp>)
 strain_precompile(strain_campaign <chrono> <filesystem>)
 if(STRAIN_INSTALL)

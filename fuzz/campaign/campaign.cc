@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <future>
 #include <random>
 
 #include "fuzz/campaign/backlog.h"
+#include "fuzz/campaign/corpus.h"
+#include "fuzz/campaign/job.h"
 #include "fuzz/campaign/judge.h"
 #include "fuzz/campaign/remainder.h"
 #include "fuzz/campaign/resume.h"
@@ -15,7 +16,6 @@
 #include "fuzz/campaign/totals.h"
 #include "fuzz/model/random.h"
 #include "fuzz/ops/table.h"
-#include "fuzz/process/death.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
@@ -30,26 +30,14 @@ constexpr double kSpareTime = 0.1;
 /// is.
 constexpr double kSecondsAfterInterrupt = 3;
 constexpr double kSecondsAfterEnd = 30;
-/// Keeping a long stack for each allocation takes a tenth of a worker's time. A finding gets its
-/// stacks from a replay.
-constexpr const char* kWhileFuzzing = "malloc_context_size=4";
 
 /// What steers the generator. A replay needs none of it.
 std::vector<std::string> generator_flags(const CampaignOptions& options) {
   std::vector<std::string> flags;
   if (!options.ops.empty()) flags.push_back("--ops=" + options.ops);
   if (options.is_concurrent) flags.emplace_back("--concurrent");
+  if (options.is_unguided) flags.emplace_back("--unguided");
   return flags;
-}
-
-/// From libFuzzer's "#4096 NEW cov: 12 ft: 345 corp: ...", or zero.
-std::uint64_t features_in(std::string_view printed) {
-  constexpr std::string_view kMark = " ft: ";
-  const std::size_t at = printed.rfind(kMark);
-  std::uint64_t features = 0;
-  if (at != std::string_view::npos)
-    std::from_chars(printed.data() + at + kMark.size(), printed.data() + printed.size(), features);
-  return features;
 }
 
 /// Runs with one seed are still different runs.
@@ -87,14 +75,18 @@ class Campaign {
                  .seed = options.seed,
                  .jobs = options.jobs,
                  .runs = {new_run_name()},
-                 .fail_on = options.fail_on},
+                 .fail_on = options.fail_on,
+                 .is_guided = !options.is_unguided},
                 folder_, audience, known_),
         backlog_(ledger_, folder_),
-        statuses_(options.jobs),
+        reach_(*search_, info.libraries, options.limits.memory_mib),
+        jobs_(options.jobs),
         left_out_(lacking_ops(options, info)) {
     if (!options.known.empty()) folder_.protect(known_.file());
     if (fuzzer.target == "programs") check_programs_in(folder_.corpus());
     seeds_ = seeds_in(folder_.corpus());
+    corpus_.emplace(search_->corpus, folder_);
+    for (const std::string& note : reach_.add_saved(folder_.path())) ledger_.tell(note);
     if (!seeds_.others.empty()) left_out_.push_back({{}, describe_others(seeds_)});
     ledger_.tell(fmt::format("fuzzing {} for {} s, target {}, seed {}, in {}", label_of(info),
                              options.seconds, fuzzer.target, options.seed,
@@ -104,14 +96,18 @@ class Campaign {
   Summary run() {
     catch_up();
     ledger_.start_clock();
+    clock_ = Stopwatch();
     jobs_left_ = options_.jobs;
     std::vector<std::future<void>> threads;
-    threads.reserve(options_.jobs + 1);
+    threads.reserve(2 * options_.jobs + 1);
     const auto start = [&](const std::function<void()>& work) {
       threads.push_back(std::async(std::launch::async, [this, work] { abandon_on_error(work); }));
     };
     const auto supervise = [&] {
-      for (int job = 0; job < options_.jobs; ++job) start([this, job] { run_job(job); });
+      for (int job = 0; job < options_.jobs; ++job) {
+        start([this, job] { fuzz(job); });
+        start([this, job] { examine_deaths(jobs_[job]); });
+      }
       start([this] {
         judge_seeds();
         work_off_backlog();
@@ -123,15 +119,7 @@ class Campaign {
         } while (thread.wait_for(std::chrono::seconds(1)) != std::future_status::ready);
       }
     };
-    try {
-      abandon_on_error(supervise);
-    } catch (...) {
-      // The cause may be a full disk, on which the workers' last inputs are cut short.
-      for (const std::future<void>& thread : threads) thread.wait();
-      folder_.sweep_corpus();
-      throw;
-    }
-    folder_.sweep_corpus();
+    abandon_on_error(supervise);
     ledger_.amend([&](Summary& summary) {
       summary.was_interrupted = audience_.is_interrupted();
       if (is_abandoned_) summary.cut_short = "it ended with an error";
@@ -156,7 +144,7 @@ class Campaign {
   }
 
   bool is_over() const {
-    return is_abandoned_ || audience_.is_interrupted() || ledger_.seconds() >= options_.seconds;
+    return is_abandoned_ || audience_.is_interrupted() || clock_.seconds() >= options_.seconds;
   }
 
   /// For one thread.
@@ -266,87 +254,55 @@ class Campaign {
     }
   }
 
-  std::vector<std::string> command(std::uint64_t seed) const {
-    // The supervisor keeps the limits and the failing inputs, and leaves signals to the sanitizer.
-    std::vector<std::string> words = {
-        std::filesystem::absolute(folder_.corpus()), "-timeout=0", "-rss_limit_mb=0",
-        "-handle_segv=0", "-handle_bus=0", "-handle_abrt=0", "-handle_ill=0", "-handle_fpe=0",
-        "-handle_int=0", "-handle_term=0", "-exact_artifact_path=/dev/null", "-print_funcs=0",
-        fmt::format("-max_len={}", kLongestFuzzed),
-        // libFuzzer takes a seed of zero to mean the time of day.
-        fmt::format("-seed={}", static_cast<std::uint32_t>(seed >> 33) | 1U),
-        fmt::format("-reload={}", options_.jobs > 1 ? 5 : 0)};
-    for (std::string& flag : generator_flags(options_)) words.push_back(std::move(flag));
-    return fuzzer_.command(words);
-  }
-
-  void run_job(int job) {
-    const SharedStatus& status = statuses_[job];
-    status->wants_all_traits.set(
+  void fuzz(int job) {
+    jobs_[job].status()->wants_all_traits.set(
         options_.known.empty() && options_.fail_on == Severity::marginal ? 0 : 1);
-    Triage triage = make_triage();
-    Random seeds(Random::mix(options_.seed) + job);
     const auto on_message = [&](Message message) {
       if (auto* finding = std::get_if<Finding>(&message)) backlog_.add(std::move(*finding));
+      if (const auto* novelty = std::get_if<Novelty>(&message)) corpus_->add(novelty->input);
     };
     const auto should_stop = [&] {
       folder_.check_room();
-      steering_.pass_on(*status);
       return is_over();
     };
-    const auto on_print = [&](std::string_view printed) {
-      coverage_ = std::max(coverage_.load(), features_in(printed));
-      if (printed.find(" cov: ") != std::string_view::npos) has_edges_ = true;
-    };
-    while (!should_stop()) {
-      const std::uint64_t beat = status->heartbeat.get();
-      const Ending ending = run_worker({command(seeds.bits()),
-                                        {},
-                                        options_.limits.impatient(),
-                                        on_message,
-                                        should_stop,
-                                        on_print,
-                                        kWhileFuzzing},
-                                       status);
-      if (ending.cause == Ending::Cause::stopped) break;
-      if (status->heartbeat.get() == beat) {
-        throw std::runtime_error(fmt::format("{} ended before its first input:\n{}",
-                                             fuzzer_.path.string(), trimmed(ending.log)));
-      }
-      handle_death(triage, ending, *status);
-    }
+    jobs_[job].fuzz({fuzzer_, generator_flags(options_), options_.limits, search_, reach_,
+                     steering_, on_message, should_stop},
+                    Random(Random::mix(options_.seed) + job).bits());
+  }
+
+  void examine_deaths(Job& job) {
+    Triage triage = make_triage();
+    job.examine_deaths(steering_, [&](const DeadWorker& dead) { handle_death(triage, dead); });
     --jobs_left_;
   }
 
-  void handle_death(Triage& triage, const Ending& ending, Status& status) {
-    const bool is_running = status.running.get() != 0;
-    const Death death =
-        explain_death(ending, options_.limits, is_running && status.outside_engine.get() == 0,
-                      {.op = std::string(is_running ? status.op.get() : ""),
-                       .dtype = std::string(is_running ? status.dtype.get() : ""),
-                       .input = std::string(status.input_as_run())});
-    const Finding& finding = death.finding;
-    if (steering_.count_death(finding.group_title()) > kDeathsExamined &&
-        ledger_.may_explain(finding))
-      return steering_.avoid(finding, status.keys);
+  void handle_death(Triage& triage, const DeadWorker& dead) {
+    const Finding& finding = dead.death.finding;
+    const bool is_old = steering_.count_death(finding.group_title()) > kDeathsExamined;
+    if ((is_old || triage.is_stopped()) && ledger_.may_explain(finding))
+      return steering_.avoid(finding, dead.keys);
     const std::string path = folder_.hold(finding.input);
     if (examine(triage, finding, path)) {
-      if (!steering_.avoid(ledger_.lethal_identities())) steering_.avoid(finding, status.keys);
+      if (!steering_.avoid(ledger_.lethal_identities())) steering_.avoid(finding, dead.keys);
       return;
     }
-    // Unless a sanitizer saw the error, its cause lies in some earlier input, or outside.
-    death.is_proven ? add_as_seen(triage, finding, ending.log)
-                    : ledger_.add_unexplained(unexamined(finding, ending.log));
-    steering_.avoid_input(status.input_key);
+    if (dead.may_be_breakpoint) {
+      reach_.give_up("a worker died of SIGTRAP, which the breakpoints use, so they were taken out");
+    } else {
+      // Unless a sanitizer saw the error, its cause lies in some earlier input, or outside.
+      dead.death.is_proven ? add_as_seen(triage, finding, dead.log)
+                           : ledger_.add_unexplained(unexamined(finding, dead.log));
+      steering_.avoid_input(dead.input_key);
+    }
     if (!triage.is_stopped()) folder_.release(path);
   }
 
   Summary update(bool is_last) {
     Totals sum;
     std::uint64_t over_memory = 0;
-    for (const SharedStatus& status : statuses_) {
-      sum += totals_of(*status, info_.ops);
-      over_memory += status->over_memory.get();
+    for (const Job& job : jobs_) {
+      sum += totals_of(*job.status(), info_.ops);
+      over_memory += job.status()->over_memory.get();
     }
     std::vector<Blocked> skipped = steering_.skipped();
     if (over_memory > 0) {
@@ -354,17 +310,23 @@ class Campaign {
                          fmt::format("{} needed more than --memory {}",
                                      counted(over_memory, "program"), options_.limits.memory_mib)});
     }
-    if (coverage_ > 0 && !has_edges_ && info_.sanitizer != "none") {
+    const std::uint64_t features = search_->features;
+    if (features > 0 && search_->has_edges.get() == 0 && info_.sanitizer != "none") {
       skipped.push_back(
           {{},
            "the engine shows no coverage, so its code does not guide the search; if that is "
            "C or C++, it probably has no sanitizer either"});
     }
+    if (corpus_->is_full())
+      skipped.push_back({{}, "the corpus is full, so it took no more inputs"});
+    reach_.save(folder_.path());
+    std::vector<LibraryCoverage> libraries = is_last ? reach_.report(info_.ops) : reach_.counts();
     ledger_.amend([&](Summary& summary) {
+      summary.libraries = std::move(libraries);
       summary.left_out = left_out_;
       summary.left_out.insert(summary.left_out.end(), skipped.begin(), skipped.end());
     });
-    return ledger_.update(sum, coverage_, is_last);
+    return ledger_.update(sum, features, is_last);
   }
 
   const Fuzzer& fuzzer_;
@@ -377,13 +339,16 @@ class Campaign {
   Ledger ledger_;
   Backlog backlog_;
   Steering steering_;
-  std::deque<SharedStatus> statuses_;
+  SharedMemory<SharedSearch> search_;
+  LibraryReach reach_;
+  std::optional<Corpus> corpus_;
+  std::deque<Job> jobs_;
+  /// The ledger's has a lock, for which a new worker must not wait.
+  Stopwatch clock_;
   Inputs seeds_;
   /// Besides what is steered round. Once the threads run, only `Ledger::amend` may touch it.
   std::vector<Blocked> left_out_;
   std::atomic<long> jobs_left_ = 0;
-  std::atomic<std::uint64_t> coverage_ = 0;
-  std::atomic<bool> has_edges_ = false;
   std::atomic<bool> is_abandoned_ = false;
 };
 
@@ -396,7 +361,14 @@ Summary run_campaign(const Fuzzer& fuzzer, const CampaignOptions& options,
   }
   if (options.is_concurrent && fuzzer.target != "programs")
     throw std::runtime_error("--concurrent is for the target 'programs' alone");
-  return Campaign(fuzzer, describe(fuzzer, generator_flags(options)), options, audience).run();
+  std::vector<std::string> flags = generator_flags(options);
+  for (std::string& flag : cover_flags(fuzzer, options.cover)) flags.push_back(std::move(flag));
+  const TargetInfo info = describe(fuzzer, flags);
+  if (!options.cover.empty() && options.cover != kCoverNothing && info.libraries.empty()) {
+    throw std::runtime_error(fmt::format(
+        "--cover {} names no library of the engine's that can be measured", options.cover));
+  }
+  return Campaign(fuzzer, info, options, audience).run();
 }
 
 }  // namespace strain::fuzz

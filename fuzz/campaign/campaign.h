@@ -15,6 +15,10 @@ struct CampaignOptions {
   std::string ops = {};
   /// Every new program has concurrent lines.
   bool is_concurrent = false;
+  /// No input is kept or taken from the corpus. Coverage is still measured.
+  bool is_unguided = false;
+  /// Parts of the names of the libraries to measure, with commas between them. Empty for the usual.
+  std::string cover = {};
   /// Empty for a new folder under strain-out/.
   std::filesystem::path out = {};
   Limits limits = {};

@@ -103,14 +103,17 @@ void Folder::check_room() const {
       fmt::format("the campaign has stopped, and what is in {} is whole", path_.string()));
 }
 
-void Folder::check_corpus() const {
-  const fs::path probe = corpus() / ".probe";
+void Folder::add_to_corpus(const std::string& name, std::string_view input) const {
   try {
-    write_whole(probe, "", true);
+    write_whole(corpus() / name, input, true);
   } catch (const std::system_error& error) {
     throw std::system_error(error.code(), "cannot add inputs to " + corpus().string());
   }
-  fs::remove(probe);
+}
+
+void Folder::check_corpus() const {
+  add_to_corpus(".probe", "");
+  fs::remove(corpus() / ".probe");
 }
 
 void Folder::protect(const fs::path& given) const {

@@ -21,10 +21,12 @@ class Folder {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path corpus() const { return path_ / "corpus"; }
   std::size_t corpus_size() const;
-  /// libFuzzer writes the corpus, and a kill or a full disk can cut one of its files short.
+  /// Throws std::system_error.
+  void add_to_corpus(const std::string& name, std::string_view input) const;
+  /// In a merge libFuzzer writes the corpus, and a kill or a full disk can cut a file short.
   void sweep_corpus() const;
   /// These throw std::system_error if the disk is about to fill, and if no file can be added to the
-  /// corpus. libFuzzer would not notice.
+  /// corpus.
   void check_room() const;
   void check_corpus() const;
 

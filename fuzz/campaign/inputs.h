@@ -15,7 +15,7 @@ struct Inputs {
   std::vector<std::string> others;
 };
 
-/// Whether libFuzzer has named the file, after its SHA-1.
+/// Whether libFuzzer or a campaign has named the file, after a hash of it.
 bool is_named_by_hash(const std::filesystem::path& file);
 
 /// Each file as it is given, and for a folder the inputs under it. Those are the `.strain` and

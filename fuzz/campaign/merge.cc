@@ -7,6 +7,7 @@
 #include <set>
 
 #include "fuzz/campaign/ledger.h"
+#include "fuzz/campaign/reach.h"
 #include "fuzz/campaign/runs.h"
 #include "fuzz/campaign/seeds.h"
 #include "fuzz/output/files.h"
@@ -126,6 +127,18 @@ void merge_findings(const fs::path& source, Remains remains, Ledger& ledger, Tri
   for (SavedFinding& saved : remains.unexplained) ledger.add_unexplained(std::move(saved.bug));
 }
 
+/// A function counts if any of the campaigns has reached it.
+std::vector<LibraryCoverage> merge_coverage(const std::vector<fs::path>& folders,
+                                            const Summary& joint, const Audience& audience) {
+  const SharedMemory<SharedSearch> search;
+  LibraryReach reach(*search, joint.info.libraries, 1L << 30);
+  for (const fs::path& folder : folders) {
+    for (const std::string& note : reach.add_saved(folder)) audience.on_news(note);
+  }
+  reach.save(joint.folder);
+  return reach.report(joint.info.ops);
+}
+
 }  // namespace
 
 Choice choice_of(const std::vector<std::string>& folders, Choice given) {
@@ -164,7 +177,13 @@ Summary merge_campaigns(const Fuzzer& fuzzer, const MergeOptions& options,
   const bool is_new = !is_campaign(options.out);
   const Folder folder(options.out, fuzzer);
   const Summary own = summary_in(options.out);
-  Summary joint{.fuzzer = fuzzer, .info = describe(fuzzer), .folder = options.out, .jobs = 0};
+  std::vector<fs::path> folders(options.folders.begin(), options.folders.end());
+  folders.push_back(options.out);
+  Summary joint{.fuzzer = fuzzer,
+                .info = describe(fuzzer, cover_flags(fuzzer, covered_in(folders))),
+                .folder = options.out,
+                .jobs = 0};
+  joint.libraries = merge_coverage(folders, joint, audience);
   joint.set_aside = own.set_aside;
   joint.fail_on = options.fail_on;
   Runs runs;

@@ -299,6 +299,8 @@ Record read_record(const fs::path& folder) {
   fields.read("seconds", record.seconds);
   fields.read_all(record.totals);
   fields.read("corpus", record.corpus);
+  fields.read("guided", record.is_guided);
+  fields.read("libraries", record.libraries);
   fields.read("history", record.history);
   fields.read("findings", record.findings);
   fields.read("unexplained", record.unexplained);

@@ -44,6 +44,7 @@ void Runs::add_up(Summary& joint) const {
     joint.seconds += run.seconds;
     joint.jobs = std::max(joint.jobs, run.jobs);
     joint.totals += run.totals;
+    joint.is_guided = joint.is_guided && run.is_guided;
     if (by_name_.size() == 1) joint.seed = run.seed;
     for (const Blocked& blocked : run.left_out) {
       if (std::ranges::count(joint.left_out, blocked) == 0) joint.left_out.push_back(blocked);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inputs that a user has put in a corpus. libFuzzer would cut a long one short, pass over one
+// The inputs that a user has put in a corpus. A worker would cut a long one short, pass over one
 // with a mistake, and skip the lines that workers steer round. So each is also judged by itself.
 
 #include "fuzz/campaign/inputs.h"
@@ -8,10 +8,10 @@
 
 namespace strain::fuzz {
 
-/// The most that libFuzzer is told to read of a file, and to make of an input.
+/// The most that a worker is given of a file, and may make of an input.
 inline constexpr std::size_t kLongestFuzzed = Status::kMaxInput / 2;
 
-/// The inputs in `corpus` that libFuzzer did not name, or would not read whole.
+/// The inputs in `corpus` that no fuzzer has named, or that a worker would not get whole.
 Inputs seeds_in(const std::filesystem::path& corpus);
 
 /// Throws one std::runtime_error that names every file in `corpus` that is no valid program.

@@ -70,6 +70,16 @@ void Steering::avoid_input(std::uint64_t key) {
   if (keys_.size() < Status::kMostAvoided) keys_.push_back(key);
 }
 
+void Steering::hold_back(std::uint64_t key) {
+  const std::scoped_lock lock(mutex_);
+  held_back_.insert(key);
+}
+
+void Steering::release(std::uint64_t key) {
+  const std::scoped_lock lock(mutex_);
+  held_back_.extract(key);
+}
+
 void Steering::note(const std::string& op, const std::string& why) {
   const auto alike = std::ranges::find(skipped_, why, &Blocked::why);
   Blocked& blocked = alike != skipped_.end() ? *alike : skipped_.emplace_back(Blocked{{}, why});
@@ -85,9 +95,12 @@ void Steering::pass_on(Status& status) const {
   const std::scoped_lock lock(mutex_);
   for (std::size_t at = status.triggers.rows().size(); at < trigger_names_.size(); ++at)
     status.triggers.index_of(trigger_names_[at]);
-  for (std::size_t at = status.avoid_count.get(); at < keys_.size(); ++at)
-    status.avoid.at(at).set(keys_[at]);
-  status.avoid_count.set(keys_.size());
+  std::size_t count = 0;
+  for (const std::uint64_t key : keys_) status.avoid.at(count++).set(key);
+  for (const std::uint64_t key : held_back_) {
+    if (count < Status::kMostAvoided) status.avoid.at(count++).set(key);
+  }
+  status.avoid_count.set(count);
 }
 
 }  // namespace strain::fuzz

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "fuzz/output/summary.h"
 #include "fuzz/reduce/traits.h"
@@ -25,6 +26,10 @@ class Steering {
   /// Workers will skip the one input that has this key.
   void avoid_input(std::uint64_t key);
 
+  /// Workers will skip the lines that have this key, until it is released.
+  void hold_back(std::uint64_t key);
+  void release(std::uint64_t key);
+
   void pass_on(Status& status) const;
   /// What is skipped, in words.
   std::vector<Blocked> skipped() const;
@@ -37,6 +42,7 @@ class Steering {
   /// The same, as Status::Trigger names them.
   std::vector<std::string> trigger_names_;
   std::vector<std::uint64_t> keys_;
+  std::multiset<std::uint64_t> held_back_;
   std::map<std::string, int> deaths_;
   std::map<std::string, int> escapes_;
   std::vector<Blocked> skipped_;

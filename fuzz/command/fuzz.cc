@@ -55,6 +55,11 @@ Action declare(Options& options) {
   options.text("--ops", campaign.ops, "Generate only these ops: a,b,c", Options::Need::optional);
   options.flag("--concurrent", campaign.is_concurrent,
                "Generate only programs with concurrent lines");
+  options.flag("--unguided", campaign.is_unguided,
+               "Keep no corpus, so that coverage is measured but steers nothing");
+  options.text("--cover", campaign.cover,
+               "Measure the libraries with these words in their names: a,b, or none",
+               Options::Need::optional);
   options.text("--out", out, "The campaign's folder (default: a new one under strain-out/)",
                Options::Need::optional);
   options.known(known);

@@ -6,7 +6,7 @@
 
 namespace strain::fuzz {
 
-STRAIN_FIELDS(TargetInfo, target, engine, version, ops, sanitizer, lacked_dtypes)
+STRAIN_FIELDS(TargetInfo, target, engine, version, ops, sanitizer, lacked_dtypes, libraries)
 STRAIN_FIELDS(Suspect, finding)
 STRAIN_FIELDS(TensorNote, dtype, shape, strides, values, hash)
 STRAIN_FIELDS(LineNote, line, source, outcome, why, results, unjudged)
@@ -28,25 +28,32 @@ Json tagged(const Ended& ended) { return {{"ended", ended}}; }
 Json tagged(const Done& /*done*/) { return {{"done", true}}; }
 
 // An input may be any bytes, and a JSON string cannot.
-Json tagged(const Finding& finding) {
-  const std::vector<unsigned char> bytes(finding.input.begin(), finding.input.end());
+Json of_input(const std::string& input) {
+  const std::vector<unsigned char> bytes(input.begin(), input.end());
   const bool is_ascii = std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
+  return is_ascii ? Json(input) : Json(bytes);
+}
+
+std::string input_in(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  const auto bytes = value.get<std::vector<unsigned char>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+Json tagged(const Novelty& novelty) { return {{"novelty", of_input(novelty.input)}}; }
+
+Json tagged(const Finding& finding) {
   return {{"finding", finding},
           {"cost", finding.cost},
           {"witness", finding.witness ? Json(*finding.witness) : Json()},
-          {"input", is_ascii ? Json(finding.input) : Json(bytes)}};
+          {"input", of_input(finding.input)}};
 }
 
 Finding finding_in(const Json& value) {
   auto finding = value.at("finding").get<Finding>();
   value.at("cost").get_to(finding.cost);
   if (!value.at("witness").is_null()) finding.witness = value["witness"].get<Witness>();
-  if (value.at("input").is_string()) {
-    finding.input = value["input"].get<std::string>();
-  } else {
-    const auto bytes = value["input"].get<std::vector<unsigned char>>();
-    finding.input.assign(bytes.begin(), bytes.end());
-  }
+  finding.input = input_in(value.at("input"));
   return finding;
 }
 
@@ -88,6 +95,7 @@ Message decode(std::string_view line) {
   if (value.contains("sample")) return value["sample"].get<Sample>();
   if (value.contains("export")) return request_in(value);
   if (value.contains("reproducer")) return value["reproducer"].get<Reproducer>();
+  if (value.contains("novelty")) return Novelty{input_in(value["novelty"])};
   if (value.contains("ended")) return value["ended"].get<Ended>();
   if (value.contains("done")) return Done();
   return finding_in(value);

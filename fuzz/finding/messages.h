@@ -24,6 +24,8 @@ struct TargetInfo {
   std::string sanitizer = {};
   /// The dtypes of programs that the engine does not have.
   std::vector<std::string> lacked_dtypes = {};
+  /// Under `--cover=`, the paths of the shared libraries that a campaign should measure.
+  std::vector<std::string> libraries = {};
 };
 
 /// In a replay, before each line: the finding that it would be, but for its kind and title, if the
@@ -108,6 +110,11 @@ struct Reproducer {
   std::string error = {};
 };
 
+/// In a campaign, an input that has reached new coverage.
+struct Novelty {
+  std::string input;
+};
+
 /// The replay or the check has run to its end.
 struct Done {};
 
@@ -119,7 +126,7 @@ struct Ended {
 
 /// A Grading comes from a probe that has seen a stray access.
 using Message = std::variant<TargetInfo, Finding, Grading, Suspect, LineNote, Rejection, Sample,
-                             ExportRequest, Reproducer, Done, Ended>;
+                             ExportRequest, Reproducer, Novelty, Done, Ended>;
 
 /// Ends in a newline, and holds no other.
 std::string encode(const Message& message);

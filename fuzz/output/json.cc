@@ -140,7 +140,9 @@ Json of_comparison(const SideBySide& comparison) {
     for (const Difference each : row.first)
       firsts.push_back({{"line", row.line}, {"source", row.source}, {"in", name_of(each)}});
   }
-  return {{"file", comparison.file}, {"first_differences", firsts}};
+  return {{"file", comparison.file},
+          {"from", comparison.from.empty() ? Json() : Json(comparison.from)},
+          {"first_differences", firsts}};
 }
 
 Json of_check(const Check& check) {
@@ -177,6 +179,8 @@ std::string json_of(const Summary& summary) {
                 {"blocked", array_of(blocked_in(summary), of_blocked)},
                 {"set_aside", summary.set_aside},
                 {"runs", summary.runs},
+                {"guided", summary.is_guided},
+                {"libraries", summary.libraries},
                 {"history", array_of(summary.history, of_moment)}});
   return json_text(value);
 }
@@ -243,6 +247,7 @@ std::optional<Summary> summary_from(std::string_view text) {
                     .totals = to_totals(value)};
     summary.jobs = value.value("jobs", 1L);
     summary.seed = value.value("seed", std::uint64_t{0});
+    summary.is_guided = value.value("guided", true);
     summary.set_aside = value.value("set_aside", Json::array());
     summary.runs = value.value("runs", Json::array());
     // A run without a name is told from others by what it did.

@@ -35,6 +35,33 @@ std::string shortfalls_of(const Summary& summary) {
   return text.empty() ? text : text + "\n";
 }
 
+/// The functions reached in each library, and the largest kernels left in the one most used.
+std::string coverage_of(const std::vector<LibraryCoverage>& libraries) {
+  constexpr std::size_t kKernelsNamed = 3;
+  std::vector<std::string> counts;
+  std::string problems;
+  for (const LibraryCoverage& library : libraries) {
+    if (library.functions > 0) {
+      counts.push_back(fmt::format("{} of {} in {}", grouped(library.reached),
+                                   grouped(library.functions), library.name));
+    }
+    if (!library.problem.empty()) {
+      problems += fmt::format("coverage of {} is {}: {}\n", library.name,
+                              library.reached > 0 ? "incomplete" : "missing", library.problem);
+    }
+  }
+  if (counts.empty()) return problems;
+  std::string text = fmt::format("functions reached: {}\n", joined(counts, ", "));
+  std::vector<std::string> names;
+  for (const UnreachedCode& kernel :
+       std::ranges::max_element(libraries, {}, &LibraryCoverage::reached)->unreached_kernels) {
+    if (names.size() < kKernelsNamed) names.push_back(kernel.name);
+  }
+  if (!names.empty())
+    text += fmt::format("largest kernels never reached: {}\n", joined(names, ", "));
+  return text + problems;
+}
+
 std::string line_for(std::string_view verb, const Bug& bug, Severity severity) {
   const std::string entry = !bug.catalog.name.empty() ? ", " + bug.catalog.name
                             : verb == "known"         ? ""
@@ -222,6 +249,7 @@ std::string render(const Summary& summary) {
                         percent(totals.undecided, totals.instructions),
                         percent(totals.accepted, totals.meant_valid));
   }
+  text += coverage_of(summary.libraries);
   for (const SavedFinding& saved : summary.findings) text += one_line(saved) + "\n";
   if (!summary.findings.empty()) text += count_by_severity(summary);
   for (const Stale& entry : summary.stale) text += render(entry);

@@ -8,6 +8,7 @@
 
 #include "fuzz/process/catalog.h"
 #include "fuzz/reduce/bug.h"
+#include "fuzz/worker/coverage/breakdown.h"
 
 namespace strain::fuzz {
 
@@ -83,7 +84,8 @@ struct Blocked {
   bool operator==(const Blocked&) const = default;
 };
 
-/// How far a campaign had come at some time. `coverage` is the number of libFuzzer's features.
+/// How far a campaign had come at some time. `coverage` is the number of edges, semantic counters
+/// and library functions that the run had reached.
 struct Moment {
   double seconds = 0;
   std::uint64_t programs = 0;
@@ -127,6 +129,9 @@ struct Summary {
   bool has_lost_totals = false;
   /// The mildest finding that fails the run.
   Severity fail_on = Severity::marginal;
+  bool is_guided = true;
+  /// The engine's shared libraries, over all the runs in the folder.
+  std::vector<LibraryCoverage> libraries = {};
 
   std::size_t new_findings() const;
   bool fails_for(const SavedFinding& saved) const {

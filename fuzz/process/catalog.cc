@@ -176,7 +176,9 @@ TargetInfo describe(const Fuzzer& fuzzer, const std::vector<std::string>& argume
         "{} was built for another version of Strain; rebuild it with this one", launch.command[0]));
   }
   const bool is_hosted = is_library(fuzzer.path) || is_python_engine(fuzzer.engine);
-  if ((is_hosted || !arguments.empty() || !fuzzer.flags.empty()) && ending.code == 2)
+  const bool has_options = std::ranges::any_of(
+      arguments, [](const std::string& argument) { return argument != "--cover="; });
+  if ((is_hosted || has_options || !fuzzer.flags.empty()) && ending.code == 2)
     throw std::runtime_error(std::string(said));
   throw std::runtime_error(fmt::format("{} does not answer as a fuzz target of Strain{}{}",
                                        fuzzer.path.string(), said.empty() ? "" : ": ",

@@ -13,6 +13,7 @@
 #include "fuzz/process/catalog.h"
 #include "fuzz/process/spawn.h"
 #include "fuzz/process/watchdog.h"
+#include "fuzz/worker/coverage/search.h"
 
 namespace strain::fuzz {
 namespace {
@@ -80,14 +81,15 @@ Ending ending_of(bool by_signal, int code) {
 class Worker {
  public:
   Worker(std::vector<std::string> command, std::map<std::string, std::string> environment,
-         const Descriptor& requests, std::string_view input, const SharedStatus& status)
+         const Descriptor& requests, std::string_view input, const SharedStatus& status,
+         int search = -1)
       : status_(status), input_(memfd_create("strain-input", MFD_CLOEXEC), "memfd_create") {
-    static_assert(kMessageDescriptor == 3 && kStatusDescriptor == 4);
+    static_assert(kMessageDescriptor == 3 && kStatusDescriptor == 4 && kSearchDescriptor == 6);
     give(input);
     id_ = spawn({.command = std::move(command),
                  .environment = std::move(environment),
                  .descriptors = {requests.get(), printed_.in.get(), printed_.in.get(),
-                                 messages_.in.get(), status.file().get(), input_.get()},
+                                 messages_.in.get(), status.file().get(), input_.get(), search},
                  .set_up = set_up_worker});
     printed_.in = Descriptor();
     messages_.in = Descriptor();
@@ -146,9 +148,7 @@ class Worker {
 
  private:
   bool read_both(const Launch& launch) {
-    const std::size_t before = log_.size();
     const bool has_printed = printed_.read_into(log_);
-    if (has_printed) launch.on_print(std::string_view(log_).substr(before));
     if (log_.size() > 2 * kLogBytes) log_.erase(0, log_.size() - kLogBytes);
     const std::size_t searched = pending_.size();
     const bool has_sent = messages_.read_into(pending_);
@@ -194,36 +194,47 @@ class Worker {
 Ending run_worker(const Launch& launch, const SharedStatus& status) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   Watchdog watchdog(launch, status);
-  Worker worker(launch.command, worker_environment(launch.command, launch.sanitizer_options, false),
-                nothing, launch.input, status);
+  Worker worker(launch.command, worker_environment(launch.command, "", false), nothing,
+                launch.input, status);
   Ending ending = worker.follow(launch, watchdog, false).value();
   ending.log = worker.take_log();
   return ending;
 }
 
 struct Server::Parts {
-  Parts(const SharedStatus& shared, Descriptor ours, const std::vector<std::string>& command,
-        const Descriptor& theirs)
+  // A socket, since writing to a pipe that nobody reads would kill the supervisor.
+  Parts(const SharedStatus& shared, std::vector<std::string> command, Environment environment,
+        int search, std::pair<Descriptor, Descriptor> sockets = make_socket_pair())
       : status(shared),
-        requests(std::move(ours)),
-        // Finding symbols takes a hundred times as long as a crash does.
-        worker(command, worker_environment(command, "symbolize=0", true), theirs, {}, shared) {}
+        requests(std::move(sockets.first)),
+        worker(std::move(command), std::move(environment), sockets.second, {}, shared, search) {}
   const SharedStatus& status;
   Descriptor requests;
   Worker worker;
+  bool is_usable = true;
 };
 
 Server::Server(std::vector<std::string> command, const SharedStatus& status) {
-  // A socket, since writing to a pipe that nobody reads would kill the supervisor.
-  auto [ours, theirs] = make_socket_pair();
   command.emplace_back("--serve");
-  parts_ = std::make_unique<Parts>(status, std::move(ours), command, theirs);
+  // Finding symbols takes a hundred times as long as a crash does.
+  parts_ = std::make_unique<Parts>(status, command,
+                                   worker_environment(command, "symbolize=0", true), -1);
 }
+
+Server::Server(std::vector<std::string> command, const SharedStatus& status,
+               const Descriptor& search, const std::string& sanitizer_options) {
+  command.emplace_back("--serve");
+  status->child.set(0);
+  parts_ = std::make_unique<Parts>(
+      status, command, worker_environment(command, sanitizer_options, false), search.get());
+}
+
+bool Server::is_usable() const { return parts_->is_usable; }
 
 Server::~Server() = default;
 
 std::optional<Ending> Server::serve(Request request, const Launch& launch) {
-  auto& [status, requests, worker] = *parts_;
+  auto& [status, requests, worker, is_usable] = *parts_;
   bool lives_on = request == Request::run || request == Request::run_with_tensors;
   std::optional<Ending> ending;
   bool is_over = false;
@@ -242,8 +253,12 @@ std::optional<Ending> Server::serve(Request request, const Launch& launch) {
     if (verdict->cause == Ending::Cause::stopped) return verdict;
     if (verdict->cause == Ending::Cause::short_of_memory && child == 0)
       throw std::runtime_error(verdict->log);
-    if (worker.has_ended() || child == 0)
-      throw std::runtime_error("a worker's server has ended:\n" + worker.take_log());
+    is_usable = !worker.has_ended() && child != 0;
+    if (!is_usable) {
+      verdict->log = worker.take_log();
+      if (request == Request::fuzz) return verdict;
+      throw std::runtime_error("a worker's server has ended:\n" + verdict->log);
+    }
     kill(child, SIGKILL);
     watched.limits = {.seconds = 1e9, .memory_mib = 1L << 30};
     lives_on = is_over = false;

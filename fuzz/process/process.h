@@ -47,21 +47,23 @@ struct Launch {
   std::function<void(Message)> on_message;
   /// Asked about ten times a second.
   std::function<bool()> should_stop = [] { return false; };
-  /// Takes what the worker prints, piece by piece.
-  std::function<void(std::string_view)> on_print = [](std::string_view) {};
-  /// Defaults, over which the user's environment wins.
-  std::string sanitizer_options = {};
 };
 
 /// A worker under `--serve`, whose children run one input after another.
 class Server {
  public:
   Server(std::vector<std::string> command, const SharedStatus& status);
+  /// For Request::fuzz. `search` holds a SharedSearch, and the user's environment wins over the
+  /// options.
+  Server(std::vector<std::string> command, const SharedStatus& status, const Descriptor& search,
+         const std::string& sanitizer_options);
   ~Server();
 
   /// Follows one request, by all of `launch` but its command. Empty if the child is done with it
-  /// and lives on. Throws std::runtime_error if the server itself has ended.
+  /// and lives on. Throws std::runtime_error if the server itself has ended, unless the request
+  /// is to fuzz. That gives the ending, and leaves the server unusable.
   std::optional<Ending> serve(Request request, const Launch& launch);
+  bool is_usable() const;
 
  private:
   struct Parts;

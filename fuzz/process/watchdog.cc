@@ -30,13 +30,18 @@ Watchdog::Watchdog(const Launch& launch, const SharedStatus& status)
 
 void Watchdog::end_call() { launch_.limits.slowest->note(std::exchange(call_seconds_, 0)); }
 
+pid_t Watchdog::runner(pid_t worker) const {
+  const auto child = static_cast<pid_t>(status_->child.get());
+  return child != 0 ? child : worker;
+}
+
 std::optional<Ending> Watchdog::tick(pid_t worker, bool is_reporting) {
   const std::uint64_t beat = status_->heartbeat.get();
   if (beat != beat_) end_call();
   const double call_before = std::exchange(call_seconds_, 0);
   if (is_stopping() || launch_.should_stop()) {
     // libFuzzer takes this signal as a request to exit after the current input.
-    if (stopping_ticks_++ == 0) kill(worker, SIGUSR1);
+    if (stopping_ticks_++ == 0) kill(runner(worker), SIGUSR1);
     return stopping_ticks_ > kTicksToLeave ? std::optional(Ending{Ending::Cause::stopped})
                                            : std::nullopt;
   }
@@ -59,8 +64,7 @@ std::optional<Ending> Watchdog::tick(pid_t worker, bool is_reporting) {
 std::optional<Ending> Watchdog::check_memory(pid_t worker, bool has_begun) {
   const std::uint64_t programs = status_->programs.get();
   if (programs != std::exchange(programs_, programs)) resident_before_ = resident_;
-  const auto child = static_cast<pid_t>(status_->child.get());
-  resident_ = resident_mib(child != 0 ? child : worker);
+  resident_ = resident_mib(runner(worker));
   const long limit = launch_.limits.memory_mib;
   if (resident_ <= limit) return std::nullopt;
 

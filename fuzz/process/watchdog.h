@@ -24,6 +24,8 @@ class Watchdog {
   bool is_stopping() const { return stopping_ticks_ > 0; }
 
  private:
+  /// The process that runs the inputs: the worker, or its child under `--serve`.
+  pid_t runner(pid_t worker) const;
   /// Takes the engine's latest call as a measure of its speed.
   void end_call();
   std::optional<Ending> check_memory(pid_t worker, bool has_begun);

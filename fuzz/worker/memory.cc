@@ -30,6 +30,16 @@ long resident_mib(pid_t process) {
   return (resident * sysconf(_SC_PAGESIZE)) >> 20;
 }
 
+bool has_grown(const Status& status, std::uint64_t inputs) {
+  constexpr std::uint64_t kLeastInputs = 4096;
+  constexpr std::uint64_t kInputsBetweenChecks = 256;
+  constexpr std::uint64_t kMostMib = 768;
+  if (inputs < kLeastInputs || inputs % kInputsBetweenChecks != 0) return false;
+  const std::uint64_t most = std::min(kMostMib, status.memory_limit.get() * 3 / 4);
+  const std::uint64_t resident = resident_mib(getpid());
+  return resident > most && resident > status.idle_memory.get() + kEngineSlackMib;
+}
+
 void claim_memory(Status& status, std::int64_t bytes, int line) {
   const std::uint64_t needed = with_overhead(bytes) >> 20;
   const std::uint64_t total = status.idle_memory.get() + needed;

@@ -15,6 +15,10 @@ inline constexpr long kEngineSlackMib = 128;
 /// Zero if the process is gone.
 long resident_mib(pid_t process);
 
+/// Asked before each of a worker's `inputs`. True if it has slowly gathered so much memory that a
+/// new one should take its place. A fast leak reaches the limit first, and so is still reported.
+bool has_grown(const Status& status, std::uint64_t inputs);
+
 /// Tells the supervisor that the running input needs `bytes`, before a sanitizer's overhead. Throws
 /// ProgramError, at that `line`, if they would take the worker past its limit.
 void claim_memory(Status& status, std::int64_t bytes, int line);

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 #include <system_error>
 
 #include "fuzz/finding/messages.h"
@@ -59,12 +60,14 @@ inline pid_t spawn_child() {
 
 /// Starts a child whenever a request waits and none lives. Returns in a forked child alone. Loading
 /// the engine is what makes a new worker slow, and that is done by now.
-inline void start_each_child(Status& status, bool can_fork) {
+inline void start_each_child(Status& status, bool can_fork,
+                             const std::function<void()>& before_each) {
   for (;;) {
     pollfd requests{STDIN_FILENO, POLLIN, 0};
     while (poll(&requests, 1, -1) < 0 && errno == EINTR) {
     }
     if ((requests.revents & POLLHUP) != 0) leave(2);
+    before_each();
     // What the engine printed as it loaded would be printed again by each fork.
     std::fflush(nullptr);
     const pid_t child = can_fork ? fork_child() : spawn_child();

@@ -15,6 +15,8 @@
 #include "fuzz/program/file.h"
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
+#include "fuzz/worker/coverage/breakpoints.h"
+#include "fuzz/worker/coverage/guidance.h"
 #include "fuzz/worker/faults.h"
 #include "fuzz/worker/memory.h"
 #include "fuzz/worker/server.h"
@@ -33,6 +35,10 @@ namespace {
 
 // libFuzzer leaves an input out of the corpus if its run returns this.
 constexpr int kDiscard = -1;
+/// What libFuzzer gives to be mutated while its own corpus is empty.
+constexpr std::string_view kNoParent = "\n";
+/// How many of the latest inputs a new worker gives a target that chooses its own parents.
+constexpr std::size_t kParentsHandedOver = 64;
 
 std::string own_sanitizer() {
   return __asan_init != nullptr ? "address" : __tsan_init != nullptr ? "thread" : "none";
@@ -55,6 +61,15 @@ Status& map_status(bool supervised) {
   return *static_cast<Status*>(memory);
 }
 
+void or_leave(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", printable(error.what()));
+    leave(2);
+  }
+}
+
 class Worker {
  public:
   explicit Worker(std::span<char*> arguments)
@@ -72,22 +87,23 @@ class Worker {
       host_.is_concurrent = host_.is_concurrent || argument == "--concurrent";
       host_.explores = host_.explores || argument == "--explore";
       unguided_ = unguided_ || argument == "--unguided";
+      if (argument == kSearchFlag && supervised_) guidance_.emplace();
+      if (argument.starts_with("--library=")) library_ = argument.substr(10);
+      if (argument.starts_with("--cover=")) cover_ = argument.substr(8);
       if (argument.starts_with("--sample=")) sample_folder_ = argument.substr(9);
       if (!argument.starts_with("--ops=")) continue;
       for (const std::string_view op : split(argument.substr(6), ','))
         host_.ops.push_back(lower_case(trimmed(op)));
     }
     const std::vector<std::string> words(arguments.begin(), arguments.end());
-    const bool starts_children = supervised_ && std::ranges::count(words, kServe) > 0;
-    const bool is_child = supervised_ && std::ranges::count(words, kServeAsChild) > 0;
-    if (is_child) end_with_parent();
+    starts_children_ = supervised_ && std::ranges::count(words, kServe) > 0;
+    is_child_ = supervised_ && std::ranges::count(words, kServeAsChild) > 0;
+    if (is_child_) end_with_parent();
     follow_undefined_behaviour(host_.status);
-    const Loaded loaded = load_engine != nullptr ? load_engine(words) : Loaded();
-    if (starts_children) start_each_child(host_.status, loaded.can_fork);
-    host_.status.outside_engine.set(0);
-    target_ = make_target(host_);
-    host_.status.idle_memory.set(resident_mib(getpid()));
-    if (starts_children || is_child) serve();
+    if (load_engine != nullptr) loaded_ = load_engine(words);
+    // libFuzzer takes longer to start than a fork does, so a campaign's workers fork after it has.
+    if (guidance_) return;
+    start();
     for (const std::string_view argument : arguments) {
       if (argument == "--describe") describe();
       if (argument.starts_with("--replay=")) replay_and_leave(std::string(argument.substr(9)));
@@ -95,30 +111,54 @@ class Worker {
     }
   }
 
-  Target& target() { return *target_; }
+  /// Puts the next input in `data`, and gives its size. `other` is the second parent of a
+  /// crossover.
+  std::size_t next_input(std::string_view parent, std::optional<std::string_view> other,
+                         std::span<std::uint8_t> data, unsigned seed) {
+    Random random(seed + first_beat_);
+    const bool has_corpus = guidance_ && !unguided_;
+    const std::optional<std::string_view> stored =
+        has_corpus ? guidance_->take_stored() : std::nullopt;
+    is_new_input_ = !stored;
+    if (stored) return put(*stored, data);
+    // Any other parent is the last input, which libFuzzer mutates a few times over.
+    if (has_corpus && parent == kNoParent)
+      parent = guidance_->choose_parent(random).value_or(parent);
+    if (has_corpus && other) other = guidance_->choose_parent(random).value_or(*other);
+    const std::optional<std::string> child =
+        other ? target_->cross(parent, *other, random) : target_->mutate(parent, random);
+    if (child) return put(*child, data);
+    return other ? 0 : LLVMFuzzerMutate(data.data(), put(std::string(parent), data), data.size());
+  }
 
   int run(std::string_view input) {
     Status& status = host_.status;
+    if (!target_) or_leave([&] { start(); });
+    if (guidance_ && has_grown(status, ++inputs_)) {
+      host_.send(Done());
+      leave(0);
+    }
     status.heartbeat.add();
     status.input_key = std::hash<std::string_view>()(input);
     if (status.avoids(status.input_key)) return kDiscard;
-    if (target_->keeps_without_running(input)) return 0;
+    if (target_->keeps_without_running(input)) return conclude(input, true);
     status.input.set(input);
     status.keys.fill(status.input_key);
     status.op.set("");
     status.line = 0;
     status.work.set(0);
     status.running.set(1);
-    int result = kDiscard;
+    bool has_passed = false;
     try {
       std::optional<Finding> finding = target_->run(input);
       status.programs.add();
+      if (!were_breakpoints_handled()) finding.reset();
       if (finding && crashes_only_ && !is_fatal(*finding)) finding.reset();
       if (!finding && !sample_folder_.empty()) sample();
       if (finding) report(completed(*finding, supervised_ ? status.input_as_run() : input));
       for (Finding& each : take_undefined_behaviour())
         report(completed(std::move(each), supervised_ ? status.input_as_run() : input));
-      if (!finding && !unguided_) result = 0;
+      has_passed = !finding;
     } catch (const ProgramError& error) {
       // libFuzzer starts an empty corpus with a blank input of its own.
       if (!supervised_ && !trimmed(plain_text(input)).empty()) {
@@ -126,10 +166,47 @@ class Worker {
       }
     }
     status.running.set(0);
-    return result;
+    return conclude(input, has_passed);
   }
 
  private:
+  /// Gives zero, which libFuzzer takes as "try again", for an input that does not fit.
+  static std::size_t put(std::string_view input, std::span<std::uint8_t> data) {
+    if (input.size() > data.size()) return 0;
+    return input.copy(reinterpret_cast<char*>(data.data()), data.size());
+  }
+
+  /// Under `--serve`, this returns only in a child that is asked to fuzz.
+  void start() {
+    if (guidance_ && loaded_.can_fork) guidance_->follow_new_modules();
+    if (starts_children_)
+      start_each_child(host_.status, loaded_.can_fork, lift_reached_breakpoints);
+    host_.status.outside_engine.set(0);
+    target_ = make_target(host_);
+    if (guidance_) join_search();
+    host_.status.idle_memory.set(resident_mib(getpid()));
+    if (starts_children_ || is_child_) serve();
+  }
+
+  void join_search() {
+    guidance_->follow_new_modules();
+    first_beat_ = host_.status.heartbeat.get() << 32U;
+    const SharedCorpus& corpus = guidance_->corpus();
+    const std::size_t count = unguided_ ? 0 : corpus.count.get();
+    for (std::size_t age = 1; age <= std::min(count, kParentsHandedOver); ++age) {
+      if (!target_->keeps_without_running(corpus[count - age])) break;
+    }
+  }
+
+  /// Gives what libFuzzer is to be told of the input.
+  int conclude(std::string_view input, bool has_passed) {
+    const bool may_be_kept = has_passed && !unguided_;
+    if (!guidance_) return may_be_kept ? 0 : kDiscard;
+    if (guidance_->add_coverage(has_passed) && may_be_kept && is_new_input_)
+      host_.send(Novelty{std::string(input)});
+    return kDiscard;
+  }
+
   /// Whether it would have ended a run that checks nothing, had the harness not caught it.
   static bool is_fatal(const Finding& finding) {
     return is_one_of(finding.kind,
@@ -176,6 +253,8 @@ class Worker {
   [[noreturn]] void describe() const {
     TargetInfo info = target_->info();
     info.sanitizer = own_sanitizer();
+    // TSan runs signal handlers in its own way.
+    if (cover_ && __tsan_init == nullptr) info.libraries = engine_libraries(*cover_, library_);
     write_all(supervised_ ? kMessageDescriptor : STDOUT_FILENO, encode(info));
     leave(0);
   }
@@ -229,9 +308,10 @@ class Worker {
     leave(0);
   }
 
-  [[noreturn]] void serve() {
+  void serve() {
     Request request{};
     while (read(STDIN_FILENO, &request, 1) == 1 && request != Request::leave) {
+      if (request == Request::fuzz) return;
       if (request == Request::write_reproducer) write_reproducer();
       host_.wants_tensors = request == Request::run_with_tensors;
       if (request == Request::run_and_leave) replay_and_leave(std::string(kInputPath));
@@ -245,9 +325,20 @@ class Worker {
   }
 
   bool supervised_;
+  bool starts_children_ = false;
+  bool is_child_ = false;
+  Loaded loaded_;
   bool crashes_only_ = false;
   bool unguided_ = false;
   std::string sample_folder_;
+  std::string library_;
+  std::optional<std::string> cover_;
+  std::optional<Guidance> guidance_;
+  /// Every fork has the same seeds from libFuzzer, and this makes them differ.
+  std::uint64_t first_beat_ = 0;
+  std::uint64_t inputs_ = 0;
+  /// The running input has been generated, and is not from the corpus.
+  bool is_new_input_ = false;
   Host host_;
   std::unique_ptr<Target> target_;
   std::map<std::uint64_t, std::uint64_t> seen_;
@@ -270,21 +361,13 @@ std::string_view text_of(const std::uint8_t* data, std::size_t size) {
   return {reinterpret_cast<const char*>(data), size};
 }
 
-/// Gives zero, which libFuzzer takes as "try again", for an input that does not fit.
-std::size_t put(const std::string& input, std::uint8_t* data, std::size_t max_size) {
-  return input.size() > max_size ? 0 : input.copy(reinterpret_cast<char*>(data), max_size);
-}
-
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
-  try {
+  or_leave([&] {
     worker = new Worker(std::span(*arguments, *count).subspan(1));
     put_defaults_first(*count, *arguments);
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", printable(error.what()));
-    leave(2);
-  }
+  });
   return 0;
 }
 
@@ -294,19 +377,15 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
                                                std::size_t max_size, unsigned seed) {
-  Random random(seed);
-  const std::optional<std::string> child = worker->target().mutate(text_of(data, size), random);
-  return child ? put(*child, data, max_size) : LLVMFuzzerMutate(data, size, max_size);
+  return worker->next_input(text_of(data, size), std::nullopt, {data, max_size}, seed);
 }
 
 extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* first, std::size_t first_size,
                                                  const std::uint8_t* second,
                                                  std::size_t second_size, std::uint8_t* data,
                                                  std::size_t max_size, unsigned seed) {
-  Random random(seed);
-  const std::optional<std::string> child =
-      worker->target().cross(text_of(first, first_size), text_of(second, second_size), random);
-  return child ? put(*child, data, max_size) : 0;
+  return worker->next_input(text_of(first, first_size), text_of(second, second_size),
+                            {data, max_size}, seed);
 }
 
 }  // namespace strain::fuzz

@@ -10,6 +10,9 @@ add_executable(check_bench check_bench.cc)
 target_include_directories(check_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(check_bench PRIVATE strain::check)
 
+add_executable(crash_cost fuzzer/crash_cost.cc)
+target_include_directories(crash_cost PRIVATE ${PROJECT_SOURCE_DIR})
+
 add_library(bench_unchecked OBJECT fuzzer/unchecked.cc)
 target_link_libraries(bench_unchecked PUBLIC strain_harness)
 add_library(bench_engine OBJECT engine/main.cc engine/own_engine.cc)

@@ -7,6 +7,14 @@ add_library(mock MODULE mock.cc)
 target_include_directories(mock PRIVATE ${PROJECT_SOURCE_DIR}/fuzz/include)
 target_compile_options(mock PRIVATE -O0)
 
+# The same engine with kernels whose coverage is known.
+find_package(Threads REQUIRED)
+add_library(planted_kernels MODULE planted_kernels.cc)
+target_include_directories(planted_kernels PRIVATE ${PROJECT_SOURCE_DIR}
+                                                   ${PROJECT_SOURCE_DIR}/fuzz/include)
+target_compile_options(planted_kernels PRIVATE -O0)
+target_link_libraries(planted_kernels PRIVATE Threads::Threads)
+
 # The same engine, in a worker whose op table is not the command's.
 strain_add_fuzzer(other_table SANITIZER none SOURCES other_table.cc mock.cc
                   LIBRARIES strain::adapter)

@@ -22,6 +22,7 @@ std::string settings_of(const Record& record) {
   Strings parts = {"target " + record.target};
   if (!record.sanitizer.empty()) parts.push_back("sanitizer " + record.sanitizer);
   parts.insert(parts.end(), record.flags.begin(), record.flags.end());
+  if (!record.is_guided) parts.emplace_back("unguided");
   if (record.seed) parts.push_back(fmt::format("seed {}", *record.seed));
   parts.push_back(counted(record.jobs, "job"));
   return joined(parts, " · ");
@@ -117,6 +118,11 @@ std::string page_of(Record& record) {
   add("unexplained", "Unexplained deaths",
       explained("A worker died, and it did not happen again or it happened in Strain's own code.",
                 deaths));
+  add("libraries", "Code reached",
+      explained(
+          "A function counts once any run in this folder has entered it. The lists of what was "
+          "never reached leave out the files and scopes that were not entered at all.",
+          libraries_of(record)));
   add("exercised", "What was exercised", heat_maps_of(record));
 
   return html(R"(<!doctype html>

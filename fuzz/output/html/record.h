@@ -54,6 +54,8 @@ struct Record {
   double seconds = 0;
   Totals totals;
   std::uint64_t corpus = 0;
+  bool is_guided = true;
+  std::vector<LibraryCoverage> libraries;
   std::vector<Moment> history;
   std::vector<Entry> findings;
   std::vector<Entry> unexplained;

@@ -17,6 +17,9 @@ Html charts_of(const Record& record);
 /// Each op against dtypes, layouts and outcomes.
 Html heat_maps_of(const Record& record);
 
+/// The functions of each shared library that were reached, and what was not.
+Html libraries_of(const Record& record);
+
 Html style_sheet();
 
 }  // namespace strain::fuzz::report

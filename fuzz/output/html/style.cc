@@ -128,6 +128,13 @@ rect { fill: var(--fill); stroke: var(--line); }
   vertical-align: -2px;
 }
 
+.library table { width: 100%; border-collapse: collapse; table-layout: fixed; font-size: 13px; }
+.library th { color: var(--faint); font-size: 12px; font-weight: 400; }
+.library :is(th, td) { padding: 2px 10px 2px 0; border-bottom: 1px solid var(--rule); text-align: left; }
+.library :is(th, td):first-child { width: 56%; }
+.library :is(th, td):last-child { width: 13%; padding-right: 0; text-align: right; }
+.library meter { width: 120px; max-width: 100%; }
+
 .families { margin-top: 10px; columns: 330px; column-gap: 22px; }
 .families table {
   width: 100%; margin-bottom: 12px; border-spacing: 1px; table-layout: fixed; break-inside: avoid;
