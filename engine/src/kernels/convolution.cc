@@ -2,9 +2,9 @@
 // patches are made for a few rows of positions at a time, so that they stay in the second-level
 // cache.
 //
-// Where the window moves down one pixel at a time, each row of the kernel sees the same patches as
-// the row above, a row of positions later. Those of one kernel row are then made once, and there is
-// a product for each shift of them.
+// Where the window moves down a large image one pixel at a time, each row of the kernel sees the
+// same patches as the row above, a row of positions later. Those of one kernel row are then made
+// once, and there is a product for each shift of them.
 
 #include "kernels/convolution.h"
 
@@ -32,15 +32,17 @@ constexpr std::int64_t kPositionsAtOnce = 512;
 struct Plan : Convolution {
   explicit Plan(const Convolution& conv) : Convolution(conv) {}
 
+  std::int64_t height = window.down.positions;
+  std::int64_t width = window.across.positions;
+  std::int64_t positions = height * width;
+  /// Whether the work repays putting the weight, or its gradient, in another order.
+  bool is_large = height > 1 && positions >= 256;
   std::int64_t shifts =
-      window.down.stride == 1 && window.down.dilation == 1 ? window.down.kernel : 1;
+      is_large && window.down.stride == 1 && window.down.dilation == 1 ? window.down.kernel : 1;
   /// The taps of the kernel that one product covers.
   std::int64_t taps = window.down.kernel / shifts * window.across.kernel;
   /// The terms in one product.
   std::int64_t depth = channels * taps;
-  std::int64_t height = window.down.positions;
-  std::int64_t width = window.across.positions;
-  std::int64_t positions = height * width;
   std::int64_t rows_at_once = ceil_div(height, ceil_div(positions, kPositionsAtOnce));
   std::int64_t blocks = ceil_div(height, rows_at_once);
 
@@ -169,8 +171,12 @@ Tensor gradient_of_images(const Convolution& conv, const Tensor& grad, const Ten
 
 Tensor gradient_of_weight(const Convolution& conv, const Tensor& grad, const Tensor& images) {
   const Plan plan(conv);
-  const Dims shape = {plan.groups, plan.shifts, plan.channels, plan.taps, plan.filters};
-  const Tensor each = filled(shape.inserted(0, grad.shape()[0]), 0, grad.dtype(), grad.device());
+  // With the filters last, the factor that the product has to pack is the gradient, not the
+  // patches.
+  const Dims shape = plan.is_large
+                         ? Dims{plan.groups, plan.shifts, plan.channels, plan.taps, plan.filters}
+                         : Dims{plan.groups, plan.filters, plan.depth};
+  const Tensor each = allocate(shape.inserted(0, grad.shape()[0]), grad.dtype(), grad.device());
   with_float_type(each.dtype(), [&]<class T>(T) {
     const auto task = [plan, to = elements<T>(each), g = elements<T>(grad),
                        x = elements<T>(images)](const Patches& patches, T* room, std::int64_t unit,
@@ -178,15 +184,16 @@ Tensor gradient_of_weight(const Convolution& conv, const Tensor& grad, const Ten
       patches.unfold(room, plan.planes_in(x, unit), plan.channels, plan.unfolded(rows));
       for (std::int64_t shift = 0; shift < plan.shifts; ++shift) {
         T* const sums = to + (unit * plan.shifts + shift) * plan.depth * plan.filters;
-        multiply({sums, plan.depth, plan.filters, plan.filters, 1},
+        multiply({sums, plan.depth, plan.filters, plan.is_large ? plan.filters : 1,
+                  plan.is_large ? 1 : plan.depth},
                  plan.patches_in(room, rows, shift), plan.results_in(g, unit, rows).transposed(),
-                 true);
+                 rows.first > 0);
       }
     };
     plan.for_each_block<T>(each, {&grad, &images}, true, task);
   });
   const Tensor total = sum_to(each, shape, each.dtype());
-  return alias(total, permuted(total.impl().layout, {0, 4, 2, 1, 3}));
+  return plan.is_large ? alias(total, permuted(total.impl().layout, {0, 4, 2, 1, 3})) : total;
 }
 
 }  // namespace strain::detail

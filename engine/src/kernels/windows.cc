@@ -142,66 +142,64 @@ Patches::Patches(const Window& window)
       down_(positions_inside(window.down)),
       across_(positions_inside(window.across)) {}
 
-std::int64_t Patches::size_for_one_plane(Range rows) const {
-  return window_.down.kernel * window_.across.kernel * rows.count * window_.across.positions;
-}
-
-/// Calls `body(at, pixel, count)` for each run of one plane's patches that lies inside the image.
-/// A run's pixels are a stride apart.
-template <class Body>
-void Patches::for_each_run(Range rows, const Body& body) const {
-  const auto [down, across] = window_;
-  for (std::int64_t y = 0; y < down.kernel; ++y) {
-    const std::int64_t top = std::max(down_[y].first, rows.first);
-    const std::int64_t bottom = std::min(down_[y].first + down_[y].count, rows.first + rows.count);
-    for (std::int64_t x = 0; x < across.kernel; ++x) {
-      const auto [first, count] = across_[x];
-      for (std::int64_t r = top; r < bottom && count > 0; ++r) {
-        body(((y * across.kernel + x) * rows.count + r - rows.first) * across.positions + first,
-             pixel_at(down, r, y) * across.size + pixel_at(across, first, x), count);
+/// Calls `body(width, at, pixel, next, count)` for each run of the patches that lies inside its
+/// image. The run's pixels are a stride apart, and `next` is a pixel that will be needed soon.
+/// Unless it is null, `cleared` gets zeros just ahead of the runs.
+template <class T, class Body>
+void Patches::for_each_run(T* cleared, std::int64_t planes, Range rows, const Body& body) const {
+  const std::int64_t size =
+      window_.down.kernel * window_.across.kernel * rows.count * window_.across.positions;
+  const auto walk = [=, down = window_.down, across = window_.across, downs = down_.data(),
+                     acrosses = across_.data()](auto width, std::int64_t together) STRAIN_INLINE {
+    const std::int64_t pixels = down.size * across.size;
+    for (std::int64_t begin = 0; begin < planes; begin += together) {
+      const std::int64_t end = begin + std::min(together, planes - begin);
+      const std::int64_t ahead = std::min(together, planes - end) * pixels;
+      if (cleared != nullptr) std::fill(cleared + begin * size, cleared + end * size, T{0});
+      for (std::int64_t y = 0; y < down.kernel; ++y) {
+        const std::int64_t top = std::max(downs[y].first, rows.first);
+        const std::int64_t bottom =
+            std::min(downs[y].first + downs[y].count, rows.first + rows.count);
+        for (std::int64_t x = 0; x < across.kernel; ++x) {
+          const auto [first, count] = acrosses[x];
+          for (std::int64_t r = top; r < bottom && count > 0; ++r) {
+            const std::int64_t at =
+                ((y * across.kernel + x) * rows.count + r - rows.first) * across.positions + first;
+            const std::int64_t pixel =
+                pixel_at(down, r, y) * across.size + pixel_at(across, first, x);
+            for (std::int64_t p = begin; p < end; ++p)
+              body(width, p * size + at, p * pixels + pixel, p * pixels + pixel + ahead, count);
+          }
+        }
       }
     }
-  }
+  };
+  const auto kernel = [&](auto width) STRAIN_INLINE {
+    const auto own = walk;  // No store can change this copy, so its numbers stay in registers.
+    // Small planes are taken many at a time, so that they share the finding of each run.
+    size < 256 ? own(width, 16) : own(width, 1);
+  };
+  vectorised(kernel, true);
 }
 
 template <class T>
 void Patches::unfold(T* patches, const T* images, std::int64_t planes, Range rows) const {
-  const std::int64_t size = size_for_one_plane(rows);
-  const std::int64_t pixels = window_.down.size * window_.across.size;
-  const std::int64_t stride = window_.across.stride;
-  const bool is_padded = window_.down.padding > 0 || window_.across.padding > 0;
-  const auto kernel = [&](auto width) STRAIN_INLINE {
-    for (std::int64_t plane = 0; plane < planes; ++plane) {
-      T* const to = patches + plane * size;
-      const T* const from = images + plane * pixels;
-      const T* const next = plane + 1 < planes ? from + pixels : from;
-      if (is_padded) std::fill_n(to, size, T{0});
-      for_each_run(rows,
-                   [=](std::int64_t at, std::int64_t pixel, std::int64_t count) STRAIN_INLINE {
-                     combine(width, to + at, 1, from + pixel, stride, next + pixel, count,
-                             [](auto, auto x) STRAIN_INLINE { return x; });
-                   });
-    }
+  const auto copy = [=, stride = window_.across.stride](auto width, auto at, auto pixel, auto next,
+                                                        auto count) STRAIN_INLINE {
+    combine(width, patches + at, 1, images + pixel, stride, images + next, count,
+            [](auto, auto x) STRAIN_INLINE { return x; });
   };
-  vectorised(kernel, true);  // A run is no longer than a row of the image.
+  const bool is_padded = window_.down.padding > 0 || window_.across.padding > 0;
+  for_each_run(is_padded ? patches : nullptr, planes, rows, copy);
 }
 
 template <class T>
 void Patches::fold(T* images, const T* patches, std::int64_t planes, Range rows) const {
-  const std::int64_t pixels = window_.down.size * window_.across.size;
-  const std::int64_t stride = window_.across.stride;
-  const auto kernel = [&](auto width) STRAIN_INLINE {
-    for (std::int64_t plane = 0; plane < planes; ++plane) {
-      T* const to = images + plane * pixels;
-      const T* const from = patches + plane * size_for_one_plane(rows);
-      const T* const next = plane + 1 < planes ? to + pixels : to;
-      for_each_run(rows,
-                   [=](std::int64_t at, std::int64_t pixel, std::int64_t count) STRAIN_INLINE {
-                     combine(width, to + pixel, stride, from + at, 1, next + pixel, count, kPlus);
-                   });
-    }
+  const auto add = [=, stride = window_.across.stride](auto width, auto at, auto pixel, auto next,
+                                                       auto count) STRAIN_INLINE {
+    combine(width, images + pixel, stride, patches + at, 1, images + next, count, kPlus);
   };
-  vectorised(kernel, true);
+  for_each_run<T>(nullptr, planes, rows, add);
 }
 
 template void Patches::unfold(float*, const float*, std::int64_t, Range) const;

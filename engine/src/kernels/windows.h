@@ -42,9 +42,8 @@ class Patches {
   void fold(T* images, const T* patches, std::int64_t planes, Range rows) const;
 
  private:
-  template <class Body>
-  void for_each_run(Range rows, const Body& body) const;
-  std::int64_t size_for_one_plane(Range rows) const;
+  template <class T, class Body>
+  void for_each_run(T* cleared, std::int64_t planes, Range rows, const Body& body) const;
 
   Window window_;
   /// For each tap, the positions at which it falls inside the image.

@@ -173,6 +173,7 @@ TEST_P(Kernels, ConvolutionsAndTheirGradientsAreExactAcrossBlocksOfRows) {
   const Case cases[] = {{{2, 3, 29, 37}, {5, 3, 3, 3}, {1, 1}, {1, 1}, {1, 1}},
                         {{1, 4, 70, 21}, {6, 2, 4, 2}, {1, 2}, {5, 0}, {1, 3}},
                         {{2, 3, 61, 30}, {3, 1, 3, 3}, {2, 1}, {0, 2}, {2, 1}},
+                        {{2, 19, 4, 5}, {35, 19, 3, 2}, {1, 1}, {1, 1}, {1, 1}},
                         {{1, 9, 3, 530}, {33, 9, 2, 1}, {1, 1}, {0, 0}, {1, 1}}};
   for (const DType dtype : {DType::kF32, DType::kF64}) {
     for (const auto& [images, weight, stride, padding, dilation] : cases) {
