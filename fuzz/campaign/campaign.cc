@@ -16,6 +16,7 @@
 #include "fuzz/campaign/totals.h"
 #include "fuzz/model/random.h"
 #include "fuzz/ops/table.h"
+#include "fuzz/process/death.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
@@ -265,8 +266,8 @@ class Campaign {
       folder_.check_room();
       return is_over();
     };
-    jobs_[job].fuzz({fuzzer_, generator_flags(options_), options_.limits, search_, reach_,
-                     steering_, on_message, should_stop},
+    jobs_[job].fuzz({fuzzer_, info_.sanitizer != "none", generator_flags(options_), options_.limits,
+                     search_, reach_, steering_, on_message, should_stop},
                     Random(Random::mix(options_.seed) + job).bits());
   }
 
@@ -277,7 +278,9 @@ class Campaign {
   }
 
   void handle_death(Triage& triage, const DeadWorker& dead) {
-    const Finding& finding = dead.death.finding;
+    const Death death =
+        explain_death(dead.ending, options_.limits, dead.was_in_engine, dead.suspect);
+    const Finding& finding = death.finding;
     const bool is_old = steering_.count_death(finding.group_title()) > kDeathsExamined;
     if ((is_old || triage.is_stopped()) && ledger_.may_explain(finding))
       return steering_.avoid(finding, dead.keys);
@@ -290,8 +293,8 @@ class Campaign {
       reach_.give_up("a worker died of SIGTRAP, which the breakpoints use, so they were taken out");
     } else {
       // Unless a sanitizer saw the error, its cause lies in some earlier input, or outside.
-      dead.death.is_proven ? add_as_seen(triage, finding, dead.log)
-                           : ledger_.add_unexplained(unexamined(finding, dead.log));
+      death.is_proven ? add_as_seen(triage, finding, dead.ending.log)
+                      : ledger_.add_unexplained(unexamined(finding, dead.ending.log));
       steering_.avoid_input(dead.input_key);
     }
     if (!triage.is_stopped()) folder_.release(path);

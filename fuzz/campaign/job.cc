@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "fuzz/campaign/seeds.h"
+#include "fuzz/process/frame_names.h"
 #include "fuzz/process/watchdog.h"
 #include "fuzz/program/text.h"
 
@@ -16,7 +17,10 @@ namespace {
 constexpr std::size_t kMostWaiting = 4;
 /// Keeping a long stack for each allocation takes a tenth of a worker's time. A finding gets its
 /// stacks from a replay.
-constexpr const char* kWhileFuzzing = "malloc_context_size=4";
+constexpr const char* kWithSanitizer = "malloc_context_size=4";
+/// A dying worker takes ten times as long to look up its stack as the next takes to start. Only a
+/// sanitizer's report needs source lines, so otherwise triage adds the names.
+constexpr const char* kWithoutSanitizer = "symbolize=0";
 
 std::vector<std::string> command_for(const Job::Setting& setting, std::uint64_t seed) {
   // The supervisor keeps the limits and the failing inputs, and leaves signals to the sanitizer.
@@ -62,7 +66,8 @@ void Job::run_workers(const Setting& setting, std::uint64_t seed) {
       continue;
     }
     if (!server || !server->is_usable())
-      server.emplace(command_for(setting, seed), status_, setting.search.file(), kWhileFuzzing);
+      server.emplace(command_for(setting, seed), status_, setting.search.file(),
+                     setting.has_sanitizer ? kWithSanitizer : kWithoutSanitizer);
     const std::uint64_t beat = status_->heartbeat.get();
     const bool has_breakpoints = setting.reach.has_breakpoints();
     Ending ending = server->serve(Request::fuzz, launch).value();
@@ -73,22 +78,23 @@ void Job::run_workers(const Setting& setting, std::uint64_t seed) {
       throw std::runtime_error(fmt::format("{} ended before its first input:\n{}",
                                            setting.fuzzer.path.string(), trimmed(ending.log)));
     }
-    add_death(setting, std::move(ending), has_breakpoints && is_trap);
+    add_death(setting.steering, std::move(ending), has_breakpoints && is_trap);
   }
 }
 
-void Job::add_death(const Setting& setting, Ending ending, bool may_be_breakpoint) {
+void Job::add_death(Steering& steering, Ending ending, bool may_be_breakpoint) {
   Status& status = *status_;
   const bool is_running = status.running.get() != 0;
-  Death death =
-      explain_death(ending, setting.limits, is_running && status.outside_engine.get() == 0,
-                    {.op = std::string(is_running ? status.op.get() : ""),
-                     .dtype = std::string(is_running ? status.dtype.get() : ""),
-                     .input = std::string(status.input_as_run())});
-  setting.steering.hold_back(status.keys.back());
+  steering.hold_back(status.keys.back());
   const std::scoped_lock lock(mutex_);
-  deaths_.push_back(
-      {std::move(death), std::move(ending.log), status.keys, status.input_key, may_be_breakpoint});
+  deaths_.push_back({std::move(ending),
+                     is_running && status.outside_engine.get() == 0,
+                     {.op = std::string(is_running ? status.op.get() : ""),
+                      .dtype = std::string(is_running ? status.dtype.get() : ""),
+                      .input = std::string(status.input_as_run())},
+                     status.keys,
+                     status.input_key,
+                     may_be_breakpoint});
   changed_.notify_all();
 }
 
@@ -98,8 +104,9 @@ void Job::examine_deaths(Steering& steering,
   for (;;) {
     changed_.wait(lock, [&] { return has_ended_ || !deaths_.empty(); });
     if (deaths_.empty()) return;
-    const DeadWorker& dead = deaths_.front();
+    DeadWorker& dead = deaths_.front();
     lock.unlock();
+    dead.ending.log = with_frame_names(dead.ending.log);
     examine(dead);
     steering.release(dead.keys.back());
     lock.lock();

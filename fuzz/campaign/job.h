@@ -8,13 +8,15 @@
 
 #include "fuzz/campaign/reach.h"
 #include "fuzz/campaign/steering.h"
-#include "fuzz/process/death.h"
+#include "fuzz/process/process.h"
 
 namespace strain::fuzz {
 
 struct DeadWorker {
-  Death death;
-  std::string log;
+  Ending ending;
+  /// For `explain_death`.
+  bool was_in_engine;
+  Finding suspect;
   /// As Status had them.
   std::array<std::uint64_t, 3> keys;
   std::uint64_t input_key;
@@ -27,6 +29,7 @@ class Job {
   /// What the jobs of a campaign have in common.
   struct Setting {
     const Fuzzer& fuzzer;
+    bool has_sanitizer;
     /// For the worker, besides libFuzzer's.
     std::vector<std::string> flags;
     Limits limits;
@@ -47,7 +50,7 @@ class Job {
 
  private:
   void run_workers(const Setting& setting, std::uint64_t seed);
-  void add_death(const Setting& setting, Ending ending, bool may_be_breakpoint);
+  void add_death(Steering& steering, Ending ending, bool may_be_breakpoint);
 
   SharedStatus status_;
   std::mutex mutex_;

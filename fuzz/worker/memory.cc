@@ -33,7 +33,7 @@ long resident_mib(pid_t process) {
 bool has_grown(const Status& status, std::uint64_t inputs) {
   constexpr std::uint64_t kLeastInputs = 4096;
   constexpr std::uint64_t kInputsBetweenChecks = 256;
-  constexpr std::uint64_t kMostMib = 768;
+  constexpr std::uint64_t kMostMib = 640;
   if (inputs < kLeastInputs || inputs % kInputsBetweenChecks != 0) return false;
   const std::uint64_t most = std::min(kMostMib, status.memory_limit.get() * 3 / 4);
   const std::uint64_t resident = resident_mib(getpid());

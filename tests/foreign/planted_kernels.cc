@@ -6,6 +6,7 @@
 //   handler     after the engine has set a SIGTRAP handler of its own, which must get its own traps
 //   raw-mask    with SIGTRAP blocked by a system call, which Strain cannot see
 //   traps       `abs` has a breakpoint instruction of its own
+//   wears-out   the hundredth call in a process crashes
 //   leaks       each call keeps 4 KiB
 
 #include <sys/syscall.h>
@@ -61,11 +62,13 @@ void run_with_handler(bool is_neg) {
 
 StrainStatus apply_with_kernels(const StrainCall* call, StrainHandle* results) {
   static std::forward_list<std::string> leaked;
+  static int calls = 0;
   const bool is_neg = std::strcmp(call->op, "neg") == 0;
   if (is_neg || std::strcmp(call->op, "abs") == 0) {
     const std::uint64_t trap = 1U << (SIGTRAP - 1);
     if (is("raw-mask")) syscall(SYS_rt_sigprocmask, SIG_BLOCK, &trap, nullptr, sizeof trap);
     if (is("traps") && !is_neg) __builtin_debugtrap();
+    if (is("wears-out") && ++calls == 100) std::raise(SIGSEGV);
     if (is("leaks")) leaked.emplace_front(4096, 'x');
     if (is("threads")) run_on_threads(is_neg);
     if (is("forks")) run_in_fork(is_neg);

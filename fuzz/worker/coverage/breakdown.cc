@@ -86,6 +86,10 @@ std::string_view op_in(std::string_view identifier, const std::set<std::string_v
   // The standard library has its own sorts and copies.
   if (identifier.starts_with("__")) return {};
   const std::string words = snake_case(identifier) + '_';
+  // Programs have no such tensors.
+  for (const std::string_view kind : {"sparse_", "nested_", "quantized_", "foreach_"}) {
+    if (words.find(kind) != std::string::npos) return {};
+  }
   std::string_view longest;
   for (std::size_t start = 0; start < words.size(); start = words.find('_', start) + 1) {
     for (std::size_t end = start; (end = words.find('_', end + 1)) != std::string::npos;) {
@@ -103,20 +107,36 @@ std::vector<UnreachedCode> unreached_kernels(const std::vector<Function>& functi
   std::set<std::string_view> ops(op_names.begin(), op_names.end());
   // In a name, this is nearly always the English word.
   ops.erase("to");
-  // An identifier that has been reached is taken to name no op.
-  std::unordered_map<std::string_view, std::string_view> op_of;
+  struct Identifier {
+    std::string_view op;
+    bool is_reached;
+  };
+  std::unordered_map<std::string_view, Identifier> identifiers;
+  // For each op, the files in which a function that names it has been reached.
+  std::map<std::string_view, std::set<std::string_view>> homes;
+  const auto look_up = [&](std::string_view name, bool is_reached) {
+    const auto [entry, is_new] = identifiers.try_emplace(name);
+    if (is_new) entry->second = {op_in(name, ops), is_reached};
+    return entry->second;
+  };
+  // "Sum.cpp.AVX2.cpp" and "Sum.cpp.DEFAULT.cpp" are one source file.
+  const auto home_of = [](const Function& each) {
+    return each.group.substr(0, each.group.find('.'));
+  };
   for (const Function& function : functions) {
     if (!function.is_reached) continue;
-    for (const std::string_view identifier : identifiers_in(function.symbol)) op_of[identifier];
+    for (const std::string_view name : identifiers_in(function.symbol))
+      homes[look_up(name, true).op].insert(home_of(function));
   }
   std::map<std::pair<std::string_view, std::string_view>, UnreachedCode> kernels;
   for (const Function* function : left) {
-    for (const std::string_view identifier : identifiers_in(function->symbol)) {
-      const auto [entry, is_new] = op_of.try_emplace(identifier);
-      if (is_new) entry->second = op_in(identifier, ops);
-      if (entry->second.empty()) continue;
-      UnreachedCode& kernel = kernels[{identifier, function->group}];
-      if (kernel.functions++ == 0) kernel.op = entry->second;
+    for (const std::string_view name : identifiers_in(function->symbol)) {
+      const auto [op, is_reached] = look_up(name, false);
+      if (op.empty() || is_reached) continue;
+      // Far from the code that the op has run, its name is most likely part of another op's.
+      if (homes.contains(op) && !homes[op].contains(home_of(*function))) continue;
+      UnreachedCode& kernel = kernels[{name, function->group}];
+      if (kernel.functions++ == 0) kernel.op = op;
       kernel.bytes += function->range.size;
       break;
     }

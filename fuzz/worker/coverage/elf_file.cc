@@ -153,7 +153,7 @@ std::vector<ElfFile::Symbol> ElfFile::symbols() const {
     const int type = ELF64_ST_TYPE(symbol.st_info);
     if (type == STT_FILE) file = text_at(table->sh_link, symbol.st_name);
     if (type != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
-    found.push_back({symbol.st_value, text_at(table->sh_link, symbol.st_name),
+    found.push_back({symbol.st_value, symbol.st_size, text_at(table->sh_link, symbol.st_name),
                      ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? file : ""});
   }
   return found;

@@ -22,6 +22,7 @@ class ElfFile {
   };
   struct Symbol {
     std::uint64_t address;
+    std::uint64_t size;
     std::string_view name;
     /// Its source file, which only a local symbol has.
     std::string_view file;

@@ -12,7 +12,7 @@
 namespace strain::fuzz {
 namespace {
 
-constexpr std::size_t kLongestName = 400;
+constexpr std::size_t kLongestName = 300;
 
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
@@ -116,7 +116,14 @@ std::string demangled(std::string_view symbol) {
       name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
                              : nullptr,
       std::free);
-  if (plain) name = plain.get();
+  if (plain) {
+    name = plain.get();
+  } else if (name.starts_with("_Z")) {
+    // The demangler refuses a very long symbol, whose identifiers still say what it is.
+    std::vector<std::string_view> identifiers = identifiers_in(symbol);
+    std::erase(identifiers, "_GLOBAL__N_1");
+    name = joined(identifiers, " ");
+  }
   return name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name;
 }
 
