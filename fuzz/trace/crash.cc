@@ -51,17 +51,10 @@ Line line_of(const Frame& frame) {
           std::string(trimmed(source))};
 }
 
-/// The outermost of PyTorch's ops and kernels among the frames, which is what Python called.
-std::string op_in(std::span<const Frame> frames) {
-  std::string op;
-  for (const Frame& frame : frames) {
-    for (const std::string_view home : {"at::_ops::", "at::native::"}) {
-      if (!frame.function.starts_with(home)) continue;
-      const std::string name = frame.function.substr(home.size());
-      op = name.substr(0, name.find_first_of(":(<"));
-    }
-  }
-  return op;
+/// The tracer runs each op in a function that has the op's name, such as "aten::sum".
+std::string op_in(const std::vector<Frame>& python) {
+  const bool is_in_op = !python.empty() && is_tracers(python[0]) && has(python[0].function, "::");
+  return is_in_op ? python[0].function : "";
 }
 
 }  // namespace
@@ -84,12 +77,12 @@ Blame blame_crash(const run::RawReport& crash) {
     shown.frames.push_back(run::describe(brief));
   }
 
-  const std::string op = op_in(native);
+  const std::string op = report.stacks.size() > 1 ? op_in(report.stacks[1].frames) : "";
   blame.why = op.empty() ? "this line had called the native code that crashed"
                          : fmt::format("this line was running {}", op);
   blame.fix = op.empty() ? "check what the line gives to that code"
                          : "check the memory under its operands; if that is sound, it is a bug in "
-                           "PyTorch, which --check can reduce";
+                           "PyTorch";
   if (report.stacks.size() > 1) {
     CrashStack& python = blame.stacks.emplace_back("python");
     for (const Frame& frame : report.stacks[1].frames) {

@@ -14,7 +14,7 @@ from strain.tracing.ops import REREAD, UNSEEN, Op
 from strain.tracing.sites import NOWHERE, Site
 from strain.tracing.versions import is_resizable, storage_of
 
-RECENT = 50_000
+RECENT = 20_000
 """So many values keep their whole history."""
 LIGHT = 64
 """An older value keeps it if it has no more steps than this, as a data set or a weight has."""
@@ -146,12 +146,10 @@ def is_foreign(tensor: Any) -> bool:
 
 def is_plain(tensor: Any) -> bool:
     """Whether it has a storage and strides of its own, and ops can read it."""
-    return (
-        tensor.layout is torch.strided
-        and not tensor.is_nested
-        and not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
-        and torch._C._has_storage(tensor)
-    )
+    if tensor.layout is not torch.strided or tensor.is_nested or not torch._C._has_storage(tensor):
+        return False
+    is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+    return not is_subclass or not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
 
 
 class _Memory:

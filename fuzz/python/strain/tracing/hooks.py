@@ -8,7 +8,6 @@ import os
 import sys
 import threading
 import traceback
-import types
 from collections.abc import Callable, Iterator
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -19,11 +18,14 @@ from torch.multiprocessing.reductions import reduce_tensor
 from torch.utils._python_dispatch import _pop_mode, _push_mode
 
 from strain.tracing import transfer
-from strain.tracing.sites import site_of
+from strain.tracing.sites import drop_own_frames, site_of
 from strain.tracing.tracer import CARRIED, Tracer
-from strain.tracing.versions import hide_from_dynamo, is_compiling, unobserved
-
-_RECEIVER = "_strain_trace"
+from strain.tracing.versions import (
+    CAN_COMPILE_UNDER_A_MODE,
+    hide_from_dynamo,
+    is_compiling,
+    unobserved,
+)
 
 
 def _safely(work: Callable[..., Any], *given: Any) -> Any:
@@ -38,11 +40,6 @@ def _safely(work: Callable[..., Any], *given: Any) -> Any:
         return None
 
 
-def _unframed(error: BaseException) -> None:
-    """Takes the hook's frame out of the traceback, before a bare `raise`."""
-    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-
-
 class _Engine(torch._C._ImperativeEngine):  # type: ignore[misc]
     def run_backward(self, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         keeps_graph, wanted = (args[1], args[3]) if len(args) > 3 else (True, ())
@@ -54,7 +51,7 @@ class _Engine(torch._C._ImperativeEngine):  # type: ignore[misc]
             result = super().run_backward(tensors, *args, **kwargs)
         except Exception as error:
             _safely(_tracer.backward_failed, backward, tensors, wanted, error)
-            _unframed(error)
+            drop_own_frames(error)
             raise
         finally:
             _tracer.leave_backward(backward)
@@ -76,9 +73,7 @@ def _replace(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
             try:
                 return function(original, *args, **kwargs)
             except BaseException as error:
-                _unframed(error)
-                if error.__traceback__ and error.__traceback__.tb_frame.f_code is function.__code__:
-                    _unframed(error)
+                drop_own_frames(error)
                 raise
 
         setattr(owner, name, method)
@@ -87,7 +82,7 @@ def _replace(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 
 def _enter_thread() -> None:
-    # The mode's own `__enter__` would also set flags that change what torch.compile does.
+    # The mode's own `__enter__` would also set flags that make torch.compile run eagerly.
     _push_mode(_tracer.recorder)
 
 
@@ -142,10 +137,8 @@ def _send(tensor: Any) -> Any:
 
 
 def _follow_processes() -> None:
-    # Pickle finds a function by its module, and ours are not in `sys.modules`.
-    sys.modules[_RECEIVER] = types.ModuleType(_RECEIVER)
-    vars(sys.modules[_RECEIVER])["_receive"] = _receive
-    _receive.__module__ = _RECEIVER
+    # See startup/sitecustomize.py, which renames the modules.
+    _receive.__module__ = f"_{__name__}"
     ForkingPickler.register(torch.Tensor, _send)
 
     @_replace(multiprocessing.process.BaseProcess, "_bootstrap")
@@ -283,4 +276,7 @@ def install() -> None:
     _follow_handlers()
     _follow_training(bool(wanted))
     atexit.register(_at_exit)
-    _enter_thread()
+    if CAN_COMPILE_UNDER_A_MODE:
+        _enter_thread()
+    else:
+        _tracer.recorder.__enter__()

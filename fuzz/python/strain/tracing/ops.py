@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from strain.tracing.versions import hide_from_dynamo
+
 # These give elements of their operands, or constants, and so cannot make a value go wrong.
 MOVERS = frozenset(
     """clone cat stack index index_select gather embedding where flip roll repeat tril triu relu
@@ -22,7 +24,7 @@ class Op(NamedTuple):
     name: str
     """Without the underscore of an in-place form."""
     title: str = ""
-    run: Callable[..., Any] | None = None
+    run: Callable[[Any, Any], Any] | None = None
     names: Sequence[str] = ()
     defaults: Sequence[Any] = ()
     tensors: Sequence[int] = ()
@@ -48,6 +50,18 @@ OPTIMIZER = Op("optimizer", "optimizer.step", written=(0,))
 known: dict[int, Op] = {}
 
 
+def _named_in_stacks(overload: Any, name: str) -> Callable[[Any, Any], Any]:
+    """After a crash, the frame of this function tells the command which op was running."""
+    call = overload._op
+
+    def run(args: Any, kwargs: Any) -> Any:
+        return call(*args, **kwargs)
+
+    run.__code__ = run.__code__.replace(co_name=name, co_qualname=name)
+    hide_from_dynamo(run.__code__)
+    return run
+
+
 def learn(overload: Any) -> Op | None:
     """None for an op such as torch.cond, which takes functions."""
     schema = getattr(overload, "_schema", None)
@@ -68,7 +82,7 @@ def learn(overload: Any) -> Op | None:
     op = known[id(overload)] = Op(
         name,
         title,
-        overload._op,
+        _named_in_stacks(overload, schema.name),
         [each.name for _, each in arguments],
         [each.default_value for _, each in arguments],
         tensors,

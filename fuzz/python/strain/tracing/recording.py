@@ -26,7 +26,16 @@ from strain.tracing.history import (
 )
 from strain.tracing.indices import INDEXING, BadIndex, bad_index
 from strain.tracing.ops import Op
-from strain.tracing.sites import IN_BACKWARD, NOWHERE, Owner, Site, owners, site_of, users_stack
+from strain.tracing.sites import (
+    IN_BACKWARD,
+    NOWHERE,
+    Owner,
+    Site,
+    drop_own_frames,
+    owners,
+    site_of,
+    users_stack,
+)
 from strain.tracing.versions import (
     hide_from_dynamo,
     is_forward_mode_on,
@@ -124,16 +133,15 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             except Exception:
                 self.give_up()
         try:
-            result = op.run(*args, **kwargs)
+            result = op.run(args, kwargs)
         except Exception as error:
             if "Unable to cast" in str(error) and args and isinstance(args[0], int | float):
                 # A constant of TorchScript's reaches a mode as a number, which few ops take back.
                 dtype = torch.float64 if isinstance(args[0], float) else None
-                return op.run(torch.tensor(args[0], dtype=dtype), *args[1:], **kwargs)
+                return op.run((torch.tensor(args[0], dtype=dtype), *args[1:]), kwargs)
             if step is not None:
                 self._refuse(step, args, kwargs, error)
-            # The script's traceback has no frame of the tracer.
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            drop_own_frames(error)
             raise
         try:
             if step is not None:
@@ -193,7 +201,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             elif each is not None:
                 given[at] = self._described(each, inputs)
                 is_tracked = is_tracked or any(one.requires_grad for one in tensors_in(each))
-        named = {key: self._described(each, inputs) for key, each in kwargs.items()}
+        named = kwargs and {key: self._described(each, inputs) for key, each in kwargs.items()}
         if (
             op.name == "select"
             and thread.item
@@ -204,7 +212,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             inputs += thread.item.inputs
         step = Step(op, site, thread.call if site == thread.site else 0, inputs)
         thread.site, thread.call = site, step.call
-        step.args, step.kwargs, step.node, step.note = given, named, nodes_made(), note
+        step.args, step.kwargs, step.node, step.note = given, named or None, nodes_made(), note
         if is_tracked:
             step.is_tracked = True
             if not _is_grad_enabled() and not op.written and not note:
@@ -233,7 +241,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     @staticmethod
     def _targets(op: Op, args: Sequence[Any], kwargs: Any) -> list[Any]:
-        return [args[at] if at < len(args) else kwargs.get(op.names[at]) for at in op.written]
+        named = kwargs or {}
+        return [args[at] if at < len(args) else named.get(op.names[at]) for at in op.written]
 
     def _refuse(self, step: Step, args: Sequence[Any], kwargs: Any, error: Exception) -> None:
         try:

@@ -104,6 +104,14 @@ def site_of(frame: FrameType | None, backward: CodeType | None = None) -> Site:
     return within or NOWHERE
 
 
+def drop_own_frames(error: BaseException) -> None:
+    """Before a bare `raise`, so that the script's traceback is the one that it would have had."""
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_code.co_filename.startswith(_RUNTIMES[-1]):
+        entry = entry.tb_next
+    error.__traceback__ = entry
+
+
 def users_stack(frame: FrameType | None) -> list[Site]:
     """The innermost line comes first."""
     stack = []

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.utils._mode_utils import no_dispatch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 _Base = torch.Tensor.__base__
 storage_of: Callable[[Any], Any] = getattr(_Base, "untyped_storage", None) or _Base._storage
@@ -32,16 +33,15 @@ def script_line() -> tuple[str, int] | None:
     return next(((each["filename"], each["line"]) for each in frames), None)
 
 
+CAN_COMPILE_UNDER_A_MODE = hasattr(TorchDispatchMode, "ignore_compile_internals")
+
+
 def hide_from_dynamo(code: CodeType) -> None:
-    """So that torch.compile does not take the tracer for a part of the model."""
-    frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
-    if frames is None:
-        return
-    if hasattr(frames, "set_code_exec_strategy"):
+    """So that torch.compile takes neither it nor what it calls for a part of the model."""
+    if CAN_COMPILE_UNDER_A_MODE:
+        frames = torch._C._dynamo.eval_frame
         skip = frames._FrameAction.SKIP
         frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
-    else:
-        frames.skip_code(code)
 
 
 is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", bool)

@@ -42,7 +42,10 @@ def _start_tracing() -> None:
     except Exception:
         _tell_error("the tracer failed to start:\n" + traceback.format_exc())
     finally:
-        _take_strain_modules()
+        # Pickle and torch.compile look a function's module up by its name.
+        for name, module in _take_strain_modules().items():
+            module.__name__ = f"_{name}"
+            sys.modules[module.__name__] = module
         sys.modules.update(theirs)
         sys.dont_write_bytecode = writes_bytecode
 
