@@ -317,7 +317,7 @@ class Campaign {
     if (features > 0 && search_->has_edges.get() == 0 && info_.sanitizer != "none") {
       skipped.push_back(
           {{},
-           "the engine shows no coverage, so its code does not guide the search; if that is "
+           "the engine shows no coverage of its edges, so they do not guide the search; if it is "
            "C or C++, it probably has no sanitizer either"});
     }
     if (corpus_->is_full())

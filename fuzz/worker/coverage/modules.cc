@@ -1,7 +1,6 @@
 #include "fuzz/worker/coverage/modules.h"
 
 #include <link.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -40,14 +39,15 @@ bool Module::is_runtime() const {
                              [&](std::string_view start) { return name().starts_with(start); });
 }
 
-std::unique_ptr<ElfFile> Module::open() const {
-  if (access(path.c_str(), R_OK) != 0) return nullptr;
+std::unique_ptr<ElfFile> Module::open() const try {
   auto file = std::make_unique<ElfFile>(path);
   const ElfFile::Range index = file->section(kUnwindIndex);
   const bool is_same = index.size == 0 ||
                        (holds(index, PF_R) &&
                         file->unwind_index() == std::string_view(base + index.address, index.size));
   return is_same ? std::move(file) : nullptr;
+} catch (const std::runtime_error&) {
+  return nullptr;
 }
 
 std::vector<Module> loaded_modules() {

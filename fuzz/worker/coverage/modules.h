@@ -21,7 +21,7 @@ struct Module {
   bool holds(ElfFile::Range range, unsigned flags) const;
   /// It is Strain's own, or the runtime of a language or a sanitizer.
   bool is_runtime() const;
-  /// Null if its file is gone, or is no longer the one that was loaded.
+  /// Null if its file cannot be read, or is no longer the one that was loaded.
   std::unique_ptr<ElfFile> open() const;
 };
 
