@@ -18,7 +18,7 @@ RECENT = 20_000
 """So many values keep their whole history."""
 LIGHT = 64
 """An older value keeps it if it has no more steps than this, as a data set or a weight has."""
-_MOST_VIEWS = 2048
+_MOST_VIEWS = 64
 _FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 INTEGERS = frozenset({torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64})
 _serials = itertools.count(1)
@@ -161,6 +161,15 @@ class _Memory:
         self.views: dict[int, Value] = {}
         self.write: Value | None = None
 
+    def thin_out(self) -> None:
+        """Nothing tells when a view dies. Of those that one line has made alike, one will do."""
+        views = list(self.views.items())
+        kinds = {
+            (value.step.site, value.shape, value.strides, value.flaw): (address, value)
+            for address, value in views[1:]
+        }
+        self.views = dict(views[:1] + list(kinds.values())[-_MOST_VIEWS // 2 :])
+
 
 class History:
     def __init__(self) -> None:
@@ -201,11 +210,9 @@ class History:
     def add(self, step: Step, tensor: Any) -> Value:
         """The tensor is a result of the step."""
         memory = self._memory_of(tensor)
-        views = memory.views
-        if len(views) > _MOST_VIEWS:
-            for address in list(views)[1 : _MOST_VIEWS // 2]:
-                views.pop(address, None)
-        value = views[tensor._cdata] = Value(
+        if len(memory.views) > _MOST_VIEWS:
+            memory.thin_out()
+        value = memory.views[tensor._cdata] = Value(
             step, tensor.shape, tensor.stride(), tensor.dtype, tensor.device, memory.number
         )
         self.remember(value)

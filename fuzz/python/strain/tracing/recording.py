@@ -69,8 +69,10 @@ class _Thread(threading.local):
     """How many calls into TorchScript the thread is inside."""
 
 
-def _are_plain(values: Sequence[Any]) -> bool:
-    for each in values:
+def _are_plain(values: Sequence[Any], places: Sequence[int] | None = None) -> bool:
+    """Those at `places`, which spares a look at each number of a shape."""
+    for at in range(len(values)) if places is None else places:
+        each = values[at] if at < len(values) else None
         if isinstance(each, _Tensor):
             if each.layout is not _STRIDED or each.is_nested:
                 return False
@@ -125,7 +127,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         frame = sys._getframe().f_back
         if not self.is_broken and (not types or _is_data(op, args, frame)):
             try:
-                site = IN_BACKWARD if frame is None else site_of(frame, self._backward)
+                is_engines = frame is None or frame.f_code is self._backward
+                site = IN_BACKWARD if is_engines else site_of(frame, self._backward)
                 if site is not IN_BACKWARD or self.has_flawed_gradient or _is_grad_enabled():
                     step = self._begin(op, args, kwargs, site, frame)
                     if self.on_call and step and site is not IN_BACKWARD:
@@ -169,7 +172,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _begin(
         self, op: Op, args: Sequence[Any], kwargs: Any, site: Site, frame: FrameType | None
     ) -> Step | None:
-        if not _are_plain(args) or (kwargs and not _are_plain(list(kwargs.values()))):
+        if not _are_plain(args, op.tensors) or (kwargs and not _are_plain([*kwargs.values()])):
             return None
         thread = self.thread
         note: dict[str, Any] | None = None

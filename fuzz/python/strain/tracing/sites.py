@@ -71,7 +71,7 @@ class _Owners(dict[str, Owner]):
 
 
 owners = _Owners()
-_USER, _PACKAGE = Owner.USER, Owner.PACKAGE
+_USER, _RUNTIME = Owner.USER, Owner.RUNTIME
 # Each keeps its code alive, so that no other takes its address.
 _sites: dict[tuple[int, int, Site | None], tuple[Site, CodeType]] = {}
 
@@ -93,12 +93,13 @@ def site_of(frame: FrameType | None, backward: CodeType | None = None) -> Site:
     within = None
     while frame is not None:
         code = frame.f_code
-        if code is backward:
-            return within or IN_BACKWARD
         owner = owners[code.co_filename]
-        if owner is _USER:
+        if owner is _RUNTIME:
+            if code is backward:
+                return within or IN_BACKWARD
+        elif owner is _USER:
             return _site_at(frame, within)
-        if owner is _PACKAGE and within is None:
+        elif within is None:
             within = _site_at(frame, None)
         frame = frame.f_back
     return within or NOWHERE
