@@ -80,8 +80,8 @@ Html charts_of(const Record& record) {
                 chart_of("findings", "Findings", first_sightings(record), seconds, true));
   }
   return html("<div class='charts'>{}{}{}</div>",
-              chart_of("coverage", "Coverage, in features",
-                       series_of(record, &Moment::coverage), seconds, false),
+              chart_of("coverage", "Coverage, in features", series_of(record, &Moment::coverage),
+                       seconds, false),
               chart_of("findings", "Findings", series_of(record, &Moment::findings), seconds, true),
               chart_of("corpus", "Inputs in the corpus", series_of(record, &Moment::corpus),
                        seconds, false));
