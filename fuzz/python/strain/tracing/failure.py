@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from strain.tracing import source
-from strain.tracing.history import History, Step, Value, is_plain
+from strain.tracing.history import History, Step, Value
 from strain.tracing.recording import Recorder, Refusal, tensors_in
 from strain.tracing.sites import NOWHERE, Owner, Site, owners
 
@@ -124,16 +124,15 @@ def failure_of(recorder: Recorder, error: BaseException) -> Failure:
     lines = [each for each in lines if _SCRIPT_ERROR in text and owners[each.file] is Owner.USER]
     message = message_of(error)
 
-    def values(tensors: Any) -> list[Value]:
-        return [history.value_of(each) for each in tensors if is_plain(each)]
-
     for refusal in reversed(list(recorder.refusals)):
         step = refusal.step
         is_here = own is None or step.site.place == site.place or _SCRIPT_ERROR in text
         if is_here and refusal.message.partition("\n")[0] in text:
             if step.op.name == "resize" and "collate" in frames[0][0].f_code.co_name:
                 samples = tensors_in(frames[0][0].f_locals.get("batch"))
-                return Failure(history, message, step.site, None, values(samples), names)
+                return Failure(
+                    history, message, step.site, None, recorder.values_of(samples), names
+                )
             at = lines[-1] if lines else step.site if own is None else site
             return Failure(history, message, at, refusal, list(step.inputs), names)
 
@@ -142,7 +141,9 @@ def failure_of(recorder: Recorder, error: BaseException) -> Failure:
         site = lines[-1]
         operands += _temporaries(history, site) + _script_variables(history, site)
     for frame, at in frames[:own]:
-        operands += values([*_named_tensors(frame, at), *_arguments(frame)])
+        operands += recorder.values_of([*_named_tensors(frame, at), *_arguments(frame)])
     if own is not None:
-        operands += _temporaries(history, site) + values(_named_tensors(*frames[own]))
+        operands += _temporaries(history, site) + recorder.values_of(
+            [*_named_tensors(*frames[own])]
+        )
     return Failure(history, message, site, None, list(dict.fromkeys(operands)), names)

@@ -130,7 +130,7 @@ def _receive(tensor: Any, packed: Any) -> None:
 
 
 def _send(tensor: Any) -> Any:
-    values = _safely(_tracer.values_of, tensor)
+    values = _safely(_tracer.recorder.values_of, tensor)
     packed = _safely(transfer.pack, values[0]) if values else None
     reduced = reduce_tensor(tensor)
     return (*reduced, packed, None, None, _receive) if packed else reduced

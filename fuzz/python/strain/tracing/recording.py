@@ -111,6 +111,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """False would make torch.compile run its function eagerly."""
         return True
 
+    def values_of(self, tensors: Any) -> list[Value]:
+        return [self.history.value_of(each) for each in tensors_in(tensors) if is_plain(each)]
+
     def give_up(self) -> None:
         """For an exception of the tracer's own. The script goes on, and the command fails."""
         self.is_broken = True

@@ -42,6 +42,11 @@ def expressions_at(site: Site) -> list[ast.AST]:
     return [each for statement in statements[:count] for each in _head(statement)]
 
 
+def text_at(site: Site) -> str:
+    """Of those expressions, with no comments."""
+    return "".join(map(ast.unparse, expressions_at(site)))
+
+
 def is_deliberate(site: Site) -> bool:
     """Whether the line is a check of the script's own."""
     return any(isinstance(each, ast.Raise | ast.Assert) for each in around(site)[:1])

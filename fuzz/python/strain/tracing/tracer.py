@@ -1,6 +1,5 @@
 """One process's tracer: what it does at a backward, at an optimizer's step and at an exception."""
 
-import ast
 import re
 import sys
 from collections import deque
@@ -52,9 +51,6 @@ class Tracer:
         self._graph: list[Value] | None = None
         self._running: list[graph.Backward] = []
 
-    def values_of(self, tensors: Any) -> list[Value]:
-        return [self.history.value_of(each) for each in tensors_in(tensors) if is_plain(each)]
-
     def _forward_site(self, node: Any) -> Site:
         if not self._running:
             return NOWHERE
@@ -64,7 +60,7 @@ class Tracer:
         return results[0].step.site if results else self._running[-1].site
 
     def before_backward(self, site: Site, tensors: Any, keeps_graph: bool) -> graph.Backward:
-        backward = graph.Backward(site, self.values_of(tensors), keeps_graph)
+        backward = graph.Backward(site, self.recorder.values_of(tensors), keeps_graph)
         if not self._running:
             self.recorder.has_flawed_gradient = False
         self._running.append(backward)
@@ -83,7 +79,7 @@ class Tracer:
         flawed = []
         if self.recorder.has_flawed_gradient:
             gradients = tensors_in(result) or _gradients_under(tensors_in(tensors))
-            flawed = [each for each in self.values_of(gradients) if each.flaw]
+            flawed = [each for each in self.recorder.values_of(gradients) if each.flaw]
         self.watch.see_backward(backward.site, backward.roots, flawed)
 
     def backward_failed(
@@ -95,9 +91,9 @@ class Tracer:
         found = found or graph.repeated(list(self.backwards), roots, message)
         found = found or graph.misshapen(self.history, message)
         if "does not require grad and does not have a grad_fn" in message:
-            found = cut.without_graph(self.history, roots, self.values_of(wanted))
+            found = cut.without_graph(self.history, roots, self.recorder.values_of(wanted))
         elif re.search("differentiated Tensors?.* (not have been used|not require grad)", message):
-            reached = {one.memory for each in graph.graph_of(roots) for one in each.step.inputs}
+            reached = graph.memories_under(roots)
             for tensor in filter(is_plain, tensors_in(wanted)):
                 if not tensor.requires_grad or self.history.value_of(tensor).memory not in reached:
                     found = found or cut.unreached(self.history, tensor, roots)
@@ -117,7 +113,7 @@ class Tracer:
         site = site_of(sys._getframe())
         for weight, before, version in weights:
             flaw = flaw_of(weight)
-            inputs = [before, *self.values_of(weight.grad)] if flaw else [before.as_made]
+            inputs = [before, *self.recorder.values_of(weight.grad)] if flaw else [before.as_made]
             step = Step(OPTIMIZER, site, 0, inputs)
             step.note = {"versions": [version]}
             value = self.history.add_write(step, weight, before)
@@ -126,7 +122,7 @@ class Tracer:
                 self.watch.see_weight(site, value)
 
     def _not_finite(self, failure: Failure) -> Diagnosis | None:
-        text = "".join(map(ast.unparse, source.expressions_at(failure.site)))
+        text = source.text_at(failure.site)
         is_named = bool(_ABOUT_NUMBERS.search(f"{failure.message} {text}"))
         tested = self.watch.tested
         flawed = [each for each in failure.operands if each.flaw and is_named]
@@ -190,13 +186,5 @@ class Tracer:
 
 
 def _gradients_under(tensors: list[Any]) -> list[Any]:
-    pending = [each.grad_fn for each in tensors if each.grad_fn is not None]
-    seen, gradients = set(pending), []
-    while pending:
-        node = pending.pop()
-        if isinstance(getattr(node, "variable", None), torch.Tensor):
-            gradients.append(node.variable.grad)
-        later = [each for each, _ in node.next_functions if each is not None and each not in seen]
-        seen.update(later)
-        pending += later
-    return gradients
+    leaves = (getattr(node, "variable", None) for node in graph.nodes_under(tensors))
+    return [each.grad for each in leaves if isinstance(each, torch.Tensor)]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from strain.tracing import source
-from strain.tracing.causes.graph import Backward, graph_of
+from strain.tracing.causes.graph import Backward, memories_under
 from strain.tracing.diagnosis import Diagnosis, describe
 from strain.tracing.failure import Failure
 from strain.tracing.history import History, Value, ancestry, is_plain, way_between
@@ -119,7 +119,8 @@ def _frozen(title: str, value: Value) -> Diagnosis:
 def without_graph(history: History, roots: list[Value], wanted: list[Value]) -> Diagnosis:
     """`wanted` are the tensors whose gradients were asked for, if the call names any."""
     title = "the loss has no graph"
-    if found := _cut_from(history, wanted, roots) or next(iter(_cuts(history, roots)), None):
+    cuts = _cuts(history, roots)
+    if found := _cut_from(wanted, cuts) or next(iter(cuts), None):
         cut, rest = found
         # Under no_grad, every op that takes a weight is a cut. The first has lost the most.
         if cut.step.is_hidden:
@@ -140,15 +141,13 @@ def without_graph(history: History, roots: list[Value], wanted: list[Value]) -> 
     return Diagnosis("cut-graph", title, None, "no tensor that it was made of requires grad")
 
 
-def _cut_from(
-    history: History, leaves: list[Value], roots: list[Value]
-) -> tuple[Value, Value] | None:
-    """The first cut on the way from one of the leaves to the roots."""
+def _cut_from(leaves: list[Value], cuts: list[tuple[Value, Value]]) -> tuple[Value, Value] | None:
+    """The first of the cuts that comes after one of the leaves."""
     memories = {each.memory for each in leaves}
     found = []
-    for cut, rest in _cuts(history, roots):
-        linked = [each for one in graph_of(cut.step.inputs) for each in one.step.inputs]
-        if any(each.memory in memories for each in (*cut.step.inputs, *linked)):
+    for cut, rest in cuts:
+        operands = cut.step.inputs
+        if memories & (memories_under(operands) | {each.memory for each in operands}):
             found.append((cut, rest))
     # A comparison that makes a mask is seldom meant to carry a gradient.
     return min(found, key=lambda each: each[0].dtype == torch.bool, default=None)
@@ -163,7 +162,7 @@ def unreached(history: History, tensor: Any, roots: list[Value]) -> Diagnosis:
         if own and not made.is_parameter:
             return _blame(_NONE, own[0], own[0], [value])
         return _frozen(_NONE, value)
-    if found := _cut_from(history, [value], roots):
+    if found := _cut_from([value], _cuts(history, roots)):
         return _blame(_NONE, *found, roots)
     upstream = _upstream(roots)
     is_used = any(each.memory == value.memory for each in upstream)
@@ -177,7 +176,7 @@ def unreached(history: History, tensor: Any, roots: list[Value]) -> Diagnosis:
         why = f"{made.step.op.title} made it, and backward keeps only the gradients of leaves"
         fix = "call requires_grad_() after this op and not before it, or call retain_grad()"
         return Diagnosis("cut-graph", _NONE, made.step.site, why, fix, [made])
-    if any(one.memory == value.memory for each in graph_of(roots) for one in each.step.inputs):
+    if value.memory in memories_under(roots):
         reset = source.only_line(r"zero_grad\(|\.grad = None")
         why = "backward has reached it, and the gradient was reset afterwards"
         return Diagnosis("cut-graph", _NONE, reset, why, "read the gradient before it is reset")
@@ -215,7 +214,7 @@ def _without_gradient(failure: Failure) -> list[Any]:
 
 
 def diagnose(failure: Failure, backwards: Sequence[Backward]) -> Diagnosis | None:
-    text = "".join(map(ast.unparse, source.expressions_at(failure.site)))
+    text = source.text_at(failure.site)
     is_check = source.is_deliberate(failure.site) and re.search(r"grad\b|gradient", text)
     if "NoneType" not in failure.message and not is_check:
         return None

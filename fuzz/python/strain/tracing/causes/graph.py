@@ -43,23 +43,33 @@ def steps_of(node: Any, graph: list[Value]) -> list[Value]:
     return sorted(named or numbered, key=lambda each: each.step.serial)
 
 
-def _spoiled_nodes(tensors: Sequence[Any], complaint: str) -> Iterator[Any]:
-    """The nodes whose saved tensors give that error."""
-    pending = [each.grad_fn for each in tensors if getattr(each, "grad_fn", None) is not None]
+def memories_under(roots: list[Value]) -> set[int]:
+    """Those of the operands that backward would reach."""
+    return {operand.memory for each in graph_of(roots) for operand in each.step.inputs}
+
+
+def nodes_under(tensors: Sequence[Any]) -> Iterator[Any]:
+    """Each node of PyTorch's own graph, once."""
+    pending = [each.grad_fn for each in tensors if each.grad_fn is not None]
     seen = set(pending)
     while pending:
         node = pending.pop()
-        for name in dir(node):
-            if name.startswith("_saved_") or name == "saved_tensors":
-                try:
-                    getattr(node, name)
-                except RuntimeError as error:
-                    if complaint in str(error):
-                        yield node
-                        break
+        yield node
         later = [each for each, _ in node.next_functions if each is not None and each not in seen]
         seen.update(later)
         pending += later
+
+
+def _is_spoiled(node: Any, complaint: str) -> bool:
+    """Whether one of its saved tensors gives that error."""
+    for name in dir(node):
+        if name.startswith("_saved_") or name == "saved_tensors":
+            try:
+                getattr(node, name)
+            except RuntimeError as error:
+                if complaint in str(error):
+                    return True
+    return False
 
 
 def _writes_to(history: History, saved: Value, after: Step, version: int) -> Iterator[Value]:
@@ -80,8 +90,9 @@ def modified(
     shape, version = tuple(map(int, re.findall(r"\d+", found[1]))), int(found[2])
     title = "a tensor that backward needs was modified in place"
     graph = graph_of(roots)
+    spoiled = (node for node in nodes_under(tensors) if _is_spoiled(node, found[0]))
     # An in-place op on a view hides its node, so the rest of the graph is searched too.
-    users = [each for node in _spoiled_nodes(tensors, found[0]) for each in steps_of(node, graph)]
+    users = [each for node in spoiled for each in steps_of(node, graph)]
     for result in users or graph:
         user = result.step
         for saved in (each for each in (result, *user.inputs) if each.shape == shape):
