@@ -24,6 +24,16 @@ bool is_within_reach(const Vocabulary& vocabulary, const Line& line, const Plan&
          std::ssize(plan.results[0].shape) <= vocabulary.engine().max_rank;
 }
 
+/// Whether the model takes the line's products in bulk, if its operands are small whole numbers.
+bool has_whole_products(const Line& line, const Plan& plan, const EngineInfo& engine) {
+  const Contract& contract = engine.contract_of(line.op.name, plan.compute);
+  const auto is_real = [](const Attribute& each) {
+    return std::holds_alternative<double>(each.value);
+  };
+  return line.op.multiplies && std::ranges::none_of(line.instruction.attributes, is_real) &&
+         !contract.steps_in_f16 && (contract.accumulates_in_f32 || !is_half(plan.compute));
+}
+
 }  // namespace
 
 std::optional<Builder::Values> Builder::values_of(const Arguments& args) {
@@ -73,7 +83,10 @@ std::optional<Plan> Builder::judge(const Line& line) const {
   if (program_.size() >= kMaxLines + (is_last ? 8 : 0)) return std::nullopt;
   try {
     Plan plan = scope_.judge(line);
-    if (!is_last && scope_.work() + work_of(line, plan) > theme_.max_work()) return std::nullopt;
+    std::int64_t work = scope_.work() + work_of(line, plan);
+    if (theme_.scale == Scale::tiled && has_whole_products(line, plan, vocabulary_.engine()))
+      work -= plan.work - plan.work / 128;
+    if (!is_last && work > theme_.max_work()) return std::nullopt;
     if (!is_within_reach(vocabulary_, line, plan)) return std::nullopt;
     judge_data(line, plan);
     apply_contract(line.contract, line, plan);

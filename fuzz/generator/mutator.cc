@@ -4,118 +4,16 @@
 #include <array>
 #include <set>
 
-#include "fuzz/generator/motifs.h"
+#include "fuzz/generator/generator.h"
+#include "fuzz/generator/lines.h"
 #include "fuzz/generator/proposal.h"
 #include "fuzz/generator/sections.h"
-#include "fuzz/generator/twins.h"
 #include "fuzz/model/fill.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/name.h"
 
 namespace strain::fuzz {
 namespace {
-
-/// The more operands and attributes an op has, the more cases there are to try.
-std::size_t freedom_of(const Op& op) { return std::min(op.max_operands, 3) + op.parameters.size(); }
-
-/// The freest of that many draws.
-const Op& draw_free_op(Builder& builder, int draws) {
-  const Op* best = builder.random().among(builder.vocabulary().ops());
-  while (--draws > 0) {
-    const Op* other = builder.random().among(builder.vocabulary().ops());
-    if (freedom_of(*other) > freedom_of(*best)) best = other;
-  }
-  return *best;
-}
-
-const Op& draw_op(Builder& builder) {
-  Random& random = builder.random();
-  const Theme& theme = builder.theme();
-  if (!builder.names().empty() && random.percent(4)) {
-    return statement_for(theme.gradients && random.percent(60) ? Role::backward : Role::drop);
-  }
-  if (builder.vocabulary().engine().has_cache && random.percent(1))
-    return statement_for(Role::cache);
-  if (theme.scale == Scale::large && random.percent(20)) {
-    const auto sums_a_lane = [](const Op& op) { return op.sums && !op.elementwise; };
-    if (const Op* op = builder.vocabulary().draw(random, sums_a_lane)) return *op;
-  }
-  if (theme.scale == Scale::large && random.percent(12)) {
-    const auto normalizes = [](const Op& op) { return op.normalizes; };
-    if (const Op* op = builder.vocabulary().draw(random, normalizes)) return *op;
-  }
-  if (theme.family == Family::derivatives && random.percent(75))
-    return *random.among(builder.vocabulary().derivatives());
-  const std::vector<const Op*>& ops = builder.vocabulary().ops();
-  const Op* op = &draw_free_op(builder, random.percent(50) ? 2 : 1);
-  if (theme.family && theme.family != Family::derivatives && random.percent(75)) {
-    for (int retry = 0; retry < 100 && op->family != theme.family; ++retry) op = random.among(ops);
-    return *op;
-  }
-  // Size matters most to the ops that combine many elements.
-  if (theme.scale == Scale::large && op->family < Family::reductions) op = random.among(ops);
-  return *op;
-}
-
-void add_broken_line(Builder& builder) {
-  propose(builder, builder.random().percent(25) ? draw_op(builder) : draw_free_op(builder, 3),
-          {.is_broken = true});
-}
-
-/// Writes in place to a tensor that a line has used, and more often to one of a late line. An
-/// engine may have kept that tensor where it should have copied it, or saved it for a gradient.
-void overwrite_used(Builder& builder) {
-  Random& random = builder.random();
-  for (int attempt = 0; attempt < 12 && !builder.program().empty(); ++attempt) {
-    const Instruction& line =
-        random.percent(50) ? builder.program().back() : random.among(builder.program());
-    const std::vector<std::string>& names =
-        line.results.empty() || random.percent(50) ? line.operands : line.results;
-    if (names.empty() || role_of(line) == Role::create) continue;
-    const std::string name = random.among(names);
-    const Tensor* tensor = builder.scope().find(name);
-    const Op& op = *random.among(builder.vocabulary().ops());
-    if (tensor == nullptr || tensor->lineage->is_leaf ||
-        !builder.vocabulary().has(op, Form::in_place))
-      continue;
-    if (propose(builder, op, {.target = name})) return;
-  }
-}
-
-void add_lines(Builder& builder, std::int64_t lines) {
-  // Twins are for the passes of a compiler, which an eager engine does not have.
-  const int twin_chance = builder.vocabulary().engine().runs_whole ? 8 : 1;
-  for (; lines > 0; --lines) {
-    if (propose(builder, draw_op(builder)) && builder.random().percent(twin_chance))
-      add_twins(builder);
-  }
-}
-
-/// Ends the program with a backward and the leaves' gradients, if it has a graph.
-Program finish(Builder& builder) {
-  if (builder.awaits_backward()) {
-    if (builder.random().percent(15)) overwrite_used(builder);
-    if (propose(builder, statement_for(Role::backward)) && builder.random().percent(30))
-      overwrite_used(builder);
-  }
-  const Program& program = builder.program();
-  if (std::any_of(program.begin(), program.end(),
-                  [](const Instruction& i) { return role_of(i) == Role::backward; })) {
-    builder.add_gradients();
-  }
-  // A change may leave tensors that nothing reads.
-  Program lines = builder.take_program();
-  std::set<std::string_view, NameOrder> read;
-  for (const Instruction& line : lines) {
-    read.insert(line.operands.begin(), line.operands.end());
-    if (!line.out.empty()) read.insert(line.out);
-  }
-  for (Instruction& line : lines) {
-    if (role_of(line) == Role::create && !read.contains(line.results[0])) line.op.clear();
-  }
-  std::erase_if(lines, [](const Instruction& line) { return line.op.empty(); });
-  return lines;
-}
 
 /// Copies a parent's lines into a builder, under the builder's names.
 class Copier {
@@ -339,20 +237,6 @@ constexpr std::array<Mutator, 9> kMutators = {{{append_lines, 18},
                                                {change_dtype, 7},
                                                {change_size, 7}}};
 
-/// A line with `lead=` takes as long as thousands of other programs.
-Reach draw_reach(const Vocabulary& vocabulary, const Theme& theme, Random& random) {
-  if (!vocabulary.engine().contract.takes_huge_tensors || theme.gradients ||
-      theme.scale == Scale::plain)
-    return Reach::near;
-  if (vocabulary.allows_lead() && random.below(1000) == 0) return Reach::lead;
-  return random.percent(3) ? Reach::gap : Reach::near;
-}
-
-bool computes(const Program& program) {
-  return std::any_of(program.begin(), program.end(),
-                     [](const Instruction& i) { return role_of(i) == Role::compute; });
-}
-
 /// A child takes about as long as its parent, and mostly runs the same lines again. So the slower a
 /// parent, the fewer its children, or it would take the campaign's time from new programs.
 bool is_worth_a_child(const Parent& parent, Random& random) {
@@ -364,53 +248,6 @@ bool is_worth_a_child(const Parent& parent, Random& random) {
 }
 
 }  // namespace
-
-Theme draw_theme(const Vocabulary& vocabulary, Random& random) {
-  Theme theme = Theme::draw(random, vocabulary.engine().gradients);
-  while (!vocabulary.has(theme.dtype)) theme = Theme::draw(random, vocabulary.engine().gradients);
-  theme.is_for_compiler = vocabulary.engine().runs_only_whole;
-  // A compiler writes its own vector code for each program.
-  if (theme.is_for_compiler && theme.scale == Scale::tiny && random.percent(25))
-    theme.scale = Scale::vector;
-  if (!vocabulary.derivatives().empty() && !theme.gradients && kFloats.has(theme.dtype) &&
-      !theme.is_big() && !vocabulary.is_only_concurrent() && random.percent(20)) {
-    theme.family = Family::derivatives;
-    // One NaN leaves nothing of a derivative to judge.
-    if (random.percent(85)) theme.wildness = 0;
-  }
-  return theme;
-}
-
-Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& random) {
-  Builder builder(vocabulary, theme, random);
-  const bool is_large = theme.scale == Scale::large;
-  if (random.percent(is_large ? 50 : 4)) propose(builder, statement_for(Role::threads));
-  if (vocabulary.engine().contract.calls_concurrently && theme.family != Family::derivatives &&
-      (vocabulary.is_only_concurrent() || random.percent(1))) {
-    add_lines(builder, random.pick({0, 0, 1, 2}));
-    add_section(builder, [&](std::int64_t lines) { add_lines(builder, lines); });
-    if (random.percent(25)) add_lines(builder, 1);
-  } else if (const Reach reach = draw_reach(vocabulary, theme, random); reach != Reach::near) {
-    for (int attempt = 0; attempt < 20; ++attempt) {
-      if (propose(builder, *random.among(vocabulary.ops()), {.is_plain = true, .reach = reach}))
-        break;
-    }
-  } else if (theme.is_for_compiler && !is_large && theme.family != Family::derivatives &&
-             random.percent(55)) {
-    add_motif(builder);
-  } else {
-    add_lines(builder, theme.is_big() ? random.between(1, 2) : random.between(1, 7));
-  }
-  if (random.percent(10)) add_broken_line(builder);
-  return finish(builder);
-}
-
-Program generate(const Vocabulary& vocabulary, Random& random) {
-  Program program;
-  for (int attempt = 0; attempt < 100 && !computes(program); ++attempt)
-    program = generate(vocabulary, draw_theme(vocabulary, random), random);
-  return program;
-}
 
 Program redraw_all_data(Program program, const Vocabulary& vocabulary, Random& random) {
   std::set<std::string> indices;

@@ -3,21 +3,11 @@
 // New programs from old. Each is rebuilt line by line through a Builder, which leaves out whatever
 // a change has made illegal, so every result is valid but for one marked line at most.
 
-#include <span>
-#include <string_view>
-
-#include "fuzz/generator/theme.h"
 #include "fuzz/generator/vocabulary.h"
 #include "fuzz/model/random.h"
 #include "fuzz/program/program.h"
 
 namespace strain::fuzz {
-
-/// The vocabulary must have an op.
-Program generate(const Vocabulary& vocabulary, Random& random);
-/// The same in two steps. The program may then have no op.
-Theme draw_theme(const Vocabulary& vocabulary, Random& random);
-Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& random);
 
 /// The same lines on other data, which may make some of them illegal.
 Program redraw_all_data(Program program, const Vocabulary& vocabulary, Random& random);

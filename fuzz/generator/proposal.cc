@@ -100,7 +100,7 @@ Instruction Proposal::declaration(const Shape& shape, DType dtype, bool may_over
   tensor.set("dtype", std::string(name_of(dtype)));
   tensor.set("shape", list_of(shape));
   if (builder_.theme().scale != Scale::plain)
-    set_placement(draw_placement(random(), shape, may_overlap), shape, tensor);
+    set_placement(builder_.theme().placement(random(), shape, may_overlap), shape, tensor);
   return tensor;
 }
 
@@ -314,6 +314,7 @@ const Tensor& Proposal::shaped(const Shape& shape, DType dtype) {
   if (const Tensor* source = unread_source();
       source != nullptr && source->shape == shape && source->dtype == dtype)
     return use(wish_.source);
+  if (builder_.theme().scale == Scale::tiled) return use(fresh(shape, dtype));
   std::string name;
   if (op_.role == Role::compute && percent(5)) name = alias(shape, dtype);
   if (name.empty() && op_.role == Role::compute && percent(30)) {
@@ -344,6 +345,9 @@ const Tensor& Proposal::divisor(const Shape& shape, DType dtype) {
 
 const Tensor& Proposal::index(const Shape& shape, std::int64_t bound) {
   Instruction tensor = declaration(shape, DType::i64, true);
+  // This is how a caller moves whole rows.
+  if (shape.size() > 1 && builder_.theme().scale != Scale::plain && percent(15))
+    set_placement(expanded_vector(random(), shape), shape, tensor);
   if (count(shape) > 0) {
     if (bound == 0) throw Abandoned();
     tensor.set("fill", "ints");

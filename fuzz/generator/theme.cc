@@ -41,10 +41,12 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
   Theme theme{};
   const std::int64_t roll = random.below(1000);
   theme.scale = roll < 7     ? Scale::large
-                : roll < 57  ? Scale::blocked
+                : roll < 10  ? Scale::tiled
+                : roll < 60  ? Scale::blocked
                 : roll < 270 ? Scale::vector
                              : Scale::tiny;
-  theme.gradients = engine_has_gradients && random.percent(theme.is_big() ? 15 : 38);
+  theme.gradients = engine_has_gradients && theme.scale != Scale::tiled &&
+                    random.percent(theme.is_big() ? 15 : 38);
   const bool floats = theme.gradients || random.percent(theme.is_big() ? 85 : 65);
   if (!floats) {
     theme.dtype = random.pick({DType::i32, DType::i32, DType::i64, DType::i64, DType::u8,
@@ -65,11 +67,18 @@ Theme Theme::draw(Random& random, bool engine_has_gradients) {
   } else if (theme.is_big() && random.percent(50)) {
     theme.family = random.pick({Family::reductions, Family::reductions, Family::linear});
   }
+  if (random.percent(theme.family == Family::nn ? 35 : 15))
+    theme.order = random.pick({Order::row_major, Order::channels_last});
   return theme;
 }
 
 std::int64_t Theme::size(Random& random) const {
   if (scale == Scale::plain) return random.between(2, 4);
+  if (length > 0 && random.percent(35)) return length;
+  if (length > 0) return std::max<std::int64_t>(tiny_size(random), 1);
+  if (scale == Scale::tiled)
+    return random.percent(15) ? random.between(1, 3)
+                              : near_power(random, 5, random.pick({7, 8, 8, 10}));
   if (scale == Scale::tiny || random.percent(scale == Scale::blocked ? 25 : 55))
     return tiny_size(random);
   // Not every tile is a power of two wide.
@@ -83,6 +92,7 @@ std::int64_t Theme::size(Random& random) const {
 Shape Theme::shape(Random& random, int min_rank, int max_rank) const {
   int usual = scale == Scale::large     ? random.pick({1, 1, 2, 2, 2, 3})
               : scale == Scale::blocked ? random.pick({1, 2, 2, 2, 2, 3})
+              : scale == Scale::tiled   ? random.pick({2, 2, 2, 3})
                                         : random.pick({0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5});
   // An engine keeps only so many dims in a small vector or a table of kernels.
   if (usual == 5 && random.percent(30)) usual = random.pick({6, 7, 7, 8});
@@ -91,11 +101,16 @@ Shape Theme::shape(Random& random, int min_rank, int max_rank) const {
                   : usual);
   std::int64_t room = max_elements() / (scale == Scale::blocked ? 2 : 4);
   for (std::int64_t& dim : shape) {
-    const bool is_long = scale == Scale::large && &dim == shape.data() && random.percent(75);
-    dim = is_long ? near_power(random, random.percent(50) ? 15 : 8, 16) : size(random);
+    const bool is_long =
+        &dim == shape.data() && (length > 0 || (scale == Scale::large && random.percent(75)));
+    dim = !is_long     ? size(random)
+          : length > 0 ? length
+                       : near_power(random, random.percent(50) ? 15 : 8, 16);
     if (shape.size() > 5) dim = std::min<std::int64_t>(dim, random.between(1, 3));
     if (dim > room && !is_long) {
-      dim = random.between(1, std::clamp<std::int64_t>(room, 1, scale == Scale::blocked ? 40 : 3));
+      dim = random.between(
+          1, std::clamp<std::int64_t>(room, 1,
+                                      scale == Scale::blocked || scale == Scale::tiled ? 40 : 3));
     }
     room /= std::max<std::int64_t>(dim, 1);
   }
@@ -103,14 +118,26 @@ Shape Theme::shape(Random& random, int min_rank, int max_rank) const {
   return shape;
 }
 
+Placement Theme::placement(Random& random, const Shape& shape, bool may_overlap) const {
+  if (order == Order::any) return draw_placement(random, shape, may_overlap);
+  if (order == Order::row_major || shape.size() < 3) return {contiguous_strides(shape)};
+  Shape stored = shape;
+  std::rotate(stored.begin() + 1, stored.begin() + 2, stored.end());
+  Ints strides = contiguous_strides(stored);
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return {std::move(strides)};
+}
+
 std::int64_t Theme::max_elements() const {
-  return std::array<std::int64_t, 5>{400, 1200, 12'000, 280'000,
-                                     400}[static_cast<std::size_t>(scale)];
+  constexpr std::array<std::int64_t, 6> kMost = {400, 1200, 12'000, 280'000, 280'000, 400};
+  return std::max(kMost[static_cast<std::size_t>(scale)],
+                  std::min<std::int64_t>(32 * length, 280'000));
 }
 
 std::int64_t Theme::max_work() const {
-  return std::array<std::int64_t, 5>{4000, 10'000, 40'000, 600'000,
-                                     4000}[static_cast<std::size_t>(scale)];
+  constexpr std::array<std::int64_t, 6> kMost = {4000, 10'000, 40'000, 600'000, 600'000, 4000};
+  return std::max(kMost[static_cast<std::size_t>(scale)],
+                  std::min<std::int64_t>(128 * length, 600'000));
 }
 
 void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instruction& tensor,
@@ -118,13 +145,18 @@ void Theme::draw_data(Random& random, DType of, std::int64_t elements, Instructi
   for (const char* key : kDataKeys) tensor.erase(key);
   const bool wild = !fill.empty() || random.percent(wildness);
   if (elements == 0) return;
+  if (scale == Scale::tiled) {
+    tensor.set("fill", "ints");
+    return tensor.set("seed", random.below(1000));
+  }
   if (fill.empty() && random.percent(wild || scale == Scale::large ? 20 : 5)) {
     return tensor.set("value",
                       value_of(wild ? draw_scalar(random, of)
                                     : scalar_of(static_cast<Real>(random.between(1, 3)), of)));
   }
-  if (!wild && is_big() && random.percent(10)) fill = "spikes";
-  if (fill.empty() && !wild && scale == Scale::large && is_floating(of) && random.percent(55)) {
+  if (!wild && (is_big() || length > 0) && random.percent(10)) fill = "spikes";
+  const bool is_long = scale == Scale::large || length > 4096;
+  if (fill.empty() && !wild && is_long && is_floating(of) && random.percent(55)) {
     // A long sum is judged exactly if its terms are whole. With no signs, its parts also outgrow a
     // short dtype.
     tensor.set("fill", "ints");
@@ -171,13 +203,14 @@ Scalar draw_foldable(Random& random, DType dtype) {
 Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {
   Placement placement{contiguous_strides(shape), random.percent(12) ? random.between(1, 9) : 0};
   if (shape.empty() || random.percent(45)) return placement;
+  if (may_overlap && shape.size() > 2 && random.percent(4)) return expanded_vector(random, shape);
 
   // The dims, from the one whose stride is least.
   std::vector<std::size_t> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   const bool permuted = shape.size() > 1 && random.percent(60);
-  if (permuted && shape.size() == 4 && random.percent(40)) {
-    order = {1, 3, 2, 0};  // Channels last.
+  if (permuted && shape.size() >= 4 && random.percent(40)) {
+    std::rotate(order.begin(), order.end() - 2, order.end() - 1);  // Channels last.
   } else if (permuted) {
     random.shuffle(order);
   }
@@ -200,6 +233,12 @@ Placement draw_placement(Random& random, const Shape& shape, bool may_overlap) {
     std::int64_t& lowered = random.among(placement.strides);
     lowered = random.pick<std::int64_t>({0, 0, 0, 1, std::max<std::int64_t>(lowered - 1, 0)});
   }
+  return placement;
+}
+
+Placement expanded_vector(Random& random, const Shape& shape) {
+  Placement placement{Ints(shape.size())};
+  random.among(placement.strides) = 1;
   return placement;
 }
 

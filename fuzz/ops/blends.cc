@@ -1,4 +1,4 @@
-// The elementwise ops that take several steps over two or three floats.
+// The elementwise ops that take several steps over two or three operands.
 
 #include <algorithm>
 
@@ -154,6 +154,24 @@ Op lerp() {
           .elementwise = true};
 }
 
+Op clip() {
+  return {.name = "clip",
+          .min_operands = 3,
+          .forms = kEveryForm,
+          .dtypes = kNumbers,
+          .note = "`clamp` between two tensors: the input, the lower bound, the upper bound",
+          .rule = [](const Line& line, Plan& plan) { add_promoted(line, plan, {}, false); },
+          .formula =
+              [](Evaluation& e) {
+                each_broadcast(e, [&](const auto& item) {
+                  return e.math.min(e.math.max(item(0), item(1)), item(2));
+                });
+              },
+          .propose = [](Draft& d) { propose_alike(d, 2); },
+          .elementwise = true,
+          .arithmetic = Arithmetic::none};
+}
+
 /// input + value * a * b, or the same with a / b. The factor may go with either part.
 Op accumulating(std::string_view name, bool divides) {
   return {.name = name,
@@ -200,6 +218,7 @@ std::vector<Op> blend_ops() {
       pair("fmin", kAnyDType, kWithOut, none, ignoring_nan(false)),
       ldexp(),
       lerp(),
+      clip(),
       accumulating("addcmul", false),
       accumulating("addcdiv", true),
   };

@@ -1,5 +1,6 @@
 // Matrix products. Each is a batch of [n,k] by [k,m], with a vector standing for one row or column.
 
+#include "fuzz/ops/products.h"
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/statistics.h"
 #include "fuzz/ops/table.h"
@@ -79,22 +80,19 @@ void product_rule(const Line& line, Plan& plan, std::optional<Ranks> ranks) {
 }
 
 /// Calls `finish(at, terms)` with the products that add up to each element of the result.
-void each_dot(Evaluation& e, const std::function<Number(std::int64_t, Numbers&)>& finish) {
+void each_dot(Evaluation& e, std::initializer_list<Number> scales,
+              const std::function<Number(std::int64_t, Numbers&)>& finish) {
   const Product p = product_of(e.line);
-  const Numbers& a = e.in[e.in.size() - 2];
-  const Numbers& b = e.in.back();
+  const Products products(e, e.in.size() - 2, p.depth, scales);
   const Positions left = broadcast_sources(p.left_batch, p.batch);
   const Positions right = broadcast_sources(p.right_batch, p.batch);
-  const Math wide = e.math.wide();
   Numbers terms;
   for (std::int64_t at = 0; at < std::ssize(e.out[0]); ++at) {
     const std::int64_t batch = at / (p.rows * p.columns);
     const std::int64_t row = (left[batch] * p.rows + at / p.columns % p.rows) * p.depth;
     const std::int64_t column = right[batch] * p.depth * p.columns + at % p.columns;
     terms.clear();
-    for (std::int64_t k = 0; k < p.depth; ++k) {
-      terms.push_back(wide.mul(a[row + k], b[column + k * p.columns]));
-    }
+    products.append(terms, {row, 1}, {column, p.columns}, p.depth);
     e.out[0][at] = finish(at, terms);
   }
 }
@@ -125,7 +123,7 @@ void scaled_sum(Evaluation& e) {
   if (!safe) m.mark_singular();
   m.note_late_scale(alpha);
   const Positions sources = broadcast_sources(e.line[0].shape, e.plan.results[0].shape);
-  each_dot(e, [&](std::int64_t at, Numbers& terms) {
+  each_dot(e, {alpha, beta}, [&](std::int64_t at, Numbers& terms) {
     if (!safe) return Number::unknown();
     // The product may be rounded to the dtype before it is scaled, and again before it is added.
     const Number apart = m.mul(alpha, m.round(wide.sum(terms)));
@@ -182,15 +180,13 @@ void linear_rule(const Line& line, Plan& plan) {
 
 void linear_formula(Evaluation& e) {
   narrow_factors(e);
-  const Math wide = e.math.wide();
   const std::int64_t outputs = e.line[1].shape[0];
   const std::int64_t depth = e.line[1].shape[1];
+  const Products products(e, 0, depth);
   Numbers terms;
   for (std::int64_t at = 0; at < std::ssize(e.out[0]); ++at) {
     terms.clear();
-    for (std::int64_t k = 0; k < depth; ++k)
-      terms.push_back(
-          wide.mul(e.in[0][at / outputs * depth + k], e.in[1][at % outputs * depth + k]));
+    products.append(terms, {at / outputs * depth, 1}, {at % outputs * depth, 1}, depth);
     e.out[0][at] =
         sum_with_bias(e.math, terms, e.in.size() == 3 ? &e.in[2][at % outputs] : nullptr);
   }
@@ -216,7 +212,8 @@ Op product(std::string_view name, std::optional<Ranks> ranks) {
           .formula =
               [](Evaluation& e) {
                 narrow_factors(e);
-                each_dot(e, [&](std::int64_t, Numbers& terms) { return e.math.wide().sum(terms); });
+                each_dot(e, {},
+                         [&](std::int64_t, Numbers& terms) { return e.math.wide().sum(terms); });
               },
           .propose =
               [ranks](Draft& d) { ranks ? propose_factors(d, *ranks, false) : propose_matmul(d); }};

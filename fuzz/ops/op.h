@@ -171,6 +171,8 @@ struct Op {
   /// Each result element is a plain sum of the operands' elements, perhaps scaled. That is cheap to
   /// model at length, and is judged exactly on whole numbers.
   bool sums = false;
+  /// Its formula takes its terms from Products, so on small whole numbers it is cheap at any size.
+  bool multiplies = false;
   /// It takes a statistic of each lane that no data makes exact, as a softmax or a norm does. In a
   /// long lane, only a spike makes one dropped term show.
   bool normalizes = false;

@@ -43,6 +43,7 @@ std::vector<Op> make_table() {
       if (family == Family::views) op.dtypes = kStorable;
       op.is_linear = op.is_linear || op.sums || family == Family::views ||
                      family == Family::copies || family == Family::linear;
+      op.multiplies = op.multiplies || family == Family::linear;
       if (family == Family::views || family == Family::copies || op.picks || op.rounds)
         op.arithmetic = Arithmetic::none;
       table.push_back(std::move(op));

@@ -153,8 +153,8 @@ void propose_attention(Draft& d) {
   const std::int64_t batch = d.random().pick<std::int64_t>({1, 1, 2});
   const std::int64_t groups = d.between(1, 2);
   const std::int64_t heads = groups * d.random().pick<std::int64_t>({1, 1, 1, 2, 3});
-  const std::int64_t queries = d.size_up_to(300);
-  const std::int64_t keys = d.percent(40) ? queries : d.size_up_to(1100);
+  const std::int64_t queries = d.size_up_to(1 << 12);
+  const std::int64_t keys = d.percent(40) ? queries : d.size_up_to(1 << 12);
   const std::int64_t depth = d.size_up_to(130);
   d.shaped({batch, heads, queries, depth}, dtype);
   d.shaped({batch, groups, keys, depth}, dtype);

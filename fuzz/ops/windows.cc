@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fuzz/ops/products.h"
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/statistics.h"
 #include "fuzz/ops/table.h"
@@ -182,11 +183,11 @@ Number conv_sum(const Evaluation& e, Numbers& terms, std::int64_t full_count, st
 }
 
 void conv_formula(Evaluation& e, const Window& window) {
-  const Math wide = e.math.wide();
   const std::int64_t outputs = e.line[1].shape[0];
   const std::int64_t inputs = e.line[1].shape[1];
   const std::int64_t groups = e.line.args.integer("groups");
   const bool finite_weights = std::ranges::all_of(e.in[1], &Number::is_finite);
+  const Products products(e, 0, inputs * window.taps);
   Numbers terms;
   for (std::int64_t at = 0; at < std::ssize(e.out[0]); ++at) {
     const std::int64_t image = at / window.steps / outputs;
@@ -194,10 +195,8 @@ void conv_formula(Evaluation& e, const Window& window) {
     const std::int64_t first_plane = (image * groups + output / (outputs / groups)) * inputs;
     terms.clear();
     window.each_tap(at % window.steps, [&](std::int64_t tap, std::int64_t element) {
-      for (std::int64_t input = 0; input < inputs; ++input) {
-        terms.push_back(wide.mul(e.in[0][(first_plane + input) * window.plane + element],
-                                 e.in[1][(output * inputs + input) * window.taps + tap]));
-      }
+      products.append(terms, {first_plane * window.plane + element, window.plane},
+                      {output * inputs * window.taps + tap, window.taps}, inputs);
     });
     e.out[0][at] = conv_sum(e, terms, inputs * window.taps, output, finite_weights);
   }
@@ -210,23 +209,24 @@ void transposed_conv_formula(Evaluation& e, const Window& window) {
   const std::int64_t inputs = e.line[1].shape[0] / groups;
   const std::int64_t outputs = e.line[1].shape[1];
   const bool finite_weights = std::ranges::all_of(e.in[1], &Number::is_finite);
+  const Products products(e, 0, inputs * window.taps);
+  const std::int64_t per_tap = products.terms_for(inputs);
   for (std::int64_t plane = 0; plane * window.plane < std::ssize(e.out[0]); ++plane) {
     const std::int64_t first_input = plane / outputs % groups * inputs;
     std::vector<Numbers> terms(window.plane);
     for (std::int64_t step = 0; step < window.steps; ++step) {
       window.each_tap(step, [&](std::int64_t tap, std::int64_t element) {
-        for (std::int64_t input = 0; input < inputs; ++input) {
-          terms[element].push_back(wide.mul(
-              e.in[0][(plane / outputs * inputs + input) * window.steps + step],
-              e.in[1][((first_input + input) * outputs + plane % outputs) * window.taps + tap]));
-        }
+        products.append(
+            terms[element], {plane / outputs * inputs * window.steps + step, window.steps},
+            {(first_input * outputs + plane % outputs) * window.taps + tap, outputs * window.taps},
+            inputs);
       });
     }
     for (std::int64_t element = 0; element < window.plane; ++element) {
       Numbers& all = terms[element];
       Numbers by_taps;
-      for (auto first = all.begin(); first != all.end(); first += inputs)
-        by_taps.push_back(e.math.round(wide.sum(std::span(first, inputs))).untracked());
+      for (auto first = all.begin(); first != all.end(); first += per_tap)
+        by_taps.push_back(e.math.round(wide.sum(std::span(first, per_tap))).untracked());
       const std::int64_t output = plane % (outputs * groups);
       if (e.in.size() == 3) by_taps.push_back(e.in[2][output].untracked());
       e.out[0][plane * window.plane + element] = either(
@@ -365,7 +365,8 @@ Op conv(std::string_view name, int dims, bool is_transposed) {
           [=](Evaluation& e) {
             (is_transposed ? transposed_conv_formula : conv_formula)(e, conv_window(e.line, dims));
           },
-      .propose = [=](Draft& d) { propose_conv(d, dims, is_transposed); }};
+      .propose = [=](Draft& d) { propose_conv(d, dims, is_transposed); },
+      .multiplies = true};
   if (is_transposed) op.parameters.push_back(with_default("output_padding", Type::ints, 0));
   return op;
 }

@@ -14,6 +14,7 @@
 #include "fuzz/process/spawn.h"
 #include "fuzz/process/watchdog.h"
 #include "fuzz/worker/coverage/search.h"
+#include "fuzz/worker/leftovers.h"
 
 namespace strain::fuzz {
 namespace {
@@ -96,10 +97,13 @@ class Worker {
   }
 
   ~Worker() {
-    if (exit_) return;
-    kill(-id_, SIGKILL);
-    kill(id_, SIGKILL);
-    reap_child(id_);
+    if (!exit_) {
+      kill(-id_, SIGKILL);
+      kill(id_, SIGKILL);
+      reap_child(id_);
+    }
+    remove_leftovers_of(id_);
+    if (const auto child = static_cast<pid_t>(status_->child.get())) remove_leftovers_of(child);
   }
 
   void give(std::string_view input) {

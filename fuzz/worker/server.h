@@ -17,6 +17,7 @@
 #include <system_error>
 
 #include "fuzz/finding/messages.h"
+#include "fuzz/worker/leftovers.h"
 #include "fuzz/worker/status.h"
 #include "sanitizers/base/child.h"
 
@@ -75,6 +76,7 @@ inline void start_each_child(Status& status, bool can_fork,
     if (child == 0) return;
     status.child.set(child);
     const ChildExit exit = reap_child(child).value();
+    remove_leftovers_of(child);
     status.child.set(0);
     // The child may have died halfway through a message.
     write_all(kMessageDescriptor, "\n" + encode(Ended{exit.by_signal, exit.code}));

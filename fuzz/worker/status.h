@@ -20,7 +20,7 @@ namespace strain::fuzz {
 /// A supervisor sets this in the environment, to the number of the protocol that it speaks, and
 /// opens these two descriptors: a pipe for messages, and a file that holds a Status.
 inline constexpr const char* kSupervisedVariable = "STRAIN_SUPERVISOR";
-inline constexpr std::string_view kProtocol = "5";
+inline constexpr std::string_view kProtocol = "6";
 /// What a worker of any version prints if it speaks another protocol.
 inline constexpr std::string_view kOtherProtocol =
     "this fuzz target was built for another version of strain";
@@ -113,6 +113,10 @@ class NamedRows {
     return count;
   }
   Row& operator[](std::string_view name) { return rows_[index_of(name)]; }
+  /// The same, but it first looks at the row `guess`.
+  Row& named(std::string_view name, std::size_t guess) {
+    return guess < rows().size() && rows_[guess].name.get() == name ? rows_[guess] : (*this)[name];
+  }
 
  private:
   Counter count_;

@@ -7,8 +7,10 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "fuzz/finding/messages.h"
+#include "fuzz/generator/thresholds.h"
 #include "fuzz/model/random.h"
 #include "fuzz/worker/status.h"
 
@@ -27,6 +29,8 @@ struct Host {
   /// Whether `--concurrent` and `--explore` are given.
   bool is_concurrent = false;
   bool explores = false;
+  /// Null unless coverage guides a campaign.
+  Thresholds* thresholds = nullptr;
 };
 
 class Target {
@@ -62,6 +66,8 @@ class Target {
                              info().target);
   }
 
+  /// The latest run was the first to reach code that compares with these. The host has thresholds.
+  virtual void learn(std::span<const std::uint32_t> /*constants*/) {}
   /// A new input. With no answer, libFuzzer mutates the bytes.
   virtual std::optional<std::string> mutate(std::string_view /*input*/, Random& /*random*/) {
     return std::nullopt;

@@ -12,6 +12,7 @@
 #include <map>
 #include <span>
 
+#include "fuzz/ops/table.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/program.h"
 #include "fuzz/program/text.h"
@@ -28,6 +29,8 @@ extern "C" {
 std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
 [[gnu::weak]] void __asan_init();
 [[gnu::weak]] void __tsan_init();
+[[gnu::weak]] int __sanitizer_get_module_and_offset_for_pc(void* code, char* name, std::size_t room,
+                                                           void** offset);
 }
 
 namespace strain::fuzz {
@@ -59,6 +62,15 @@ Status& map_status(bool supervised) {
   if (memory == MAP_FAILED)
     throw std::runtime_error("cannot map the status that the supervisor shares");
   return *static_cast<Status*>(memory);
+}
+
+/// Does once what each of a bench's thousands of forks would do again. A sanitizer lists the
+/// modules for its first stack, which takes longer than the rest of a crash.
+void prepare_forks() {
+  op_table();
+  void* offset = nullptr;
+  if (__sanitizer_get_module_and_offset_for_pc != nullptr)
+    __sanitizer_get_module_and_offset_for_pc(__builtin_return_address(0), nullptr, 0, &offset);
 }
 
 void or_leave(const std::function<void()>& step) {
@@ -121,8 +133,8 @@ class Worker {
         has_corpus ? guidance_->take_stored() : std::nullopt;
     is_new_input_ = !stored;
     if (stored) return put(*stored, data);
-    // Any other parent is the last input, which libFuzzer mutates a few times over.
-    if (has_corpus && parent == kNoParent)
+    // Any other parent is the last input, which libFuzzer would mutate five times over.
+    if (has_corpus && (parent == kNoParent || random.percent(75)))
       parent = guidance_->choose_parent(random).value_or(parent);
     if (has_corpus && other) other = guidance_->choose_parent(random).value_or(*other);
     const std::optional<std::string> child =
@@ -179,6 +191,7 @@ class Worker {
   /// Under `--serve`, this returns only in a child that is asked to fuzz.
   void start() {
     if (guidance_ && loaded_.can_fork) guidance_->follow_new_modules();
+    if (starts_children_ && !guidance_) prepare_forks();
     if (starts_children_)
       start_each_child(host_.status, loaded_.can_fork, lift_reached_breakpoints);
     host_.status.outside_engine.set(0);
@@ -190,6 +203,7 @@ class Worker {
 
   void join_search() {
     guidance_->follow_new_modules();
+    if (!unguided_) host_.thresholds = &guidance_->thresholds();
     first_beat_ = host_.status.heartbeat.get() << 32U;
     const SharedCorpus& corpus = guidance_->corpus();
     const std::size_t count = unguided_ ? 0 : corpus.count.get();
@@ -204,6 +218,8 @@ class Worker {
     if (!guidance_) return may_be_kept ? 0 : kDiscard;
     if (guidance_->add_coverage(has_passed) && may_be_kept && is_new_input_)
       host_.send(Novelty{std::string(input)});
+    if (!unguided_ && !guidance_->new_constants().empty())
+      target_->learn(guidance_->new_constants());
     return kDiscard;
   }
 

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "fuzz/generator/generator.h"
 #include "fuzz/generator/mutator.h"
 #include "fuzz/program/printer.h"
 #include "tests/foreign/running.h"

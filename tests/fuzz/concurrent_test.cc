@@ -2,7 +2,7 @@
 #include <latch>
 #include <thread>
 
-#include "fuzz/generator/mutator.h"
+#include "fuzz/generator/generator.h"
 #include "fuzz/program/printer.h"
 #include "tests/fuzz/judging.h"
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "fuzz/generator/mutator.h"
+#include "fuzz/generator/generator.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/printer.h"
 #include "tests/fuzz/judging.h"

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "fuzz/generator/builder.h"
+#include "fuzz/generator/generator.h"
 #include "fuzz/generator/mutator.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/table.h"

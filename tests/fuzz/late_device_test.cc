@@ -1,6 +1,6 @@
 #include "fuzz/engines/native/late_device.h"
 
-#include "fuzz/generator/mutator.h"
+#include "fuzz/generator/generator.h"
 #include "fuzz/program/printer.h"
 #include "tests/fuzz/judging.h"
 

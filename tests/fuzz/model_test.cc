@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "fuzz/generator/mutator.h"
+#include "fuzz/generator/generator.h"
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/memory.h"

@@ -27,5 +27,6 @@ endmacro()
 strain_find_versions(versions libtorch ATen/ATen.h)
 foreach(version IN LISTS versions)
   strain_add_on_libtorch(libtorch ${version} PLAIN invocation.cc writer.cc SOURCES
-                         capability.cc contracts.cc derivatives.cc device.cc eager.cc lacks.cc libtorch.cc overloads.cc)
+                         capability.cc contracts.cc derivatives.cc device.cc eager.cc lacks.cc libtorch.cc overloads.cc
+                         warm_up.cc)
 endforeach()

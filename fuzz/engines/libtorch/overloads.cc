@@ -8,8 +8,8 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "fuzz/engines/libtorch/dtypes.h"
 
@@ -48,7 +48,7 @@ std::string operator_name(const Call& call) {
 bool gives_more(const Call& call) { return call.op == "adaptive_max_pool2d"; }
 
 Overloads overloads_of(const Call& call) {
-  static const std::map<std::string_view, Overloads> fixed = {
+  static const std::unordered_map<std::string_view, Overloads> fixed = {
       {"transpose", {"int"}},
       {"view", {"", "", Home::method}},
       {"expand", {"", "", Home::method}},
@@ -73,6 +73,7 @@ Overloads overloads_of(const Call& call) {
       {"max", {"dim"}},
       {"min", {"dim"}},
       {"copysign", {"Tensor"}},
+      {"clip", {"Tensor", "Tensor_out"}},
       {"repeat", {"", "", Home::method}},
       {"index", {"Tensor", "", Home::aten}},
       {"index_put", {"", "", Home::aten}},
@@ -84,26 +85,26 @@ Overloads overloads_of(const Call& call) {
       {"adaptive_max_pool2d", {"", "", Home::aten}},
       {"svd", {"", "", Home::aten, {{"full_matrices", false}}}},
       {"scatter_reduce", {"two", "two_out"}}};
-  static const std::set<std::string_view> by_operand = {
+  static const std::unordered_set<std::string_view> by_operand = {
       "remainder", "fmod", "eq",          "ne",         "lt",         "le",
       "gt",        "ge",   "bitwise_and", "bitwise_or", "bitwise_xor"};
-  static const std::set<std::string_view> functional = {"gelu",
-                                                        "silu",
-                                                        "mish",
-                                                        "softplus",
-                                                        "leaky_relu",
-                                                        "elu",
-                                                        "selu",
-                                                        "hardtanh",
-                                                        "hardsigmoid",
-                                                        "hardswish",
-                                                        "glu",
-                                                        "pad",
-                                                        "linear",
-                                                        "avg_pool2d",
-                                                        "adaptive_avg_pool2d",
-                                                        "cross_entropy",
-                                                        "scaled_dot_product_attention"};
+  static const std::unordered_set<std::string_view> functional = {"gelu",
+                                                                  "silu",
+                                                                  "mish",
+                                                                  "softplus",
+                                                                  "leaky_relu",
+                                                                  "elu",
+                                                                  "selu",
+                                                                  "hardtanh",
+                                                                  "hardsigmoid",
+                                                                  "hardswish",
+                                                                  "glu",
+                                                                  "pad",
+                                                                  "linear",
+                                                                  "avg_pool2d",
+                                                                  "adaptive_avg_pool2d",
+                                                                  "cross_entropy",
+                                                                  "scaled_dot_product_attention"};
 
   const std::string_view op = call.op;
   const Arguments& args = call.arguments;
@@ -286,8 +287,8 @@ void add_formal(Parameter& parameter, const c10::Argument& formal) {
 }  // namespace
 
 bool has_operator(std::string_view op) {
-  static const std::set<std::string> names = [] {
-    std::set<std::string> all;
+  static const std::unordered_set<std::string> names = [] {
+    std::unordered_set<std::string> all;
     for (const c10::OperatorName& each : c10::Dispatcher::singleton().getAllOpNames())
       all.insert(each.name);
     return all;
@@ -297,8 +298,8 @@ bool has_operator(std::string_view op) {
 }
 
 bool is_factory(std::string_view op) {
-  static const std::set<std::string_view> factories = {"zeros", "ones",   "full",
-                                                       "eye",   "arange", "linspace"};
+  static const std::unordered_set<std::string_view> factories = {"zeros", "ones",   "full",
+                                                                 "eye",   "arange", "linspace"};
   return factories.count(op) > 0;
 }
 

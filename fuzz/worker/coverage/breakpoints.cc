@@ -20,9 +20,11 @@ constexpr std::size_t kLongestWrite = 1 << 18;
 struct Watched {
   char* base;
   std::vector<std::uint32_t> starts;
+  std::vector<std::uint32_t> sizes;
   /// The first byte of each function.
   std::vector<char> originals;
   std::vector<bool> is_set;
+  std::uint8_t* entered;
   std::uint8_t* reached;
   const SharedSearch& search;
   Watched* next;
@@ -31,6 +33,9 @@ struct Watched {
 
 std::atomic<Watched*> watched = nullptr;
 std::atomic<std::uint64_t> new_functions = 0;
+/// The code of the functions that have been entered lately. A handler may not allocate.
+std::array<std::string_view, 4096> latest;
+std::atomic<std::size_t> latest_count = 0;
 
 /// Safe in a signal handler. The file is opened each time, since a fork would otherwise write to
 /// its parent, and by system calls, since the C library's can cancel a thread.
@@ -58,6 +63,8 @@ bool on_breakpoint([[maybe_unused]] ucontext_t& context) {
     if (found == library->starts.end() || *found != offset) continue;
     const std::size_t index = found - library->starts.begin();
     if (std::atomic_ref(library->reached[index]).exchange(1) == 0) ++new_functions;
+    if (std::atomic_ref(library->entered[index]).exchange(1) == 0)
+      latest[latest_count++ % latest.size()] = {library->base + offset, library->sizes[index]};
     // Several threads may be here for one breakpoint, and they all write the same byte.
     if (library->originals[index] == kBreakpoint ||
         !overwrite(library->base + offset, &library->originals[index], 1))
@@ -79,7 +86,7 @@ void update(Watched& library) {
     bytes.clear();
   };
   for (std::size_t index = 0; index < library.starts.size(); ++index) {
-    const bool wants = is_wanted && library.reached[index] == 0;
+    const bool wants = is_wanted && library.entered[index] == 0;
     if (wants == library.is_set[index]) continue;
     const std::size_t at = library.starts[index];
     if (at - start - bytes.size() >= kPage || bytes.size() >= kLongestWrite) flush();
@@ -99,14 +106,17 @@ void watch(SharedSearch& search, const SharedSearch::Library& entry, const Modul
   auto library = std::make_unique<Watched>(Watched{module.base,
                                                    {},
                                                    {},
+                                                   {},
                                                    std::vector<bool>(functions.size()),
+                                                   &search.entered.at(entry.first_function),
                                                    &search.reached.at(entry.first_function),
                                                    search,
                                                    watched});
   for (const ElfFile::Range& function : functions) {
-    if (function.address > UINT32_MAX || !module.holds({function.address, 1}, PF_R | PF_X))
+    if (function.address > UINT32_MAX || !module.holds(function, PF_R | PF_X))
       throw std::runtime_error("its unwind tables list a function outside its code");
     library->starts.push_back(function.address);
+    library->sizes.push_back(function.size);
     library->originals.push_back(module.base[function.address]);
   }
   handle_traps(on_breakpoint);
@@ -145,7 +155,11 @@ void lift_reached_breakpoints() {
   }
 }
 
-std::uint64_t take_new_functions() { return new_functions.exchange(0); }
+std::uint64_t take_new_functions(std::vector<std::string_view>& code) {
+  code.insert(code.end(), latest.begin(),
+              latest.begin() + std::min(latest_count.exchange(0), latest.size()));
+  return new_functions.exchange(0);
+}
 
 bool were_breakpoints_handled() { return watched == nullptr || handle_traps(on_breakpoint); }
 

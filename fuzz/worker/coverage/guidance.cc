@@ -2,9 +2,11 @@
 
 #include <sys/mman.h>
 
+#include <cmath>
 #include <system_error>
 
 #include "fuzz/worker/coverage/breakpoints.h"
+#include "fuzz/worker/coverage/comparisons.h"
 
 namespace strain::fuzz {
 namespace {
@@ -12,6 +14,9 @@ namespace {
 /// The sections that libFuzzer clears before each input.
 constexpr std::string_view kEdges = "__sancov_cntrs";
 constexpr std::string_view kOwnCounters = "__libfuzzer_extra_counters";
+constexpr std::string_view kEdgeTable = "__sancov_pcs";
+/// An edge's code is taken to end where the next one's starts, unless that is further than this.
+constexpr std::ptrdiff_t kLongestEdge = 1024;
 
 SharedSearch& map_search() {
   void* const memory =
@@ -20,18 +25,6 @@ SharedSearch& map_search() {
   if (memory == MAP_FAILED || mprotect(memory, sizeof(SharedCorpus), PROT_READ) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot map the campaign's corpus");
   return *static_cast<SharedSearch*>(memory);
-}
-
-/// Marks the counters that are not zero as seen, and gives how many were not before.
-std::uint64_t mark(std::span<const std::uint8_t> values, std::uint8_t* seen) {
-  // Nearly always there is none, which this loop finds out with vectors.
-  std::uint8_t unseen = 0;
-  for (std::size_t at = 0; at < values.size(); ++at) unseen |= values[at] & ~seen[at];
-  std::uint64_t count = 0;
-  for (std::size_t at = 0; unseen != 0 && at < values.size(); ++at) {
-    if (values[at] != 0 && seen[at] == 0 && std::atomic_ref(seen[at]).exchange(0xff) == 0) ++count;
-  }
-  return count;
 }
 
 }  // namespace
@@ -48,9 +41,14 @@ void Guidance::follow_new_modules() {
       if (range.size == 0 || !module.holds(range, PF_W)) continue;
       // Every worker loads the same modules in the same order.
       const std::size_t size = std::min(range.size, search_.seen.size() - counter_count_);
-      counters_.push_back({{reinterpret_cast<std::uint8_t*>(module.base + range.address), size},
-                           search_.seen.data() + counter_count_,
-                           name == kEdges});
+      const ElfFile::Range table = file->section(kEdgeTable);
+      const bool has_table =
+          name == kEdges && table.size == range.size * sizeof(Edge) && module.holds(table, PF_R);
+      counters_.push_back(
+          {{reinterpret_cast<std::uint8_t*>(module.base + range.address), size},
+           search_.seen.data() + counter_count_,
+           name == kEdges,
+           {reinterpret_cast<const Edge*>(module.base + table.address), has_table ? size : 0}});
       counter_count_ += size;
     }
   }
@@ -66,21 +64,39 @@ std::optional<std::string_view> Guidance::take_stored() {
 std::optional<std::string_view> Guidance::choose_parent(Random& random) const {
   const auto count = static_cast<std::int64_t>(corpus().count.get());
   if (count == 0) return std::nullopt;
-  const std::int64_t one = random.below(count);
-  return corpus()[std::max(one, random.below(count))];
+  const double share = static_cast<double>(random.below(1 << 20)) / (1 << 20);
+  // The last few share their turns, or each would lose them as soon as the next is found.
+  constexpr double kLatest = 16;
+  const double age = kLatest * (std::pow(1 + static_cast<double>(count) / kLatest, share) - 1);
+  return corpus()[count - 1 - std::min(static_cast<std::int64_t>(age), count - 1)];
+}
+
+std::uint64_t Guidance::mark(const Counters& counters, std::size_t first, std::size_t end) {
+  const auto [values, seen, are_edges, edges] = counters;
+  // Nearly always there is none, which this loop finds out with vectors.
+  std::uint8_t unseen = 0;
+  for (std::size_t at = first; at < end; ++at) unseen |= values[at] & ~seen[at];
+  std::uint64_t count = 0;
+  for (std::size_t at = first; unseen != 0 && at < end; ++at) {
+    if (values[at] == 0 || seen[at] != 0 || std::atomic_ref(seen[at]).exchange(0xff) != 0) continue;
+    ++count;
+    const std::ptrdiff_t size = at + 1 < edges.size() ? edges[at + 1].code - edges[at].code : 0;
+    if (size > 0 && size <= kLongestEdge) new_code_.emplace_back(edges[at].code, size);
+  }
+  if (count > 0 && are_edges) search_.has_edges.set(1);
+  return count;
 }
 
 bool Guidance::add_coverage(bool has_passed) {
   constexpr std::size_t kBlock = 1024;
-  std::uint64_t added = take_new_functions();
-  for (const auto& [values, seen, are_edges] : counters_) {
-    for (std::size_t at = 0; has_passed && at < values.size(); at += kBlock) {
-      const std::uint64_t count =
-          mark(values.subspan(at, std::min(kBlock, values.size() - at)), seen + at);
-      if (count > 0 && are_edges) search_.has_edges.set(1);
-      added += count;
-    }
+  new_code_.clear();
+  std::uint64_t added = take_new_functions(new_code_);
+  for (const Counters& counters : counters_) {
+    for (std::size_t at = 0; has_passed && at < counters.values.size(); at += kBlock)
+      added += mark(counters, at, std::min(at + kBlock, counters.values.size()));
   }
+  new_constants_.clear();
+  for (const std::string_view code : new_code_) add_compared_constants(code, new_constants_);
   if (added > 0) search_.features += added;
   return added > 0;
 }

@@ -25,24 +25,40 @@ class Guidance {
   const SharedCorpus& corpus() const { return search_.corpus; }
   /// An input from the campaign's folder that no worker has run yet.
   std::optional<std::string_view> take_stored();
-  /// A later input is more likely. Empty if the corpus is.
+  /// The latest few are as likely as the many before them, since what took longer to find is rarer.
+  /// Empty if the corpus is.
   std::optional<std::string_view> choose_parent(Random& random) const;
 
   /// Adds the latest input's coverage to the campaign's, and gives whether any of it is new. The
   /// counters of an input that has failed are left for one that passes.
   bool add_coverage(bool has_passed);
+  /// What the code that was new in that call compares with.
+  const std::vector<std::uint32_t>& new_constants() const { return new_constants_; }
+  Thresholds& thresholds() { return search_.thresholds; }
 
  private:
+  /// An item of the compiler's table of edges.
+  struct Edge {
+    const char* code;
+    std::uintptr_t flags;
+  };
   struct Counters {
     std::span<const std::uint8_t> values;
     std::uint8_t* seen;
     bool are_edges;
+    /// One for each counter, or none.
+    std::span<const Edge> edges;
   };
+
+  /// Marks as seen those in a range that are not zero, and gives how many were not before.
+  std::uint64_t mark(const Counters& counters, std::size_t first, std::size_t end);
 
   SharedSearch& search_;
   std::set<std::string> modules_;
   std::vector<Counters> counters_;
   std::size_t counter_count_ = 0;
+  std::vector<std::string_view> new_code_;
+  std::vector<std::uint32_t> new_constants_;
 };
 
 }  // namespace strain::fuzz

@@ -6,6 +6,7 @@
 // The large arrays have no initialisers, so that only the pages in use take memory. A change here
 // needs a new kProtocol.
 
+#include "fuzz/generator/thresholds.h"
 #include "fuzz/worker/status.h"
 
 namespace strain::fuzz {
@@ -68,8 +69,11 @@ struct SharedSearch {
   /// The supervisor sets this to zero to have the breakpoints taken out.
   Counter library_count;
   std::array<Library, kMostLibraries> libraries;
-  /// One for each function that has been entered.
+  /// One for each function that has been entered in this run, and in any run in the folder.
+  std::array<std::uint8_t, kMostFunctions> entered;
   std::array<std::uint8_t, kMostFunctions> reached;
+
+  Thresholds thresholds;
 };
 
 }  // namespace strain::fuzz

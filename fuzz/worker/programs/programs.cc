@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fuzz/generator/generator.h"
 #include "fuzz/generator/mutator.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/memory_need.h"
@@ -130,15 +131,25 @@ class Programs final : public Target {
     return fuzz::reproducer(request, {*adapter_, sanitizer, host_.settings});
   }
 
+  void learn(std::span<const std::uint32_t> constants) override {
+    for (const Instruction& line : latest_) {
+      const Op& op = *find_op(line.op);
+      if (op.role != Role::compute) continue;
+      for (const std::uint32_t constant : constants) host_.thresholds->add(op.index, constant);
+    }
+  }
+
   std::optional<std::string> mutate(std::string_view input, Random& random) override {
     const OwnHeap own_heap;
     if (batches_) return batches_->offer(random);
     // A child mostly runs its parent's lines again, so early on a new program finds more. This is
-    // the count of programs at which the two are equally likely.
+    // the count of programs at which the campaign is halfway to its lasting share of those.
     constexpr std::int64_t kYouth = 40'000;
-    if (host_.is_concurrent ||
-        random.below(kYouth + static_cast<std::int64_t>(host_.status.programs.get())) < kYouth)
+    const auto age = static_cast<std::int64_t>(host_.status.programs.get());
+    if (host_.is_concurrent || random.below(kYouth + age) < kYouth || random.percent(30))
       return offer(generate(vocabulary_, random));
+    if (host_.thresholds != nullptr && random.percent(8))
+      return offer(generate_at_threshold(vocabulary_, *host_.thresholds, random));
     return offer(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
 

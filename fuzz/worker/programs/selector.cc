@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "fuzz/generator/generator.h"
 #include "fuzz/generator/mutator.h"
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"

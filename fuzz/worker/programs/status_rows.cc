@@ -10,7 +10,8 @@ namespace strain::fuzz {
 
 StatusRows::StatusRows(Status& status) : status_(status), triggers_(op_table().size()) {
   for (const DType dtype : kDTypes) columns_.push_back(status.dtypes.index_of(name_of(dtype)));
-  for (const Op& op : op_table()) ops_.push_back(&status.ops[op.spelling()]);
+  // After the first worker, each row is where the table has it.
+  for (const Op& op : op_table()) ops_.push_back(&status.ops.named(op.spelling(), op.index));
 }
 
 const std::vector<Traits>& StatusRows::triggers_of(const Op& op) {

@@ -34,7 +34,7 @@ def rope(x, offset, base, interleaved):
 
 _ELEMENTWISE = """neg abs floor ceil round trunc frac sign square exp exp2 expm1 log log2 log10
     log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sigmoid
-    erf erfc nan_to_num add sub mul eq ne lt le gt ge div floor_divide remainder fmod pow clamp
+    erf erfc nan_to_num add sub mul eq ne lt le gt ge div floor_divide remainder fmod pow clamp clip
     atan2 hypot copysign ldexp lerp addcmul addcdiv logical_not logical_and logical_or logical_xor
     bitwise_not bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift"""
 _IN_EVERY_FORM = f"""{_ELEMENTWISE} tril triu cumsum cumprod addmm addmv baddbmm index_add scatter
