@@ -2,8 +2,8 @@
 
 // New programs. Each is valid but for one marked line at most.
 
+#include "fuzz/generator/leads.h"
 #include "fuzz/generator/theme.h"
-#include "fuzz/generator/thresholds.h"
 #include "fuzz/generator/vocabulary.h"
 #include "fuzz/program/program.h"
 
@@ -15,8 +15,8 @@ Program generate(const Vocabulary& vocabulary, Random& random);
 Theme draw_theme(const Vocabulary& vocabulary, Random& random);
 Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& random);
 
-/// One op, at a size beside one of its thresholds. Any new program if that does not work out.
-Program generate_at_threshold(const Vocabulary& vocabulary, const Thresholds& thresholds,
-                              Random& random);
+/// One line of an op that a lead names, or of any op at a size beside one of its constants. Any new
+/// program if that does not work out.
+Program follow_lead(const Vocabulary& vocabulary, const Leads& leads, Random& random);
 
 }  // namespace strain::fuzz

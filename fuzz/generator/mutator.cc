@@ -109,6 +109,12 @@ struct Parent {
   }
 
   std::size_t cut(Random& random) const { return random.below(std::ssize(lines) + 1); }
+  /// Or else the last line.
+  std::size_t computing_line(Random& random) const {
+    std::size_t at = random.below(std::ssize(lines));
+    while (at + 1 < lines.size() && role_of(lines[at]) != Role::compute) ++at;
+    return at;
+  }
   std::span<const Instruction> before(std::size_t at) const { return std::span(lines).first(at); }
   std::span<const Instruction> from(std::size_t at) const {
     return std::span(lines).subspan(std::min(at, lines.size()));
@@ -133,13 +139,52 @@ void insert_line(Parent& parent, Builder& builder) {
 
 /// The same op with other operands, attributes and form.
 void redraft_line(Parent& parent, Builder& builder) {
-  std::size_t at = builder.random().below(std::ssize(parent.lines));
-  while (at + 1 < parent.lines.size() && role_of(parent.lines[at]) != Role::compute) ++at;
+  const std::size_t at = parent.computing_line(builder.random());
   Copier copier(builder);
   copier.copy(parent.before(at));
   const Op& op = *find_op(parent.lines[at].op);
   if (op.role == Role::compute && propose(builder, op)) copier.substitute(parent.lines[at]);
   copier.copy(parent.from(at + 1));
+}
+
+bool takes_the_same(const Op& one, const Op& other) {
+  const auto signature = [](const Op& op) {
+    return std::tie(op.family, op.min_operands, op.max_operands, op.scalar_operand, op.max_results);
+  };
+  const auto are_alike = [](const Parameter& a, const Parameter& b) {
+    return std::tie(a.key, a.type, a.required, a.words) ==
+           std::tie(b.key, b.type, b.required, b.words);
+  };
+  return signature(one) == signature(other) &&
+         std::ranges::equal(one.parameters, other.parameters, are_alike);
+}
+
+/// Another op on the same operands, since kindred ops choose their paths alike.
+void change_op(Parent& parent, Builder& builder) {
+  Instruction& line = parent.lines[parent.computing_line(builder.random())];
+  const Op& old = *find_op(line.op);
+  std::vector<const Op*> kin;
+  for (const Op* op : builder.vocabulary().ops()) {
+    if (op != &old && takes_the_same(*op, old)) kin.push_back(op);
+  }
+  if (kin.empty()) return redraft_line(parent, builder);
+  line.op = std::string(builder.random().among(kin)->name) + (line.op.ends_with('_') ? "_" : "");
+  Copier(builder).copy(parent.lines);
+}
+
+/// A rare path forward mostly has one of its own backward.
+void require_gradients(Parent& parent, Builder& builder) {
+  if (!builder.vocabulary().engine().gradients || parent.theme.gradients) return;
+  for (const std::size_t at : parent.tensors) {
+    Instruction& tensor = parent.lines[at];
+    const std::optional<Plan> plan = builder.judge(tensor);
+    if (!plan || !plan->has_result()) continue;
+    const Layout& layout = plan->declared;
+    if (kFloats.has(layout.dtype) && !repeats(strided_positions(layout.shape, layout.strides, 0)))
+      tensor.set("requires_grad", true);
+  }
+  for (Instruction& line : parent.lines) line.out.clear();
+  Copier(builder).copy(parent.lines);
 }
 
 void break_line(Parent& parent, Builder& builder) {
@@ -227,15 +272,18 @@ struct Mutator {
   int weight;
 };
 
-constexpr std::array<Mutator, 9> kMutators = {{{append_lines, 18},
-                                               {insert_line, 14},
-                                               {redraft_line, 14},
-                                               {break_line, 8},
-                                               {remove_line, 8},
-                                               {change_layouts, 12},
-                                               {change_values, 12},
-                                               {change_dtype, 7},
-                                               {change_size, 7}}};
+/// In a hundred. docs/coverage.md has what each one yields.
+constexpr std::array<Mutator, 11> kMutators = {{{append_lines, 6},
+                                                {insert_line, 4},
+                                                {redraft_line, 12},
+                                                {break_line, 8},
+                                                {remove_line, 4},
+                                                {change_layouts, 6},
+                                                {change_values, 6},
+                                                {change_dtype, 24},
+                                                {change_size, 10},
+                                                {change_op, 12},
+                                                {require_gradients, 8}}};
 
 /// A child takes about as long as its parent, and mostly runs the same lines again. So the slower a
 /// parent, the fewer its children, or it would take the campaign's time from new programs.

@@ -203,7 +203,7 @@ class Worker {
 
   void join_search() {
     guidance_->follow_new_modules();
-    if (!unguided_) host_.thresholds = &guidance_->thresholds();
+    if (!unguided_) host_.leads = &guidance_->leads();
     first_beat_ = host_.status.heartbeat.get() << 32U;
     const SharedCorpus& corpus = guidance_->corpus();
     const std::size_t count = unguided_ ? 0 : corpus.count.get();
@@ -218,8 +218,8 @@ class Worker {
     if (!guidance_) return may_be_kept ? 0 : kDiscard;
     if (guidance_->add_coverage(has_passed) && may_be_kept && is_new_input_)
       host_.send(Novelty{std::string(input)});
-    if (!unguided_ && !guidance_->new_constants().empty())
-      target_->learn(guidance_->new_constants());
+    if (const auto constants = unguided_ ? std::nullopt : guidance_->new_constants())
+      target_->learn(*constants);
     return kDiscard;
   }
 

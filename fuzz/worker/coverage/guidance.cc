@@ -95,10 +95,15 @@ bool Guidance::add_coverage(bool has_passed) {
     for (std::size_t at = 0; has_passed && at < counters.values.size(); at += kBlock)
       added += mark(counters, at, std::min(at + kBlock, counters.values.size()));
   }
-  new_constants_.clear();
-  for (const std::string_view code : new_code_) add_compared_constants(code, new_constants_);
   if (added > 0) search_.features += added;
   return added > 0;
+}
+
+std::optional<std::vector<std::uint32_t>> Guidance::new_constants() const {
+  if (new_code_.empty()) return std::nullopt;
+  std::vector<std::uint32_t> constants;
+  for (const std::string_view code : new_code_) add_compared_constants(code, constants);
+  return constants;
 }
 
 }  // namespace strain::fuzz

@@ -32,9 +32,9 @@ class Guidance {
   /// Adds the latest input's coverage to the campaign's, and gives whether any of it is new. The
   /// counters of an input that has failed are left for one that passes.
   bool add_coverage(bool has_passed);
-  /// What the code that was new in that call compares with.
-  const std::vector<std::uint32_t>& new_constants() const { return new_constants_; }
-  Thresholds& thresholds() { return search_.thresholds; }
+  /// If that call met code that is new to this run: the constants that it compares with.
+  std::optional<std::vector<std::uint32_t>> new_constants() const;
+  Leads& leads() { return search_.leads; }
 
  private:
   /// An item of the compiler's table of edges.
@@ -58,7 +58,6 @@ class Guidance {
   std::vector<Counters> counters_;
   std::size_t counter_count_ = 0;
   std::vector<std::string_view> new_code_;
-  std::vector<std::uint32_t> new_constants_;
 };
 
 }  // namespace strain::fuzz

@@ -94,7 +94,10 @@ class Programs final : public Target {
     }
     // One way for each program is enough over a campaign. A replay tries them all.
     Random random(host_.status.programs.get());
-    return judge(latest_, guide, draw_way(oracle_.info(), random));
+    std::optional<Finding> finding = judge(latest_, guide, draw_way(oracle_.info(), random));
+    const Op* failed = finding && host_.leads != nullptr ? find_op(finding->op) : nullptr;
+    if (failed != nullptr && failed->role == Role::compute) host_.leads->add_failure(failed->index);
+    return finding;
   }
 
   std::optional<Finding> replay(std::string_view input) override {
@@ -134,8 +137,7 @@ class Programs final : public Target {
   void learn(std::span<const std::uint32_t> constants) override {
     for (const Instruction& line : latest_) {
       const Op& op = *find_op(line.op);
-      if (op.role != Role::compute) continue;
-      for (const std::uint32_t constant : constants) host_.thresholds->add(op.index, constant);
+      if (op.role == Role::compute) host_.leads->add_code(op.index, constants);
     }
   }
 
@@ -146,10 +148,10 @@ class Programs final : public Target {
     // the count of programs at which the campaign is halfway to its lasting share of those.
     constexpr std::int64_t kYouth = 40'000;
     const auto age = static_cast<std::int64_t>(host_.status.programs.get());
-    if (host_.is_concurrent || random.below(kYouth + age) < kYouth || random.percent(30))
+    if (host_.is_concurrent || random.below(kYouth + age) < kYouth || random.percent(25))
       return offer(generate(vocabulary_, random));
-    if (host_.thresholds != nullptr && random.percent(8))
-      return offer(generate_at_threshold(vocabulary_, *host_.thresholds, random));
+    if (host_.leads != nullptr && random.percent(65))
+      return offer(follow_lead(vocabulary_, *host_.leads, random));
     return offer(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
 
