@@ -16,6 +16,8 @@ namespace {
 /// For a candidate, in seconds. The result of a reduction is then held to the user's own limit.
 constexpr double kTimeOfAHang = 0.3;
 constexpr double kTimeOfACandidate = 3;
+/// Filling gigabytes takes longer than a candidate gets.
+constexpr long kMibOfARunaway = 192;
 /// A candidate may run this long past the end of its reduction. Stopping it costs a new server.
 constexpr double kSecondsToFinish = 0.5;
 constexpr double kSecondsToFinishCompile = 10;
@@ -99,7 +101,9 @@ bool Triage::still_shows(const Bug& bug) {
 }
 
 Limits Triage::hasty_limits(const Finding& finding) const {
-  return limits_.hasty(is_hang(finding) ? kTimeOfAHang : kTimeOfACandidate);
+  Limits limits = limits_.hasty(is_hang(finding) ? kTimeOfAHang : kTimeOfACandidate);
+  if (finding.kind == Kind::out_of_memory) limits.hasty_mib = kMibOfARunaway;
+  return limits;
 }
 
 double Triage::seconds_for(const Effort& effort) const {

@@ -33,6 +33,8 @@ struct Limits {
   double patience = 30;
   /// A shorter limit for a fast engine, where a call that is wrongly taken for hung does no harm.
   double hasty_seconds = std::numeric_limits<double>::infinity();
+  /// The same for memory: how much more than its input needs is taken for a runaway.
+  long hasty_mib = std::numeric_limits<int>::max();
   /// Copies share it, so that triage knows what a campaign's workers have measured.
   std::shared_ptr<SlowestCall> slowest = std::make_shared<SlowestCall>();
 
@@ -48,9 +50,11 @@ struct Limits {
 
   /// For inputs that are small, or have run before. An engine that corrupts the heap can hang any
   /// code.
-  Limits impatient() const { return {seconds, memory_mib, 3, hasty_seconds, slowest}; }
+  Limits impatient() const { return {seconds, memory_mib, 3, hasty_seconds, hasty_mib, slowest}; }
   /// For the candidates of a reduction.
-  Limits hasty(double most) const { return {seconds, memory_mib, patience, most, slowest}; }
+  Limits hasty(double most) const {
+    return {seconds, memory_mib, patience, most, hasty_mib, slowest};
+  }
 };
 
 }  // namespace strain::fuzz

@@ -66,12 +66,13 @@ std::optional<Ending> Watchdog::check_memory(pid_t worker, bool has_begun) {
   if (programs != std::exchange(programs_, programs)) resident_before_ = resident_;
   resident_ = resident_mib(runner(worker));
   const long limit = launch_.limits.memory_mib;
-  if (resident_ <= limit) return std::nullopt;
-
   // The need is an estimate, so the engine is blamed only if it had as much again to itself.
   const auto idle = static_cast<long>(status_->idle_memory.get());
   const long gathered = std::clamp(resident_before_ - idle, 0L, kMostGatheredMib);
   const long needed = gathered + static_cast<long>(status_->needed_memory.get());
+  if (has_begun && resident_ > idle + 2 * needed + launch_.limits.hasty_mib)
+    return Ending{Ending::Cause::out_of_memory};
+  if (resident_ <= limit) return std::nullopt;
   if (has_begun && limit - idle - needed >= std::max(needed, kEngineSlackMib))
     return Ending{Ending::Cause::out_of_memory};
   return Ending{

@@ -150,7 +150,7 @@ class Programs final : public Target {
     const auto age = static_cast<std::int64_t>(host_.status.programs.get());
     if (host_.is_concurrent || random.below(kYouth + age) < kYouth || random.percent(25))
       return offer(generate(vocabulary_, random));
-    if (host_.leads != nullptr && random.percent(65))
+    if (host_.leads != nullptr && random.percent(55))
       return offer(follow_lead(vocabulary_, *host_.leads, random));
     return offer(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
@@ -158,7 +158,7 @@ class Programs final : public Target {
   std::optional<std::string> cross(std::string_view first, std::string_view second,
                                    Random& random) override {
     // libFuzzer picks the crossover as often as the mutator, which is the more useful by far.
-    if (batches_ || host_.is_concurrent || random.percent(80)) return mutate(first, random);
+    if (batches_ || host_.is_concurrent || random.percent(94)) return mutate(first, random);
     const OwnHeap own_heap;
     return offer(fuzz::cross(read_or_nothing(first), read_or_nothing(second), vocabulary_, random));
   }
