@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "fuzz/ops/elementwise.h"
+#include "fuzz/ops/statistics.h"
 #include "fuzz/ops/table.h"
 
 namespace strain::fuzz {
@@ -22,11 +23,7 @@ Op scaled(std::string_view name, bool subtracts) {
     const Number alpha = constant(e, "alpha");
     each_pair(e, [&](const Math& m, const Number& a, const Number& b) {
       const Number term = alpha.value == 1 ? b : m.mul(alpha, b);
-      const Number total = subtracts ? m.sub(a, term) : m.add(a, term);
-      if (!m.contract().regroups_sums || !m.is_floating()) return total;
-      // Either term may first meet that of a later line, and be rounded with it.
-      return widened(total,
-                     m.roundoff() * std::max<Real>(a.size() + term.size() - total.size(), 0));
+      return regrouped(m, subtracts ? m.sub(a, term) : m.add(a, term), a, term);
     });
   };
   op.propose = [](Draft& d) {

@@ -46,11 +46,16 @@ Number mean_of(const Math& m, const Numbers& items) {
   return wide.scale_down(wide.sum(items), wide.constant(static_cast<Real>(items.size())));
 }
 
+Number regrouped(const Math& m, const Number& total, const Number& a, const Number& b) {
+  if (!m.contract().regroups_sums || !m.is_floating()) return total;
+  return widened(total, m.roundoff() * std::max<Real>(a.size() + b.size() - total.size(), 0));
+}
+
 Number sum_with_bias(const Math& m, Numbers& terms, const Number* bias) {
   Number total = m.wide().sum(terms);
   if (bias == nullptr) return total;
   // The bias may be added to the rounded sum, or be where the sum starts.
-  total = m.add(m.round(total), *bias);
+  total = regrouped(m, m.add(m.round(total), *bias), total, *bias);
   terms.push_back(*bias);
   total.radius = std::max(total.radius, m.wide().sum(terms).radius);
   return total;

@@ -11,6 +11,10 @@ Real largest_finite_size(const Numbers& items);
 /// In the precision of the engine's accumulators.
 Number mean_of(const Math& m, const Numbers& items);
 
+/// `total` is the sum of `a` and `b`. Where the engine regroups sums, either term may first meet
+/// that of a later line, and be rounded with it.
+Number regrouped(const Math& m, const Number& total, const Number& a, const Number& b);
+
 /// The sum of a layer's products, and of its bias unless that is null. It may add to `terms`.
 Number sum_with_bias(const Math& m, Numbers& terms, const Number* bias);
 

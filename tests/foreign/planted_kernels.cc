@@ -8,11 +8,16 @@
 //   traps       `abs` has a breakpoint instruction of its own
 //   wears-out   the hundredth call in a process crashes
 //   leaks       each call keeps 4 KiB
+//   threshold   a call crashes on a tensor of 773 elements
+//   registers   each process leaves a file as OpenMP does, and adds its name to ./registered
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <forward_list>
+#include <fstream>
 #include <thread>
 
 #define strain_adapter mock_adapter  // NOLINT(readability-identifier-naming)
@@ -60,6 +65,13 @@ void run_with_handler(bool is_neg) {
   if (traps != 1) std::abort();
 }
 
+void register_process() {
+  const std::string name =
+      "__KMP_REGISTERED_LIB_" + std::to_string(getpid()) + "_" + std::to_string(getuid());
+  std::ofstream("registered", std::ios::app) << name << '\n';
+  close(shm_open(name.c_str(), O_CREAT | O_RDWR, 0600));
+}
+
 StrainStatus apply_with_kernels(const StrainCall* call, StrainHandle* results) {
   static std::forward_list<std::string> leaked;
   static int calls = 0;
@@ -70,6 +82,8 @@ StrainStatus apply_with_kernels(const StrainCall* call, StrainHandle* results) {
     if (is("traps") && !is_neg) __builtin_debugtrap();
     if (is("wears-out") && ++calls == 100) std::raise(SIGSEGV);
     if (is("leaks")) leaked.emplace_front(4096, 'x');
+    if (is("threshold") && tensors.at(call->operands[0]).count() == 773) std::abort();
+    if (is("registers")) register_process();
     if (is("threads")) run_on_threads(is_neg);
     if (is("forks")) run_in_fork(is_neg);
     is("handler") ? run_with_handler(is_neg) : run_kernel(is_neg);

@@ -272,6 +272,12 @@ TEST(Contract, MayRegroupASumThatCancels) {
   EXPECT_EQ(under(regroups, x + "y = sub x x", giving("sub", -1)), "pp");
   EXPECT_THAT(under(regroups, x + "y = add x x", giving("add", 2e8 + 16)),
               testing::StartsWith("add: "));
+  const std::string biased =
+      "x = tensor shape=[1,1,1,1] value=1\nw = tensor shape=[1,1,1,1] value=-2\n"
+      "b = tensor shape=[1] value=2\ny = conv2d x w b";
+  EXPECT_THAT(outcomes_of(biased, giving("conv2d", 1e-7)), testing::StartsWith("conv2d: "));
+  EXPECT_EQ(under(regroups, biased, giving("conv2d", 1e-7)), "pppp");
+  EXPECT_THAT(under(regroups, biased, giving("conv2d", 1e-5)), testing::StartsWith("conv2d: "));
 }
 
 TEST(Contract, ThatLacksAGradientMustStillNotGiveAWrongOne) {

@@ -1,5 +1,6 @@
 #include "fuzz/engines/libtorch/eager.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <c10/util/Logging.h>
@@ -86,6 +87,9 @@ void Eager::configure(std::string_view key, std::string_view value) {
 }
 
 void Eager::set_threads(int count) {
+  // Every program starts with this call. After one failed product, libtorch turns oneDNN off for
+  // good.
+  if (!at::globalContext().userEnabledMkldnn()) at::globalContext().setUserEnabledMkldnn(true);
   if (count != threads_) at::set_num_threads(threads_ = count);
 }
 

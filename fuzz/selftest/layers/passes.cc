@@ -133,8 +133,9 @@ Uses pass_uses() {
   return {
       {{.name = "run",
         .takes = {"layer"},
-        .fields = call_with(
-            {word_field("from", {"both", "output", "second", "no_grad"}), flag_field("causal")}),
+        .fields =
+            call_with({word_field("from", {"both", "output", "second", "no_grad"}),
+                       flag_field("causal"), integer_field("starve", 0, 0, 8, {0, 0, 0, 0, 0, 1})}),
         .most = 3,
         .is_staple = true},
        run_layer},

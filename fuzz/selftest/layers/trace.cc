@@ -10,6 +10,21 @@ Tensor gradient_or_zeros(const Tensor& leaf) {
   return gradient ? *gradient : zeros_like(leaf);
 }
 
+/// Denies the `nth` allocation of the pass, and then later and later ones until the pass gets
+/// through.
+void run_starved(const Tensor& root, const Tensor& cotangent, std::int64_t nth) {
+  for (;; nth += 1 + nth / 8) {
+    std::int64_t count = 0;
+    const AllocationGate gate(
+        [&](Device /*device*/, std::size_t /*size*/) { return ++count != nth; });
+    try {
+      return engine::backward(root, cotangent);
+    } catch (const OutOfMemory&) {
+      if (count < nth) throw;
+    }
+  }
+}
+
 }  // namespace
 
 Trace::Trace(Stage& stage, DType dtype) : stage_(stage), dtype_(dtype) {
@@ -43,7 +58,11 @@ Math Trace::start() {
 void Trace::backward(const std::string& what, const Tensor& root, const Array& formula) {
   stage_.require(is_grad_enabled() || !requires_grad(root), what + " is recorded inside NoGrad");
   Array cotangent = stage_.draw(formula.dtype, formula.shape);
-  if (requires_grad(root)) engine::backward(root, stage_.place(cotangent));
+  if (requires_grad(root)) {
+    const Tensor placed = stage_.place(cotangent);
+    const std::int64_t nth = stage_.fields().maybe_integer("starve").value_or(0);
+    nth > 0 ? run_starved(root, placed, nth) : engine::backward(root, placed);
+  }
   for (std::size_t at = 0; at < formula.values.size(); ++at) {
     cotangent.values[at].node = formula.values[at].node;
   }

@@ -60,7 +60,7 @@ Grammar grammar() {
        .takes = {"buffer", "buffer"},
        .fields = {place("at"), place("from"),
                   integer_field("size", kStamp, 1, 2 * kMiB, {kStamp, kStamp, 64, 512, 4096}),
-                  stream, flag_field("async")}},
+                  stream, flag_field("async"), flag_field("reuse")}},
       {.name = "read", .takes = {"buffer"}, .fields = {stream}},
       {.name = "synchronize", .most = 4},
       {.name = "empty_cache", .most = 4},
@@ -273,6 +273,8 @@ class Run {
     if (source.size == 0) return;
     const Window target = fitted(fields().integer("at"), source.size, to.size());
     to.copy(target.offset, from, source, !fields().flag("async"));
+    if (fields().flag("reuse"))
+      from.fill({source.offset, std::min(source.size, kStamp)}, next_value());
   }
 
   void read(const std::string& name) {

@@ -53,6 +53,7 @@ _PROMISES = (
     Promise("function_ulps", 9, "mish"),
     Promise("function_error", 2**-149 / 4.89e-3, "mish"),
     Promise("accumulates_in_f32", False, "var"),
+    *(Promise("regroups_sums", True, op) for op in ("conv1d", "conv2d", "conv3d")),
     *(
         Promise("flushes_subnormals", True, op, "f32")
         for op in ("softmax", "log_softmax", "scaled_dot_product_attention")

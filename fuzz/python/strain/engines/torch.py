@@ -209,6 +209,8 @@ class Torch(Engine):
         return str(error) if type(error) is RuntimeError else super().message(error)
 
     def set_threads(self, count: int) -> None:
+        # Every program starts here. After one failed product, PyTorch turns oneDNN off for good.
+        torch._C._set_mkldnn_enabled(True)
         if count != self.threads:
             self.threads = count
             torch.set_num_threads(count)
