@@ -28,7 +28,8 @@ void insist(Builder& builder, const Op& op) {
 /// lead.
 const Op* draw_lead(const Vocabulary& vocabulary, const Leads& leads, Random& random) {
   const std::optional<int> index = leads.draw_op(random);
-  if (!index) return nullptr;
+  // An engine's stray write can reach the leads.
+  if (!index || static_cast<std::size_t>(*index) >= op_table().size()) return nullptr;
   const Op* op = &op_table()[*index];
   if (random.percent(20) && !op->derives.empty()) {
     op = find_op(op->derives);
