@@ -63,21 +63,24 @@ std::vector<std::string> python_arguments(const Invocation& invocation, const Ac
 }
 
 /// Where a bare number would pick another overload, it gets the type that the schema has.
-std::string cpp_argument(const Parameter& parameter, bool has_out, const ActualText& text) {
+std::string cpp_argument(std::string_view function, const Parameter& parameter, bool has_out,
+                         const ActualText& text) {
   std::string word = std::visit(text, parameter.actual);
   const auto* number = std::get_if<Scalar>(&parameter.actual);
   if (number == nullptr) return word;
   // The `out=` overloads for a number are generated ones, which Python never calls.
   if (parameter.is_tensor)
     return has_out ? "at::native::wrapped_scalar_tensor(" + word + ")" : word;
-  if (!parameter.is_optional || !parameter.is_keyword_only) return word;
+  if (!parameter.is_optional || (!parameter.is_keyword_only && function != "count_nonzero"))
+    return word;
   constexpr std::array kTypes = {"bool", "int64_t", "double"};
   return std::string("c10::optional<") + kTypes[number->index()] + ">(" + word + ")";
 }
 
 /// All by position, with `out` first. The defaults at the end are left out, but for those that may
 /// tell overloads apart.
-std::vector<std::string> cpp_arguments(std::vector<Parameter> parameters, const ActualText& text) {
+std::vector<std::string> cpp_arguments(const Invocation& invocation, const ActualText& text) {
+  std::vector<Parameter> parameters = invocation.parameters;
   const bool has_out = is_out(parameters.back());
   if (has_out) std::rotate(parameters.begin(), parameters.end() - 1, parameters.end());
   while (parameters.back().is_omitted ||
@@ -86,7 +89,7 @@ std::vector<std::string> cpp_arguments(std::vector<Parameter> parameters, const 
   std::vector<std::string> words;
   words.reserve(parameters.size());
   for (const Parameter& parameter : parameters)
-    words.push_back(cpp_argument(parameter, has_out, text));
+    words.push_back(cpp_argument(invocation.name, parameter, has_out, text));
   return words;
 }
 
@@ -94,8 +97,8 @@ std::vector<std::string> cpp_arguments(std::vector<Parameter> parameters, const 
 
 std::string text_of(const Invocation& invocation, Api api, const NameOf& name_of) {
   const ActualText text{api, name_of};
-  std::vector<std::string> words = api == Api::cpp ? cpp_arguments(invocation.parameters, text)
-                                                   : python_arguments(invocation, text);
+  std::vector<std::string> words =
+      api == Api::cpp ? cpp_arguments(invocation, text) : python_arguments(invocation, text);
   std::string name(invocation.name);
   if (api != Api::script && invocation.home == Home::method) {
     name = words[0] + "." + name;
