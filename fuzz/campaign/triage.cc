@@ -54,6 +54,14 @@ std::optional<std::string> on_one_thread(const std::string& input) try {
   return std::nullopt;
 }
 
+/// A fuzz target may have been built with more ops than the command.
+bool has_unknown_op(const std::string& input) try {
+  return std::ranges::any_of(parse_program(input),
+                             [](const Instruction& line) { return find_op(line.op) == nullptr; });
+} catch (const ProgramError&) {
+  return false;
+}
+
 /// While one lives, the bench passes over undefined behaviour that is not the finding's.
 class Wish {
  public:
@@ -68,7 +76,8 @@ class Wish {
   std::string before_;
 };
 
-/// For the other targets. Last lines first, since an earlier one may define what a later one uses.
+/// For an input that is no program of ours. Last lines first, since an earlier one may define what
+/// a later one uses.
 Reduction without_spare_lines(const Finding& finding, const Trials& trials) {
   Reduction reduction{{finding}, unexamined(finding).identity};
   std::vector<std::string_view> lines = split(finding.input, '\n');
@@ -130,8 +139,9 @@ Reduction Triage::reduce(const Finding& finding, const Effort& effort, Care care
   last_second_ = seconds + (is_slow ? kSecondsToFinishCompile : kSecondsToFinish);
   const auto lift = [](double* second) { *second = HUGE_VAL; };
   const std::unique_ptr<double, decltype(lift)> until_the_end(&last_second_, lift);
-  return fuzzer_.target == "programs" ? fuzz::reduce(finding, trials)
-                                      : without_spare_lines(finding, trials);
+  return fuzzer_.target == "programs" && !has_unknown_op(finding.input)
+             ? fuzz::reduce(finding, trials)
+             : without_spare_lines(finding, trials);
 }
 
 Rate Triage::measure(const Finding& finding, long runs) {
@@ -252,6 +262,16 @@ std::vector<Bug> Triage::diagnose(const Finding& finding, const Effort& effort) 
   }
   bench_.keep_to({});
   if (!again.finding) return {};
+  if (fuzzer_.target == "programs" && has_unknown_op(finding.input)) {
+    watch_ = Stopwatch();
+    const Finding shorter = reduce(*again.finding, effort, care).steps.back();
+    if (!has_unknown_op(shorter.input)) return diagnose(shorter, effort);
+    Bug bug = unexamined(shorter);
+    bug.finding.details.push_back(
+        {"note", "only whole lines were taken out, since it needs an op that this strain lacks"});
+    bug.rate = measure(bug.finding, effort.runs);
+    return {std::move(bug)};
+  }
   // The finding that was given may have symbols in its stack.
   Finding seen =
       shows_again(finding, again) && finding.line == again.finding->line ? finding : *again.finding;
