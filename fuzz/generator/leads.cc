@@ -1,5 +1,7 @@
 #include "fuzz/generator/leads.h"
 
+#include <algorithm>
+
 namespace strain::fuzz {
 namespace {
 
@@ -9,12 +11,13 @@ constexpr std::uint32_t kGreatestConstant = 1 << 17;
 
 /// Zero if all are empty.
 std::uint32_t draw_filled(std::span<const std::atomic<std::uint32_t>> places, Random& random) {
-  std::uint32_t drawn = 0;
-  std::int64_t seen = 0;
+  const auto filled = std::ranges::count_if(places, [](std::uint32_t each) { return each != 0; });
+  if (filled == 0) return 0;
+  std::int64_t before = random.below(filled);
   for (const std::uint32_t each : places) {
-    if (each != 0 && random.below(++seen) == 0) drawn = each;
+    if (each != 0 && before-- == 0) return each;
   }
-  return drawn;
+  return 0;
 }
 
 }  // namespace

@@ -273,7 +273,7 @@ struct Mutator {
 };
 
 /// In a hundred. An engine has a copy of most kernels for each dtype, so on libtorch a new dtype
-/// reaches new code over ten times as often as any other change.
+/// reaches new code five to ten times as often as any other change.
 constexpr std::array<Mutator, 11> kMutators = {{{append_lines, 5},
                                                 {insert_line, 3},
                                                 {redraft_line, 8},

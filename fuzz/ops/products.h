@@ -8,7 +8,7 @@ namespace strain::fuzz {
 
 /// Gives the products of the elements of two operands. If the line's numbers are whole, and so
 /// small that every partial sum is exact in any order, a run of products comes as one term, their
-/// sum. That is about a hundred times as quick, and gives the same result and bound.
+/// sum. That is much quicker, and gives the same result and bound.
 class Products {
  public:
   /// Elements of an operand, from `first` on.
