@@ -14,13 +14,14 @@ static_assert(static_cast<int>(Dialect::cpp) == STRAIN_CPP &&
 void set_pattern(Spelling& spelling, std::string_view key, const std::string& text) {
 #define STRAIN_MEMBER(name) {#name, &Spelling::name}
   static const std::map<std::string_view, std::string Spelling::*> members = {
-      STRAIN_MEMBER(head),    STRAIN_MEMBER(flags),    STRAIN_MEMBER(libraries),
-      STRAIN_MEMBER(refusal), STRAIN_MEMBER(tensor),   STRAIN_MEMBER(leaf),
-      STRAIN_MEMBER(grad),    STRAIN_MEMBER(elements), STRAIN_MEMBER(shape),
-      STRAIN_MEMBER(strides), STRAIN_MEMBER(address),  STRAIN_MEMBER(dtype),
-      STRAIN_MEMBER(start),   STRAIN_MEMBER(end),      STRAIN_MEMBER(one_thread),
-      STRAIN_MEMBER(threads), STRAIN_MEMBER(backward), STRAIN_MEMBER(drop),
-      STRAIN_MEMBER(defer),   STRAIN_MEMBER(evaluate), STRAIN_MEMBER(compile)};
+      STRAIN_MEMBER(head),        STRAIN_MEMBER(flags),    STRAIN_MEMBER(libraries),
+      STRAIN_MEMBER(refusal),     STRAIN_MEMBER(tensor),   STRAIN_MEMBER(leaf),
+      STRAIN_MEMBER(grad),        STRAIN_MEMBER(elements), STRAIN_MEMBER(shape),
+      STRAIN_MEMBER(strides),     STRAIN_MEMBER(address),  STRAIN_MEMBER(dtype),
+      STRAIN_MEMBER(start),       STRAIN_MEMBER(end),      STRAIN_MEMBER(one_thread),
+      STRAIN_MEMBER(threads),     STRAIN_MEMBER(backward), STRAIN_MEMBER(drop),
+      STRAIN_MEMBER(defer),       STRAIN_MEMBER(evaluate), STRAIN_MEMBER(compile),
+      STRAIN_MEMBER(clear_cache), STRAIN_MEMBER(flat),     STRAIN_MEMBER(guard)};
 #undef STRAIN_MEMBER
   if (members.contains(key)) {
     spelling.*members.at(key) = text;

@@ -104,6 +104,9 @@ void EagerWriter::assign(std::string_view id, std::string_view value) {
 
 std::string EagerWriter::flat_in_python(const Step& step) {
   const DType dtype = step.results[0].dtype;
+  if (step.zeros > 0)
+    return fmt::format("torch.frombuffer({}, dtype={})", sparse_memory(step),
+                       text_of(dtype, api()));
   std::string flat = fmt::format("torch.tensor({}, dtype={})", literal(step.storage, dtype, code),
                                  text_of(dtype, api()));
   // Only a tensor over foreign memory has a storage that cannot be resized, as in Strain.

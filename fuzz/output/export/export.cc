@@ -60,7 +60,7 @@ struct Job {
 
   /// Writes the exhibit's statements, and adds what they need to `recipe`.
   void write(const Exhibit& exhibit, Code& code, Recipe& recipe) const {
-    const Script script = script_of(exhibit, engine, code.is_python());
+    const Script script = script_of(exhibit, engine);
     if (!info.modes.empty()) engine.adapter.set_mode(mode_of(exhibit.finding.way));
     const std::unique_ptr<Writer> writer = calls_adapter ? make_writer_through_adapter(script, code)
                                                          : own_writer(script, engine.adapter, code);

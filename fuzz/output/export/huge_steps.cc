@@ -31,15 +31,14 @@ Step& add(std::vector<Step>& steps, const char* op, Attributes attributes,
 
 }  // namespace
 
-Variable spread_out(Step declaration, std::vector<Step>& steps, Identifiers& names,
-                    bool is_python) {
+Variable spread_out(Step declaration, std::vector<Step>& steps, Identifiers& names) {
   const Arguments args = declaration.args();
   const std::int64_t lead = args.integer("lead");
   const Layout whole = huge_layout(declared_layout(args), args.integer("gap"), lead);
   const auto elements = static_cast<std::int64_t>(extent(whole.shape, whole.strides, whole.offset));
   Variable flat = variable_for(names.fresh("zeros"), {whole.dtype, {elements}, {1}});
-  flat.is_declared = !is_python;
-  add(steps, is_python ? "zeros" : "tensor",
+  flat.is_declared = true;
+  add(steps, "tensor",
       {{"dtype", std::string(name_of(whole.dtype))}, {"shape", list_of({elements})}}, {}, flat)
       .zeros = elements;
   const auto view = [&](const char* hint, const Layout& layout) {

@@ -9,7 +9,7 @@ namespace strain::fuzz::exporting {
 
 /// Adds steps that copy what `declaration` makes into a tensor of zeros with the huge layout, and
 /// gives that tensor.
-Variable spread_out(Step declaration, std::vector<Step>& steps, Identifiers& names, bool is_python);
+Variable spread_out(Step declaration, std::vector<Step>& steps, Identifiers& names);
 
 /// Gives the step's result the rows that the model lacks.
 void lengthen_result(Step& step, std::int64_t lead);

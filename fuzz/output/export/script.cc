@@ -64,8 +64,8 @@ Answer answer_to(const Finding& finding, const Line& line, const Plan& plan) {
 
 class Walk {
  public:
-  Walk(Script& script, const EngineInfo& engine, bool is_python)
-      : script_(script), finding_(script.exhibit.finding), scope_(engine), is_python_(is_python) {
+  Walk(Script& script, const EngineInfo& engine)
+      : script_(script), finding_(script.exhibit.finding), scope_(engine) {
     for (const LineNote& note : script.exhibit.notes) notes_[note.line] = &note;
     // Only a whole run blames a line that has passed.
     is_whole_ = engine.runs_only_whole ||
@@ -127,8 +127,7 @@ class Walk {
     const Step& added = script_.steps.back();
     if (gives && role == Role::create && script_.engine.contract.takes_huge_tensors &&
         !instruction.results.empty() && scope_.find(instruction.results[0])->storage->is_huge()) {
-      variables_.at(instruction.results[0]) =
-          spread_out(added, script_.steps, identifiers_, is_python_);
+      variables_.at(instruction.results[0]) = spread_out(added, script_.steps, identifiers_);
     }
     if (gives && plan.lead > 0) {
       const bool is_checked = is_blamed && finding_.witness;
@@ -231,7 +230,6 @@ class Walk {
   Script& script_;
   const Finding& finding_;
   Scope scope_;
-  bool is_python_;
   Arena arena_;
   Identifiers identifiers_;
   std::map<int, const LineNote*> notes_;
@@ -330,9 +328,9 @@ std::vector<Handle> Step::names() const {
   return handles;
 }
 
-Script script_of(const Exhibit& exhibit, const ExportedEngine& engine, bool is_python) {
+Script script_of(const Exhibit& exhibit, const ExportedEngine& engine) {
   Script script{exhibit, engine.adapter.info(), engine.settings};
-  Walk(script, script.engine, is_python).run(load_program(exhibit.finding.input));
+  Walk(script, script.engine).run(load_program(exhibit.finding.input));
   mark_uses(script);
   index_steps(script);
   choose_memory(script);

@@ -55,7 +55,7 @@ struct Step {
   bool is_deferred = false;
   /// For a `tensor` line: each element of its storage, with Strain's sentinels in the gaps.
   std::vector<Real> storage = {};
-  /// In C++, a huge tensor's storage is this many zeros instead, which later steps write into.
+  /// A huge tensor's storage is this many zeros instead, which later steps write into.
   std::int64_t zeros = 0;
 
   /// The line as an adapter is given it, with `handles` for the operands and then any `out=`.
@@ -107,6 +107,6 @@ struct Script {
   }
 };
 
-Script script_of(const Exhibit& exhibit, const ExportedEngine& engine, bool is_python);
+Script script_of(const Exhibit& exhibit, const ExportedEngine& engine);
 
 }  // namespace strain::fuzz::exporting

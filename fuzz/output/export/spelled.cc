@@ -51,6 +51,10 @@ class Spelled final : public Writer {
 
   void declare(const Step& step) override {
     const Variable& tensor = step.results[0];
+    if (code.is_python() && step.zeros > 0) {
+      return code.declare(tensor.id, expression(spelling_.flat, "make a huge tensor", tensor,
+                                                {{"data", sparse_memory(step)}}));
+    }
     const std::string value = expression(
         tensor.requires_grad ? spelling_.leaf : spelling_.tensor, "make such a tensor", tensor,
         {{"data", code.is_python() ? literal(step.storage, tensor.dtype, code) : buffer(step)},
@@ -60,6 +64,7 @@ class Spelled final : public Writer {
          {"strides", literal(tensor.strides, code)},
          {"offset", std::to_string(tensor.offset)}});
     code.declare(tensor.id, value);
+    if (code.is_python() && script.needs_guard) statement(spelling_.guard, {{"x", tensor.id}});
     if (step.is_deferred) inputs_.push_back(tensor.id);
   }
 

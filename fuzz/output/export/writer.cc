@@ -23,6 +23,16 @@ T* before_guard_page(const std::vector<T>& values, T filler) {
   return start;
 })";
 
+constexpr std::string_view kSparse = R"(
+// Zeros that take no memory until they are written.
+void* sparse_memory(size_t bytes) {
+  return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+})";
+constexpr std::string_view kSparseInPython = R"(
+def sparse_memory(size):
+    """Zeros that take no memory until they are written."""
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE)";
+
 constexpr std::string_view kConverted = R"(
 template <typename To, typename From>
 std::vector<To> converted_to(const std::vector<From>& values) {
@@ -102,6 +112,12 @@ std::string Writer::stored(const Variable& tensor, std::int64_t position, std::i
                start, count * bytes);
 }
 
+std::string Writer::sparse_memory(const Step& step) {
+  code.include(code.is_python() ? "mmap" : "<sys/mman.h>");
+  code.define(code.is_python() ? kSparseInPython : kSparse);
+  return fmt::format("sparse_memory({})", step.zeros * format_of(step.results.at(0).dtype).bytes);
+}
+
 std::string Writer::buffer(const Step& step, std::string_view element) {
   const Variable& tensor = step.results.at(0);
   const bool as_bits = is_below_f32(tensor.dtype) && element.empty();
@@ -112,11 +128,8 @@ std::string Writer::buffer(const Step& step, std::string_view element) {
   const std::string_view type = as_bits ? (is_f8(tensor.dtype) ? "uint8_t" : "uint16_t")
                                 : element.empty() || is_bool ? holder
                                                              : element;
-  if (step.zeros > 0) {
-    code.include("<cstdlib>");
-    return fmt::format("static_cast<{0}*>(calloc({1}, sizeof({0})))", is_bool ? element : type,
-                       step.zeros);
-  }
+  if (step.zeros > 0)
+    return fmt::format("static_cast<{}*>({})", is_bool ? element : type, sparse_memory(step));
   std::vector<Real> values = step.storage;
   Real filler = is_floating(tensor.dtype) ? NAN : std::min<Real>(123, format_of(dtype).max);
   if (as_bits) {

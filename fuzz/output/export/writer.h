@@ -85,6 +85,8 @@ class Writer {
   /// are of type `element`, which is constructed from `holder_of` the dtype and is by default that.
   /// But a half is by default its bits, in a uint16_t.
   std::string buffer(const Step& step, std::string_view element = "");
+  /// The memory for `step.zeros`: a pointer to void, or in Python a buffer.
+  std::string sparse_memory(const Step& step);
 
   /// Writes `call` as a statement that declares the step's results, one of which is a `type`.
   void name_results(const Step& step, const std::string& call, std::string_view type = "auto");

@@ -74,6 +74,15 @@ struct Spelling {
 
   /// The statement for a `clear_cache` line.
   std::string clear_cache;
+
+  // In Python alone, since in C++ Strain places the memory at `$data` itself.
+
+  /// An expression for a tensor of `$dtype` and one dim over all of the buffer `$data`, with no
+  /// copy. Only an engine that takes huge tensors needs it.
+  std::string flat;
+  /// A statement that moves the storage of the new tensor `$x`, so that it ends at a guard page.
+  /// Without it, a reproducer of a stray access may pass.
+  std::string guard;
 };
 
 /// Source text that reads back with the same type and bits: "true", "3", "3.0", "{2, 3}". In C++ it

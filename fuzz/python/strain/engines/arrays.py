@@ -46,6 +46,7 @@ class ArrayEngine(Engine):
             '.replace("float", "f").replace("uint", "u").replace("int", "i")'
         ),
         "drop": "del $x",
+        "flat": "np.frombuffer($data, $dtype)",
     }
 
     def __init__(self, settings: Mapping[str, str]) -> None:

@@ -19,6 +19,22 @@ _HEAD = """import torch
 def new_tensor(values, dtype, shape, strides, offset):
     storage = torch.tensor(values, dtype=dtype, device="DEVICE").untyped_storage()
     return torch.empty(0, dtype=dtype, device="DEVICE").set_(storage, offset, shape, strides)
+
+
+def end_at_guard_page(x):
+    # Moves its storage to just before a page that cannot be touched.
+    import ctypes
+    import mmap
+
+    old = torch.empty(0, dtype=torch.uint8).set_(x.untyped_storage())
+    if len(old) > 0:
+        page = mmap.PAGESIZE
+        end = (len(old) // page + 2) * page
+        pages = mmap.mmap(-1, end + page)
+        new = torch.frombuffer(pages, dtype=old.dtype, offset=end - len(old), count=len(old))
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(new.data_ptr() + len(old)), page, 0)
+        with torch.no_grad():
+            x.set_(new.copy_(old).untyped_storage(), x.storage_offset(), x.shape, x.stride())
 """
 
 # For each `--cpu`: what oneDNN and MKL call it. Neither goes below SSE4.
@@ -119,6 +135,8 @@ class Torch(Engine):
         "threads": "torch.set_num_threads($count)",
         "backward": "$x.backward($cotangent, retain_graph=$retain)",
         "drop": "del $x",
+        "flat": "torch.frombuffer($data, dtype=$dtype)",
+        "guard": "end_at_guard_page($x)",
     }
 
     def __init__(self, settings: Mapping[str, str]) -> None:
@@ -138,6 +156,8 @@ class Torch(Engine):
         self.has_device_memory = self.device != "cpu"
         self.can_fork = self.can_fork and self.device == "cpu"
         self.slow_call_seconds = max(self.slow_call_seconds, 0 if self.device == "cpu" else 10)
+        if self.has_device_memory:
+            self.patterns = {**self.patterns, "guard": ""}
         own = _ON_CUDA if self.has_device_memory else _ON_CPU
         flushes = _ONEDNN if self.device == "cpu" and _onednn_has_bf16() else []
         self.promises = [
