@@ -406,6 +406,11 @@ void Math::note_late_scale(const Number& scale) const {
   if (tape_ != nullptr) tape_->note_late_scale(scale.value);
 }
 
+Number Math::with_slope_underflow(Number result, const Number& x) const {
+  if (tracks(x) && result.is_tracked()) tape_->connect(x.node, result.node, {0, tape_->tiny()});
+  return result;
+}
+
 Number Math::with_gradient_error(const Number& x, Real roundings) const {
   if (!tracks(x)) return x;
   Number result = x.untracked();

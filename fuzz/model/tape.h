@@ -63,6 +63,8 @@ class Tape {
   void note_flushing() { lines_.back().format.tiny = lines_.back().format.min_normal; }
   /// The coarsest rounding among the line's dtypes.
   double roundoff() const { return lines_.back().format.roundoff; }
+  /// The most that one of the line's steps may lose to underflow.
+  double tiny() const { return lines_.back().format.tiny; }
 
   /// Takes a line without sources, and the gradient of each of its nodes in order.
   using OnLeaf = std::function<void(std::int32_t line, const Numbers& gradients)>;

@@ -194,7 +194,9 @@ Op accumulating(std::string_view name, bool divides) {
                 };
                 each_broadcast(e, [&](const auto& item) {
                   const Number late = m.mul(value, join(item(1).untracked(), item(2).untracked()));
-                  return m.add(item(0), either(join(m.mul(value, item(1)), item(2)), late));
+                  const Number sum =
+                      m.add(item(0), either(join(m.mul(value, item(1)), item(2)), late));
+                  return m.with_slope_underflow(m.with_slope_underflow(sum, item(1)), item(2));
                 });
               },
           .propose =

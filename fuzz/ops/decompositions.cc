@@ -128,7 +128,10 @@ void eigh(const MatrixTask& task) {
 void svd(const MatrixTask& task) {
   const MatrixOperand a = task.operand(0);
   if (!a.is_plain()) return task.leave_open(kOutOfRange);
-  const Real error = task.precision() * a.values.norm() + a.doubt;
+  // LAPACK's bdsqr takes an element for zero if it is within TOLMUL roundings of its neighbour.
+  const Real dropped =
+      std::clamp<Real>(std::pow(task.roundoff(), -0.125L), 10, 100) * task.roundoff();
+  const Real error = (task.precision() + dropped) * a.values.norm() + a.doubt;
   Spectrum own = singular_values_of(a.values);
   const std::int64_t rank = std::ssize(own.values);
   const std::optional<Matrix> left = task.given(0, a.values.rows, rank);

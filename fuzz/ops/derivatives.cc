@@ -122,15 +122,17 @@ Number slope_between(const std::array<Number, 5>& values, Real step) {
 }
 
 /// Whether nothing happens between the points that they cannot show, such as a kink or a pole: the
-/// gradient's chords differ by less than a sixteenth of the gradient or of themselves.
-bool is_smooth(const std::vector<std::array<Number, 5>>& samples, const Numbers& slopes) {
-  Real scale = 0;
+/// gradient's chords differ by less than a sixteenth of the gradient, of themselves or of the
+/// cotangent, which scales any jump in the gradient.
+bool is_smooth(const std::vector<std::array<Number, 5>>& samples, const Numbers& slopes,
+               Real cotangent) {
+  Real scale = cotangent > 0 ? std::min<Real>(cotangent, 1) : 1;
   Real spread = 0;
   for (std::size_t at = 0; at < slopes.size(); ++at) {
     scale = std::max({scale, std::fabs(slopes[at].value), samples[at][2].size()});
     spread = std::max<Real>(spread, slopes[at].radius);
   }
-  return 16 * spread <= std::max<Real>(scale, 1);
+  return 16 * spread <= scale;
 }
 
 /// How the gradient of operand `wrt` changes as operand `along` moves. Empty if the model cannot
@@ -179,7 +181,7 @@ Numbers curvature(const Evaluation& e, Primal& primal, const std::vector<Numbers
   const Real floor = 4 * e.math.roundoff() * largest_of(cotangent) * largest_of(direction);
   Numbers slopes;
   for (const auto& values : samples) slopes.push_back(widened(slope_between(values, step), floor));
-  return is_smooth(samples, slopes) ? slopes : Numbers();
+  return is_smooth(samples, slopes, largest_of(cotangent)) ? slopes : Numbers();
 }
 
 void derivative_formula(Evaluation& e, const Op& op, std::size_t order) {

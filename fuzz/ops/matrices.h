@@ -32,6 +32,7 @@ class MatrixTask {
   const Number& element(std::size_t k, std::int64_t row, std::int64_t column) const;
   /// The backward error of a stable method, as a share of the matrix's norm.
   Real precision() const;
+  Real roundoff() const { return e_.math.roundoff(); }
 
   /// The engine's result, if the line is being judged by its residual.
   std::optional<Matrix> given(std::size_t k, std::int64_t rows, std::int64_t columns) const;

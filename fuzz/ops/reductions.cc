@@ -141,7 +141,11 @@ Op spread(std::string_view name, bool takes_root) {
 Op logsumexp() {
   Op op =
       reduction("logsumexp", kAnyDType, floating_dtype, [](const Evaluation& e, Numbers& items) {
-        return items.empty() ? Number{-HUGE_VALL} : logsumexp_of(e.math, items);
+        if (items.empty()) return Number{-HUGE_VALL};
+        Number result = logsumexp_of(e.math, items);
+        if (!result.is_finite()) return result;
+        for (const Number& item : items) result = e.math.with_slope_underflow(result, item);
+        return result;
       });
   op.parameters[0].required = true;
   op.propose = [](Draft& d) { propose_dims(d, true, 100); };

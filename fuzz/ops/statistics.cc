@@ -109,8 +109,10 @@ void logcumsumexp_in_place(const Math& m, Numbers& items) {
     const Real step =
         (span + 4 * m.contract().function_ulps) * m.roundoff() + 2 * m.contract().function_error;
     item = widened(logsumexp_of(m, taken), static_cast<Real>(taken.size()) * step);
-    // Backward runs the same steps over the logarithms of the gradients.
-    item = m.with_gradient_error(item, length * (2 * span + std::log(format_of(m.dtype()).max)));
+    // Backward runs the same steps over the logarithms of the gradients. It also rounds each of
+    // those as it takes it, and as it shifts it by the result and by the item.
+    item = m.with_gradient_error(
+        item, length * 2 * span + (length + 2) * std::log(format_of(m.dtype()).max));
   }
 }
 

@@ -239,8 +239,9 @@ void glu_formula(Evaluation& e) {
   const Lanes results(e.plan.results[0].shape, dim_of(e.line));
   for (std::int64_t lane = 0; lane < lanes.count(); ++lane) {
     for (std::int64_t step = 0; step < results.length(); ++step) {
-      const Number gate = e.math.apply(kSigmoid, e.in[0][lanes.at(lane, step + results.length())]);
-      e.out[0][results.at(lane, step)] = e.math.mul(e.in[0][lanes.at(lane, step)], gate);
+      const Number& gate = e.in[0][lanes.at(lane, step + results.length())];
+      e.out[0][results.at(lane, step)] = e.math.with_slope_underflow(
+          e.math.mul(e.in[0][lanes.at(lane, step)], e.math.apply(kSigmoid, gate)), gate);
     }
   }
 }

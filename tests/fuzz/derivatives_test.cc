@@ -31,11 +31,12 @@ class Differentiating final : public Tampered {
 };
 
 std::string on(double scale, const std::string& dtype, const std::string& line,
-               const std::string& x = "fill=uniform") {
+               const std::string& x = "fill=uniform",
+               const std::string& c = "fill=nonzero seed=1") {
   Differentiating adapter(scale);
   const std::string head = " = tensor dtype=" + dtype + " shape=[2,3] ";
-  return outcomes_on(adapter, program_of("x" + head + x + "\nc" + head + "fill=nonzero seed=1\nv" +
-                                         head + "fill=nonzero seed=2\ny = " + line));
+  return outcomes_on(adapter, program_of("x" + head + x + "\nc" + head + c + "\nv" + head +
+                                         "fill=nonzero seed=2\ny = " + line));
 }
 
 TEST(Derivatives, PassWhenRightAndFailWhenALittleOff) {
@@ -54,6 +55,13 @@ TEST(Derivatives, TakeAnySlopeAtAKinkAndLeaveItsCurvatureOpen) {
   EXPECT_EQ(on(1, "f32", "jvp_abs x v", "value=0"), "pppp");
   EXPECT_EQ(on(1, "f32", "hvp_abs x c v", "value=1e-4"), "pppU");
   EXPECT_EQ(on(1, "f32", "hvp_abs x c v", "value=1"), "pppp");
+}
+
+TEST(Derivatives, SeeAKinkAndAFaultUnderATinyCotangent) {
+  EXPECT_EQ(on(1, "f64", "hvp_abs x c v", "value=1e-12", "value=1e-16"), "pppU");
+  EXPECT_EQ(on(1, "f64", "hvp_sin x c v", "fill=uniform", "value=1e-16"), "pppp");
+  EXPECT_THAT(on(1.05, "f64", "hvp_sin x c v", "fill=uniform", "value=1e-16"),
+              testing::StartsWith("hvp_sin: "));
 }
 
 TEST(Derivatives, AreOnlyTakenOfValidLinesWithModerateValues) {
