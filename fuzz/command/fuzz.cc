@@ -56,7 +56,7 @@ Action declare(Options& options) {
   options.flag("--concurrent", campaign.is_concurrent,
                "Generate only programs with concurrent lines");
   options.flag("--unguided", campaign.is_unguided,
-               "Keep no corpus and follow no leads, so that coverage steers nothing");
+               "Keep no corpus and learn no sizes, so that coverage steers nothing");
   options.text("--cover", campaign.cover,
                "Measure the libraries with these words in their names: a,b, or none",
                Options::Need::optional);

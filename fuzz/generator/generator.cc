@@ -24,23 +24,6 @@ void insist(Builder& builder, const Op& op) {
   }
 }
 
-/// Now and then a derivative stands for its op, or an op for a derivative. Null if there is no
-/// lead.
-const Op* draw_lead(const Vocabulary& vocabulary, const Leads& leads, Random& random) {
-  const std::optional<int> index = leads.draw_op(random);
-  // An engine's stray write can reach the leads.
-  if (!index || static_cast<std::size_t>(*index) >= op_table().size()) return nullptr;
-  const Op* op = &op_table()[*index];
-  if (random.percent(20) && !op->derives.empty()) {
-    op = find_op(op->derives);
-  } else if (random.percent(15) && op->derives.empty()) {
-    const std::string name = (random.percent(50) ? "jvp_" : "hvp_") + std::string(op->name);
-    const Op* derivative = find_op(name);
-    if (derivative != nullptr && vocabulary.has(*derivative)) op = derivative;
-  }
-  return vocabulary.has(*op) ? op : nullptr;
-}
-
 }  // namespace
 
 Theme draw_theme(const Vocabulary& vocabulary, Random& random) {
@@ -93,36 +76,6 @@ Program generate(const Vocabulary& vocabulary, Random& random) {
   for (int attempt = 0; attempt < 100 && !computes(program); ++attempt)
     program = generate(vocabulary, draw_theme(vocabulary, random), random);
   return program;
-}
-
-Program follow_lead(const Vocabulary& vocabulary, const Leads& leads, Random& random) {
-  const bool is_for_size = random.percent(15);
-  for (int attempt = 0; attempt < 8; ++attempt) {
-    const Op* op = is_for_size && random.percent(50) ? random.among(vocabulary.ops())
-                                                     : draw_lead(vocabulary, leads, random);
-    if (op == nullptr) break;
-    Theme theme = draw_theme(vocabulary, random);
-    if (is_for_size) {
-      // Code that many ops share is put down to the first that runs it.
-      theme.length = leads.draw_size(
-          (random.percent(80) ? op : random.among(vocabulary.ops()))->index, random);
-      if (theme.length == 0) continue;
-      theme.scale = Scale::vector;
-    }
-    if (op->family == Family::derivatives) {
-      if (theme.is_big() || is_for_size) continue;
-      theme.gradients = false;
-      if (random.percent(85)) theme.wildness = 0;
-    }
-    if (theme.scale == Scale::tiled && !op->multiplies) continue;
-    theme.gradients = theme.gradients && theme.length < 4096;
-    Builder builder(vocabulary, theme, random);
-    if (random.percent(is_for_size || theme.is_big() ? 25 : 2))
-      propose(builder, statement_for(Role::threads));
-    propose(builder, *op, {.is_broken = !theme.is_big() && !is_for_size && random.percent(8)});
-    if (Program program = finish(builder); computes(program)) return program;
-  }
-  return generate(vocabulary, random);
 }
 
 }  // namespace strain::fuzz

@@ -2,7 +2,6 @@
 
 // New programs. Each is valid but for one marked line at most.
 
-#include "fuzz/generator/leads.h"
 #include "fuzz/generator/theme.h"
 #include "fuzz/generator/vocabulary.h"
 #include "fuzz/program/program.h"
@@ -14,9 +13,5 @@ Program generate(const Vocabulary& vocabulary, Random& random);
 /// The same in two steps. The program may then have no op.
 Theme draw_theme(const Vocabulary& vocabulary, Random& random);
 Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& random);
-
-/// One line of an op that a lead names, or of any op at a size beside one of its constants. Any new
-/// program if that does not work out.
-Program follow_lead(const Vocabulary& vocabulary, const Leads& leads, Random& random);
 
 }  // namespace strain::fuzz

@@ -20,7 +20,7 @@ namespace strain::fuzz {
 /// A supervisor sets this in the environment, to the number of the protocol that it speaks, and
 /// opens these two descriptors: a pipe for messages, and a file that holds a Status.
 inline constexpr const char* kSupervisedVariable = "STRAIN_SUPERVISOR";
-inline constexpr std::string_view kProtocol = "6";
+inline constexpr std::string_view kProtocol = "7";
 /// What a worker of any version prints if it speaks another protocol.
 inline constexpr std::string_view kOtherProtocol =
     "this fuzz target was built for another version of strain";

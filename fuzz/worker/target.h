@@ -10,7 +10,7 @@
 #include <span>
 
 #include "fuzz/finding/messages.h"
-#include "fuzz/generator/leads.h"
+#include "fuzz/generator/thresholds.h"
 #include "fuzz/model/random.h"
 #include "fuzz/worker/status.h"
 
@@ -30,7 +30,7 @@ struct Host {
   bool is_concurrent = false;
   bool explores = false;
   /// Null unless coverage guides a campaign.
-  Leads* leads = nullptr;
+  Thresholds* thresholds = nullptr;
 };
 
 class Target {
@@ -67,7 +67,7 @@ class Target {
   }
 
   /// The latest run was the first to reach some code, which compares with these. The host has
-  /// leads.
+  /// thresholds.
   virtual void learn(std::span<const std::uint32_t> /*constants*/) {}
   /// A new input. With no answer, libFuzzer mutates the bytes.
   virtual std::optional<std::string> mutate(std::string_view /*input*/, Random& /*random*/) {

@@ -134,7 +134,7 @@ class Worker {
     is_new_input_ = !stored;
     if (stored) return put(*stored, data);
     // Any other parent is the last input, which libFuzzer would mutate five times over.
-    if (has_corpus && (parent == kNoParent || random.percent(75)))
+    if (has_corpus && (parent == kNoParent || random.percent(40)))
       parent = guidance_->choose_parent(random).value_or(parent);
     if (has_corpus && other) other = guidance_->choose_parent(random).value_or(*other);
     const std::optional<std::string> child =
@@ -203,7 +203,7 @@ class Worker {
 
   void join_search() {
     guidance_->follow_new_modules();
-    if (!unguided_) host_.leads = &guidance_->leads();
+    if (!unguided_) host_.thresholds = &guidance_->thresholds();
     first_beat_ = host_.status.heartbeat.get() << 32U;
     const SharedCorpus& corpus = guidance_->corpus();
     const std::size_t count = unguided_ ? 0 : corpus.count.get();

@@ -1,10 +1,11 @@
-// Large products, and the leads that a campaign follows.
+// Large products, and sizes at the constants that an engine compares with.
 
 #include <gtest/gtest.h>
 
 #include <set>
 
 #include "fuzz/generator/generator.h"
+#include "fuzz/generator/thresholds.h"
 #include "fuzz/ops/scope.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/printer.h"
@@ -89,39 +90,25 @@ TEST(Generator, FindsAFaultThatNeedsThreeLongDimsAndATransposedFactor) {
   FAIL() << "no program shows it";
 }
 
-/// How many of 200 programs have the op, and the sizes of their tensors.
-std::pair<int, std::set<std::int64_t>> followed(const Leads& leads, std::string_view op) {
-  const Vocabulary vocabulary(Tampered(), {});
+/// The sizes of the tensors in 100 programs.
+std::set<std::int64_t> sizes_from(const Thresholds& thresholds) {
+  const Vocabulary vocabulary(Tampered(), {"neg"});
   Random random(1);
-  std::pair<int, std::set<std::int64_t>> seen;
-  for (int trial = 0; trial < 200; ++trial) {
-    const Program program = follow_lead(vocabulary, leads, random);
-    seen.first +=
-        std::ranges::any_of(program,
-                            [&](const Instruction& line) { return find_op(line.op)->name == op; })
-            ? 1
-            : 0;
-    for (const Instruction& line : program) {
+  std::set<std::int64_t> sizes;
+  for (int trial = 0; trial < 100; ++trial) {
+    for (const Instruction& line : thresholds.aim(vocabulary, random)) {
       if (role_of(line) != Role::create) continue;
-      for (const std::int64_t size : arguments_of(line).ints("shape")) seen.second.insert(size);
+      for (const std::int64_t size : arguments_of(line).ints("shape")) sizes.insert(size);
     }
   }
-  return seen;
+  return sizes;
 }
 
-TEST(Leads, TurnTheGeneratorToAnOpThatHasFailed) {
-  const auto leads = std::make_unique<Leads>();
-  EXPECT_LT(followed(*leads, "roll").first, 20);
-  leads->add_failure(find_op("roll")->index);
-  EXPECT_GT(followed(*leads, "roll").first, 60);
-}
-
-TEST(Leads, GiveAnOpTheSizesThatItsCodeComparesWith) {
-  const auto leads = std::make_unique<Leads>();
-  leads->add_code(find_op("neg")->index, {});
-  EXPECT_FALSE(followed(*leads, "neg").second.contains(778));
-  leads->add_code(find_op("neg")->index, std::array<std::uint32_t, 2>{777, 1U << 30U});
-  const std::set<std::int64_t> sizes = followed(*leads, "neg").second;
+TEST(Thresholds, GiveAnOpTheSizesThatItsCodeComparesWith) {
+  const auto thresholds = std::make_unique<Thresholds>();
+  EXPECT_FALSE(sizes_from(*thresholds).contains(778));
+  thresholds->add(*find_op("neg"), std::array<std::uint32_t, 2>{777, 1U << 30U});
+  const std::set<std::int64_t> sizes = sizes_from(*thresholds);
   EXPECT_TRUE(sizes.contains(777) && sizes.contains(778));
   EXPECT_LT(*sizes.rbegin(), 1 << 20);
 }

@@ -34,7 +34,7 @@ class Guidance {
   bool add_coverage(bool has_passed);
   /// If that call met code that is new to this run: the constants that it compares with.
   std::optional<std::vector<std::uint32_t>> new_constants() const;
-  Leads& leads() { return search_.leads; }
+  Thresholds& thresholds() { return search_.thresholds; }
 
  private:
   /// An item of the compiler's table of edges.

@@ -6,7 +6,7 @@
 // The large arrays have no initialisers, so that only the pages in use take memory. A change here
 // needs a new kProtocol.
 
-#include "fuzz/generator/leads.h"
+#include "fuzz/generator/thresholds.h"
 #include "fuzz/worker/status.h"
 
 namespace strain::fuzz {
@@ -73,7 +73,7 @@ struct SharedSearch {
   std::array<std::uint8_t, kMostFunctions> entered;
   std::array<std::uint8_t, kMostFunctions> reached;
 
-  Leads leads;
+  Thresholds thresholds;
 };
 
 }  // namespace strain::fuzz

@@ -4,6 +4,7 @@
 
 #include "fuzz/generator/generator.h"
 #include "fuzz/generator/mutator.h"
+#include "fuzz/generator/thresholds.h"
 #include "fuzz/ops/check.h"
 #include "fuzz/ops/memory_need.h"
 #include "fuzz/ops/table.h"
@@ -94,10 +95,7 @@ class Programs final : public Target {
     }
     // One way for each program is enough over a campaign. A replay tries them all.
     Random random(host_.status.programs.get());
-    std::optional<Finding> finding = judge(latest_, guide, draw_way(oracle_.info(), random));
-    const Op* failed = finding && host_.leads != nullptr ? find_op(finding->op) : nullptr;
-    if (failed != nullptr && failed->role == Role::compute) host_.leads->add_failure(failed->index);
-    return finding;
+    return judge(latest_, guide, draw_way(oracle_.info(), random));
   }
 
   std::optional<Finding> replay(std::string_view input) override {
@@ -137,7 +135,7 @@ class Programs final : public Target {
   void learn(std::span<const std::uint32_t> constants) override {
     for (const Instruction& line : latest_) {
       const Op& op = *find_op(line.op);
-      if (op.role == Role::compute) host_.leads->add_code(op.index, constants);
+      if (op.role == Role::compute) host_.thresholds->add(op, constants);
     }
   }
 
@@ -150,8 +148,8 @@ class Programs final : public Target {
     const auto age = static_cast<std::int64_t>(host_.status.programs.get());
     if (host_.is_concurrent || random.below(kYouth + age) < kYouth || random.percent(25))
       return offer(generate(vocabulary_, random));
-    if (host_.leads != nullptr && random.percent(55))
-      return offer(follow_lead(vocabulary_, *host_.leads, random));
+    if (host_.thresholds != nullptr && random.percent(2))
+      return offer(host_.thresholds->aim(vocabulary_, random));
     return offer(fuzz::mutate(read_or_nothing(input), vocabulary_, random));
   }
 
