@@ -13,7 +13,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <mutex>
 #include <random>
+#include <set>
 
 #include "fuzz/program/text.h"
 #include "strain/strain.h"
@@ -91,10 +93,18 @@ void spoil(std::string_view fault, Adapter& native, const Call& call, const Hand
   (fault == "spills" ? scratch[2] : y[1]) = 7;
 }
 
+/// Whether the process has now seen more shapes than one program has, however often that runs.
+bool is_late(Adapter& native, const Call& call) {
+  static std::mutex mutex;
+  static std::set<Ints> shapes;
+  const std::scoped_lock lock(mutex);
+  shapes.insert(native.describe(*call.operands[0]).layout.shape);
+  return shapes.size() >= 200;
+}
+
 std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call call) {
   const std::string_view fault = fault_for(faults, native, call);
-  static int calls = 0;
-  if (fault == "segv" || (fault == "late-segv" && ++calls == 200)) std::raise(SIGSEGV);
+  if (fault == "segv" || (fault == "late-segv" && is_late(native, call))) std::raise(SIGSEGV);
   if (fault == "lacks") throw Unsupported("it is planted");
   if (fault == "refuses") static_cast<void>(transpose(call.operand<::strain::Tensor>(0), 0, 99));
   static volatile int* volatile nowhere = nullptr;
@@ -114,6 +124,7 @@ std::vector<Handle> apply_with(std::string_view faults, Adapter& native, Call ca
   if (!fault.empty()) spoil(fault, native, call, call.out != nullptr ? *call.out : results[0]);
   auto& y = std::any_cast<::strain::Tensor&>(results[0]);
   if (fault == "steep") y = y + (y - detach(y));
+  static int calls = 0;
   if (fault == "restless") fill_(y, ++calls);
   // These two are no bugs: one ulp less in an f32, and other strides.
   if (fault == "nudged") y = y * (1 - 0x1p-24);
