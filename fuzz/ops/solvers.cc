@@ -14,6 +14,8 @@ constexpr std::string_view kSingular = "the matrix may be singular, or an elemen
 struct Inverted {
   Matrix inverse;
   Real determinant;
+  /// As in Eliminated.
+  Real growth;
   /// The norm of the backward error.
   Real error;
   /// No matrix within that error has an inverse of a greater norm.
@@ -31,7 +33,8 @@ std::optional<Inverted> invert(const MatrixTask& task, const MatrixOperand& a) {
   const Real error = task.precision() * eliminated.growth + a.doubt;
   const Real size = eliminated.inverse->norm();
   if (!(size * error < 0.5L)) return std::nullopt;
-  return Inverted{*eliminated.inverse, eliminated.determinant, error, size / (1 - size * error)};
+  return Inverted{*eliminated.inverse, eliminated.determinant, eliminated.growth, error,
+                  size / (1 - size * error)};
 }
 
 /// Gives the result the gradient of A^-1 (B - A X), where the inverse and X are constants.
@@ -63,6 +66,8 @@ void link_solution(const MatrixTask& task, const Inverted& a, Reading reading,
       x[row * columns + column].node = m.sum(terms).node;
     }
   }
+  // Backward solves with the factors, and so multiplies a row of them by the right side's gradient.
+  if (!x.empty()) m.note_power({a.growth * static_cast<Real>(size), 0, x[0].node}, 1);
 }
 
 void solve(const MatrixTask& task, Reading reading) {
