@@ -207,6 +207,11 @@ void require_float(const Tensor& tensor) {
                      {{"input", describe(tensor)}, {"fix", "convert it with to(tensor, dtype)"}});
 }
 
+void require_float_dtype(DType dtype) {
+  if (is_floating(dtype)) return;
+  refuse<DTypeError>("the dtype must be a float", {{"dtype", std::string(to_string(dtype))}});
+}
+
 void require_same_dtype(const Tensor& a, const Tensor& b) {
   if (a.dtype() == b.dtype()) return;
   refuse<DTypeError>("the operands must have the same dtype",

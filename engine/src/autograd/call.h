@@ -103,6 +103,8 @@ class Call {
 
 /// Throws DTypeError unless the tensor holds floats.
 void require_float(const Tensor& tensor);
+/// The same for the dtype of a tensor that is yet to be made.
+void require_float_dtype(DType dtype);
 
 /// Throws DTypeError unless the two have one dtype.
 void require_same_dtype(const Tensor& a, const Tensor& b);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "autograd/call.h"
 #include "strain/autograd/autograd.h"
 #include "strain/ops/binary.h"
 #include "strain/ops/copies.h"
@@ -22,11 +23,6 @@ double require_option(const char* name, double value, double end) {
   if (value >= 0 && value < end) return value;
   refuse<ValueError>("an option is out of range",
                      {{name, fmt::format("{}, expected at least 0 and below {}", value, end)}});
-}
-
-void require_float_dtype(DType dtype) {
-  if (is_floating(dtype)) return;
-  refuse<DTypeError>("the dtype must be a float", {{"dtype", std::string(to_string(dtype))}});
 }
 
 Tensor new_parameter(const Tensor& values, DType dtype, Device device) {

@@ -18,9 +18,6 @@ std::int64_t require_at_least(const char* name, std::int64_t value, std::int64_t
 double require_option(const char* name, double value,
                       double end = std::numeric_limits<double>::infinity());
 
-/// A layer calls this before it draws anything.
-void require_float_dtype(DType dtype);
-
 /// A leaf that requires grad, and holds `values`.
 Tensor new_parameter(const Tensor& values, DType dtype, Device device);
 

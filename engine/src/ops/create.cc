@@ -42,9 +42,7 @@ Tensor generated(const Dims& shape, DType dtype, Next next) {
 Tensor drawn(const char* name, const Dims& shape, Random& random, DType dtype, Device device,
              Site site, FunctionRef<double(Random&)> draw) {
   const Call call(name, site, {});
-  if (!is_floating(dtype)) {
-    refuse<DTypeError>("the dtype must be a float", {{"dtype", std::string(to_string(dtype))}});
-  }
+  require_float_dtype(dtype);
   Random advanced = random;  // The caller's generator moves on only once nothing can fail.
   Tensor result = moved(generated(shape, dtype, [&] { return draw(advanced); }), device);
   random = advanced;
