@@ -1,7 +1,5 @@
 #include "autograd/call.h"
 
-#include <algorithm>
-
 #include "autograd/history.h"
 #include "kernels/copy.h"
 #include "kernels/map.h"

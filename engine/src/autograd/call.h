@@ -2,7 +2,6 @@
 
 #include <array>
 #include <initializer_list>
-#include <span>
 #include <vector>
 
 #include "autograd/node.h"
