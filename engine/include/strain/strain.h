@@ -1,6 +1,7 @@
 #pragma once
 
-// The whole public interface of the engine.
+// The public interface of the engine. It leaves out "strain/tensor/dlpack.h" and
+// "strain/tensor/eigen.h", which need other libraries' headers.
 
 #include "strain/autograd/autograd.h"
 #include "strain/base/dims.h"

@@ -25,7 +25,7 @@ struct Owner {
   const char* op = "";
   Site site;
 
-  /// "a buffer of 512 bytes from empty at model.cc:12".
+  /// "a buffer of 512 bytes from zeros at model.cc:12".
   std::string describe() const;
 };
 

@@ -257,7 +257,7 @@ class CudaDriver final : public Driver {
 }  // namespace
 
 CudaStatus cuda_status() {
-  // These are read before `cuda()`, whose guard stays locked in a child forked while CUDA starts.
+  // These are read before `cuda()`, since a child forked while CUDA starts must not start it too.
   constexpr std::uint64_t kNever = ~std::uint64_t{0};
   static constinit std::atomic<std::uint64_t> started_in = kNever;
   static constinit std::atomic<bool> has_no_gpu = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-// A tensor's memory, and the two ways to make a tensor. Neither gives it any history.
+// A tensor's memory, and the ways to make a tensor. None of them gives it any history.
 
 #include <atomic>
 #include <cstddef>

@@ -18,7 +18,8 @@ inline Tensor cumsum_(Destination self, std::int64_t dim, Site site = Site::curr
   return cumsum(self.tensor(), dim, in_place(self, site));
 }
 
-/// These take floats only. `var` divides by max(0, count - correction).
+/// These take floats only, except that `logsumexp` gives f32 for integers and bool. `var` divides
+/// by max(0, count - correction).
 Tensor mean(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
             Output output = Site::current());
 Tensor var(const Tensor& input, const Dims& dim = {}, double correction = 1, bool keepdim = false,
