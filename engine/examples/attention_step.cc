@@ -1,4 +1,4 @@
-// One decoding step of the attention model in wouterkool/attention-learn-to-route #47, at the
+// One decoding step of the attention model in the report behind repro/dead-mutex, at the
 // reported shapes and strides: 8 heads, 1,024 graphs of 20 nodes, and 16 features a head.
 // The scores are checked against plain loops, and the step must give the same bits on 1 to 8
 // threads.

@@ -1,5 +1,5 @@
 // Trains a classifier on Fashion-MNIST, saves it, and reloads it into a new model. Top-5 accuracy
-// is computed with the steps that broke in MLRichter/phd-lab #1.
+// is computed with the steps that broke in the report behind repro/view-strides.
 //
 // Usage: fashion_mnist [DATA_FOLDER [MODEL_FILE]]
 

@@ -1,4 +1,4 @@
-// A GRU with 3 inputs and 7 hidden units, at batch 1 and 2: the workload of Maghoumi/JitGRU #2.
+// A GRU with 3 inputs and 7 hidden units, at batch 1 and 2: the workload of repro/lost-batch-dim.
 // A hand-written cell is checked against nn::GRU. Then the same cell runs with the reported
 // mistake, a squeeze of every dim, to show the error that leads back to it.
 
