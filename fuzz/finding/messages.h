@@ -57,6 +57,9 @@ struct LineNote {
   std::vector<TensorNote> results = {};
   /// What a line gave on which engines differ by design. The program goes on without those.
   std::vector<TensorNote> unjudged = {};
+
+  /// Whether the engine ran the line or refused it.
+  bool was_tried() const { return outcome != "unsupported" && outcome != "skipped"; }
 };
 
 /// The input is not one that the target can run.

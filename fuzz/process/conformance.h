@@ -16,9 +16,7 @@ struct SampleRun {
   std::optional<Finding> finding = {};
   LineNote note = {};
 
-  bool ran() const {
-    return finding || (note.outcome != "unsupported" && note.outcome != "skipped");
-  }
+  bool ran() const { return finding || note.was_tried(); }
 };
 
 /// Has a worker run every sample. A new one goes on after each death.

@@ -123,8 +123,7 @@ std::string_view name_of(Difference difference) {
 }
 
 bool Side::was_tried() const {
-  return finding != nullptr ||
-         (note != nullptr && note->outcome != "unsupported" && note->outcome != "skipped");
+  return finding != nullptr || (note != nullptr && note->was_tried());
 }
 
 const std::vector<TensorNote>& Side::tensors() const {

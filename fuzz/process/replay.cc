@@ -97,9 +97,8 @@ std::string why_unchecked(const ReplayEntry& entry) {
     return {};
   if (entry.fuzzer.target != "programs") return replay.is_blank ? "the script has no line" : "";
   if (std::ranges::none_of(replay.notes, is_op)) return "the program has no op";
-  const bool has_reached = std::ranges::any_of(replay.notes, [](const LineNote& note) {
-    return is_op(note) && note.outcome != "skipped" && note.outcome != "unsupported";
-  });
+  const bool has_reached = std::ranges::any_of(
+      replay.notes, [](const LineNote& note) { return is_op(note) && note.was_tried(); });
   return has_reached ? "" : "every op was skipped or is unsupported";
 }
 

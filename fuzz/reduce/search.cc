@@ -124,9 +124,7 @@ bool Search::is_clean(const Trial& trial) const {
   if (trial.finding || trial.notes.empty()) return false;
   const bool needs_verdict = finding().witness && symptom_.kind != Kind::stray_write;
   if (needs_verdict && trial.notes.back().outcome != "passed") return false;
-  return std::ranges::none_of(trial.notes, [](const LineNote& note) {
-    return note.outcome == "unsupported" || note.outcome == "skipped";
-  });
+  return std::ranges::all_of(trial.notes, &LineNote::was_tried);
 }
 
 }  // namespace strain::fuzz
