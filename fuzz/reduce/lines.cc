@@ -15,10 +15,7 @@ namespace strain::fuzz {
 namespace {
 
 void drop_tail(Search& search) {
-  const int failing = search.finding().line;
-  Program start = search.program();
-  std::erase_if(start, [&](const Instruction& line) { return failing > 0 && line.line > failing; });
-  search.keeps(std::move(start));
+  search.keeps(up_to_line(search.program(), search.finding().line));
 }
 
 /// The last line, the statements, and the lines that make what those name.

@@ -165,10 +165,7 @@ Grading grade_by_program(std::span<const Finding> steps, const StillFails& still
     return {Basis::edge_value, "the right result is at the very edge of its dtype"};
 
   const auto passes = [&](const std::function<bool(Program&)>& edit) {
-    Program program = parse_program(finding.input);
-    std::erase_if(program, [&](const Instruction& line) {
-      return finding.line > 0 && line.line > finding.line;
-    });
+    Program program = up_to_line(parse_program(finding.input), finding.line);
     return edit(program) && !still_fails(tidied(program));
   };
   if (passes([&](Program& program) { return without_overlap(program, *seen); })) return overlap;

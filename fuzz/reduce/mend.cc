@@ -126,6 +126,12 @@ Program tidied(const Program& program) {
   return result;
 }
 
+Program up_to_line(Program program, int failing) {
+  std::erase_if(program,
+                [&](const Instruction& line) { return failing > 0 && line.line > failing; });
+  return program;
+}
+
 void refit(Program& program, bool indices, bool shapes) {
   // Two lines may pull one tensor two ways.
   constexpr int kMostChanges = 4;

@@ -10,6 +10,9 @@ namespace strain::fuzz {
 /// attributes stand in the order of their op's row, and lines are numbered as they are printed.
 Program tidied(const Program& program);
 
+/// Without the lines after the one numbered `failing`. With zero, all of them stay.
+Program up_to_line(Program program, int failing);
+
 /// Brings declared indices into range, and gives each declared `out=` and cotangent the shape that
 /// its line calls for.
 void refit(Program& program, bool indices, bool shapes);

@@ -7,6 +7,7 @@
 #include "fuzz/ops/table.h"
 #include "fuzz/program/parser.h"
 #include "fuzz/reduce/declared.h"
+#include "fuzz/reduce/mend.h"
 
 namespace strain::fuzz {
 namespace {
@@ -121,10 +122,7 @@ std::optional<Survey> survey(const Finding& finding) {
   try {
     Program program = parse_program(finding.input);
     std::ranges::for_each(program, check_signature);
-    std::erase_if(program, [&](const Instruction& line) {
-      return finding.line > 0 && line.line > finding.line;
-    });
-    return survey(program, Symptom(finding));
+    return survey(up_to_line(std::move(program), finding.line), Symptom(finding));
   } catch (const ProgramError&) {
     return std::nullopt;
   }
