@@ -43,14 +43,6 @@ bool includes(const Names& all, const Names& some) {
   return std::ranges::all_of(some, [&](const std::string& name) { return has(all, name); });
 }
 
-Names attributes_needed_by(const Identity& identity) {
-  Names names = identity.common_traits;
-  std::erase_if(names, [](const std::string& name) {
-    return !name.ends_with('=') || name == "out=" || names_a_dim(name);
-  });
-  return names;
-}
-
 /// The traits that a reduction does not leave by chance.
 Names needs_of(const Identity& identity) {
   Names names = identity.trigger.empty() ? identity.common_traits : attributes_needed_by(identity);

@@ -114,6 +114,14 @@ Fingerprint::Fingerprint(const Identity& identity, std::string_view program) {
            {"earlier op", if_needed(Trait::earlier_op, other_ops_in(lines, *seen->op))}};
 }
 
+std::vector<std::string> attributes_needed_by(const Identity& identity) {
+  std::vector<std::string> names = identity.common_traits;
+  std::erase_if(names, [](const std::string& name) {
+    return !name.ends_with('=') || name == "out=" || names_a_dim(name);
+  });
+  return names;
+}
+
 std::size_t facts_in_common(const Fingerprint& known, const Fingerprint& found) {
   return std::ranges::mismatch(known.facts, found.facts, {}, &Detail::text, &Detail::text).in1 -
          known.facts.begin();

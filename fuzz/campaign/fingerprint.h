@@ -35,4 +35,7 @@ inline bool names_a_dim(std::string_view attribute) {
   return attribute.starts_with("dim") || attribute.starts_with("keepdim");
 }
 
+/// The attributes among its common traits, as "alpha=", but for those that name a dim.
+std::vector<std::string> attributes_needed_by(const Identity& identity);
+
 }  // namespace strain::fuzz

@@ -194,10 +194,8 @@ std::vector<Stale> Known::stale() const {
 
 Names attributes_needed(const Finding& finding, const Identity& identity, Bench& bench,
                         const Limits& limits) {
-  Names needed;
-  for (const std::string& name : identity.common_traits) {
-    if (name.ends_with('=') && name != "out=" && !names_a_dim(name)) needed.insert(name);
-  }
+  const std::vector<std::string> when_reduced = attributes_needed_by(identity);
+  Names needed(when_reduced.begin(), when_reduced.end());
   const std::optional<Survey> seen = identity.op.empty() ? std::nullopt : survey(finding);
   if (!seen) return needed;
   const Program program = parse_program(up_to_failure(finding).input);
