@@ -47,8 +47,7 @@ Names trigger_in(std::string_view key) {
 
 /// The ops that a title starts with. None if it starts with something else.
 Names ops_in(std::string_view key) {
-  constexpr std::string_view kGradient = "gradient of ";
-  if (key.starts_with(kGradient)) key.remove_prefix(kGradient.size());
+  if (key.starts_with(kGradientOf)) key.remove_prefix(kGradientOf.size());
   const Names names = names_in(key.substr(0, key.find(':')));
   const auto is_op = [](const std::string& name) { return find_op(name) != nullptr; };
   return std::ranges::all_of(names, is_op) ? names : Names();

@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "fuzz/process/spawn.h"
+
 namespace strain::fuzz {
 namespace {
 
@@ -11,11 +13,6 @@ constexpr double kPeriod = 5;
 
 /// The signal that has come, if any.
 std::atomic<int> received = 0;
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 }  // namespace
 
