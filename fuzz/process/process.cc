@@ -87,6 +87,8 @@ class Worker {
       : status_(status), input_(memfd_create("strain-input", MFD_CLOEXEC), "memfd_create") {
     static_assert(kMessageDescriptor == 3 && kStatusDescriptor == 4 && kSearchDescriptor == 6);
     give(input);
+    // A server that was killed has left its child's id there.
+    status->child.set(0);
     id_ = spawn({.command = std::move(command),
                  .environment = std::move(environment),
                  .descriptors = {requests.get(), printed_.in.get(), printed_.in.get(),
@@ -228,7 +230,6 @@ Server::Server(std::vector<std::string> command, const SharedStatus& status) {
 Server::Server(std::vector<std::string> command, const SharedStatus& status,
                const Descriptor& search, const std::string& sanitizer_options) {
   command.emplace_back("--serve");
-  status->child.set(0);
   parts_ = std::make_unique<Parts>(
       status, command, worker_environment(command, sanitizer_options, false), search.get());
 }
