@@ -1,7 +1,5 @@
 #include "fuzz/campaign/ledger.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <limits>

@@ -2,7 +2,6 @@
 
 // Which functions of the engine's shared libraries a campaign has entered, over all its runs.
 
-#include <deque>
 #include <filesystem>
 #include <mutex>
 

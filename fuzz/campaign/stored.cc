@@ -7,7 +7,6 @@
 #include "fuzz/output/files.h"
 #include "fuzz/output/json.h"
 #include "fuzz/program/file.h"
-#include "fuzz/program/text.h"
 #include "fuzz/reduce/margins.h"
 
 namespace strain::fuzz {

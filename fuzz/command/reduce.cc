@@ -5,7 +5,6 @@
 #include "fuzz/output/files.h"
 #include "fuzz/output/json.h"
 #include "fuzz/program/file.h"
-#include "fuzz/program/text.h"
 
 namespace strain::fuzz {
 namespace {

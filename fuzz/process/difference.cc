@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "fuzz/ops/table.h"
 #include "fuzz/oracle/whole_only.h"

@@ -2,7 +2,6 @@
 // have one size, and the model rejects the sets that do not belong together.
 
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "fuzz/ops/table.h"
