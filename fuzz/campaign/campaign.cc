@@ -346,7 +346,7 @@ class Campaign {
   LibraryReach reach_;
   std::optional<Corpus> corpus_;
   std::deque<Job> jobs_;
-  /// The ledger's has a lock, for which a new worker must not wait.
+  /// The ledger's clock has a lock, for which a new worker must not wait.
   Stopwatch clock_;
   Inputs seeds_;
   /// Besides what is steered round. Once the threads run, only `Ledger::amend` may touch it.

@@ -83,7 +83,7 @@ std::size_t Folder::corpus_size() const {
 }
 
 void Folder::sweep_corpus() const {
-  // It writes a block at a time.
+  // libFuzzer writes a block at a time.
   constexpr std::uintmax_t kBlock = 4096;
   for (const fs::path& entry : entries_of(corpus())) {
     std::error_code error;

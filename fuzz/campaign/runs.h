@@ -12,7 +12,7 @@ class Runs {
   /// counts.
   void add(const std::filesystem::path& folder, const Summary& summary);
 
-  /// Sets the totals, the seconds, the jobs and the names of the runs.
+  /// Adds their names, totals, seconds and what they left out. The jobs are the most that one had.
   void add_up(Summary& joint) const;
   void save(const std::filesystem::path& folder) const;
 

@@ -55,7 +55,7 @@ class Options {
 
   /// `--engine`, and the options that say how it runs.
   void engine(Choice& choice, Need need = Need::optional);
-  /// The latter alone: `--target`, `--sanitizer`, `--cpu` and `--device`.
+  /// `--target`, `--sanitizer`, `--cpu`, `--device` and `--explore`.
   void build(Choice& choice);
   void python(std::string& path);
   void sanitizer(std::string& name);

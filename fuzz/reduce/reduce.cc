@@ -42,9 +42,8 @@ Traits without_echoes(Traits traits) {
   const auto drop_beside = [&](Traits echoes, Traits others) {
     if ((traits & others) != 0) traits &= ~echoes;
   };
-  drop_beside(bit(Trait::out) | bit(Trait::in_place), bit(Trait::strided_destination) |
-
-                                                          bit(Trait::aliased));
+  drop_beside(bit(Trait::out) | bit(Trait::in_place),
+              bit(Trait::strided_destination) | bit(Trait::aliased));
   drop_beside(bit(Trait::mixed_dtypes), bit(Trait::booleans));
   return traits;
 }

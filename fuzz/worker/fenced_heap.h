@@ -21,7 +21,7 @@ struct Fillers {
 /// For the rest of the process, on all its threads.
 [[gnu::weak]] void fence_the_heap(Fillers fillers);
 
-/// "4 bytes after a block of 16 bytes", for the first byte that has changed outside every live
+/// "to byte 20 of a block of 16 bytes", for the first byte that has changed outside every live
 /// block. Empty if none has.
 [[gnu::weak]] std::string find_write_past_fence();
 

@@ -204,8 +204,8 @@ struct Status {
   /// The inputs that were refused for needing more.
   Counter over_memory;
 
-  /// Set under `--known`, where a new bug must not be taken for one more case of an old one.
-  /// Workers then tell failures apart by their common traits too, and so send more of them.
+  /// Set under `--known` or `--fail-on`, where a new bug must not be taken for one more case of one
+  /// that passes. Workers then tell failures apart by their common traits too, and so send more.
   Counter wants_all_traits;
 
   /// Set during a reduction: a replay runs a program whole only in the ways from the first up to

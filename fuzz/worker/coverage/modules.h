@@ -29,9 +29,8 @@ struct Module {
 std::vector<Module> loaded_modules();
 
 /// The paths of the loaded libraries whose file names contain one of the `words`, which have
-/// commas between them. With no words,
-/// they are those that the executable names, or else `library`, if there is one, and those that it
-/// names. No runtime is among them.
+/// commas between them. With no words, they are `library` and those that it names, or without a
+/// `library` those that the executable names. No runtime is among them.
 std::vector<std::string> engine_libraries(std::string_view words, const std::string& library);
 
 }  // namespace strain::fuzz
