@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 
 #include "fuzz/model/shape.h"
 
@@ -407,7 +408,10 @@ void Math::note_late_scale(const Number& scale) const {
 }
 
 Number Math::with_slope_underflow(Number result, const Number& x) const {
-  if (tracks(x) && result.is_tracked()) tape_->connect(x.node, result.node, {0, tape_->tiny()});
+  if (!tracks(x) || !result.is_tracked()) return result;
+  if (result.node != tape_->last_node())
+    throw std::logic_error("with_slope_underflow needs the result of the latest step");
+  tape_->connect(x.node, result.node, {0, tape_->tiny()});
   return result;
 }
 

@@ -149,8 +149,9 @@ class Math {
   void note_power(const Number& x, int power) const;
   /// Says that an engine's backward may overflow or underflow before it multiplies by `scale`.
   void note_late_scale(const Number& scale) const;
-  /// `result`, which is the latest step's. An engine may multiply out its whole slope by `x` before
-  /// that meets the gradient, and so lose the slope to underflow.
+  /// `result`, where an engine may multiply out its whole slope by `x` before that meets the
+  /// gradient, and so lose the slope to underflow. Throws std::logic_error if a later step than
+  /// that of `result` is on the tape.
   Number with_slope_underflow(Number result, const Number& x) const;
   /// `x`, where an engine's own backward loses this many roundings' worth of relative precision.
   Number with_gradient_error(const Number& x, Real roundings) const;

@@ -38,7 +38,9 @@ class Tape {
   void read(std::int32_t node) { reads_.push_back(node); }
 
   std::int32_t new_node() { return nodes_++; }
-  /// `to` changes by `slope` for each unit that `from` does.
+  std::int32_t last_node() const { return nodes_ - 1; }
+  /// `to` changes by `slope` for each unit that `from` does. `to` must be the last node, since a
+  /// sweep takes the edges in the order of their nodes.
   void connect(std::int32_t from, std::int32_t to, const Number& slope) {
     const double max = lines_.back().format.max;
     if (!(slope.value.is_double() ? slope.in<double>().size() <= max : slope.size() <= max))

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <stdexcept>
 
 #include "fuzz/program/file.h"
 #include "fuzz/program/printer.h"
@@ -285,6 +286,17 @@ TEST(Tape, SweepsOnlyTheLinesThatMadeTheRoot) {
     reached.push_back(gradients[0].value);
   });
   EXPECT_EQ(reached, std::vector<Real>{6});
+}
+
+TEST(Tape, TakesASlopeUnderflowOnlyForTheLatestStep) {
+  Tape tape;
+  tape.begin_line(std::array{DType::f32}, {});
+  const Math math(DType::f32, kAnyContract, &tape);
+  const Number x = {2, 0, tape.new_node()};
+  const Number square = math.mul(x, x);
+  const Number cube = math.mul(square, x);
+  EXPECT_EQ(math.with_slope_underflow(cube, x).node, cube.node);
+  EXPECT_THROW(math.with_slope_underflow(square, x), std::logic_error);
 }
 
 TEST(Oracle, PutsOperandsAgainstAGuardPage) {
