@@ -92,6 +92,7 @@ class Math {
   DType dtype() const { return dtype_; }
   const Contract& contract() const { return *contract_; }
   bool is_floating() const { return is_floating_; }
+  bool is_ideal() const { return precision_ == Precision::ideal; }
   Real roundoff() const { return format_in<Real>(dtype_).roundoff; }
   Math in(DType dtype) const { return {dtype, *contract_, tape_, precision_}; }
   Math on(Tape& tape, const Contract& contract) const {

@@ -113,8 +113,8 @@ void interpolate_formula(Evaluation& e) {
   const auto sampler = [&](std::int64_t at, std::int64_t from, std::int64_t to) {
     Number place = place_of(places, e.line.args, at, from, to);
     // A weight is what is left of the place, so even the ideal result has its three roundings.
-    if (const Real roundoff = format_of(places.dtype()).roundoff; places.roundoff() < roundoff)
-      place = widened(place, 3 * roundoff * place.size());
+    if (places.is_ideal() && places.dtype() == DType::f32)
+      place = widened(place, 3 * format_of(DType::f32).roundoff * place.size());
     const auto within = [&](Real x) { return std::clamp<Real>(x, 0, static_cast<Real>(from - 1)); };
     const auto first = static_cast<std::int64_t>(within(place.low()));
     const auto last =
