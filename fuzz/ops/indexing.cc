@@ -44,8 +44,7 @@ void each_addressed(const Evaluation& e, const Shape& shape, bool for_whole_dim,
   const std::int64_t dim = dim_of(e.line);
   for (const Number& entry : e.in[1]) {
     const bool in_range = entry.value >= 0 && entry.value < static_cast<Real>(x.size(dim));
-    undecided_unless(in_range || count(shape) > 0, "an index that is never used is out of range");
-    always_refuse_unless(in_range, "an index is out of range");
+    refuse_unless_index_in_range(in_range, count(shape) > 0);
   }
   Ints address;
   for_each_index(shape, [&](std::int64_t flat, const Ints& index) {

@@ -36,9 +36,7 @@ struct Subscript {
       for (const Number& entry : e.in[k]) {
         const bool in_range =
             entry.value >= static_cast<Real>(-size) && entry.value < static_cast<Real>(size);
-        undecided_unless(in_range || count(shape) > 0,
-                         "an index that is never used is out of range");
-        always_refuse_unless(in_range, "an index is out of range");
+        refuse_unless_index_in_range(in_range, count(shape) > 0);
       }
       const Positions from = broadcast_sources(e.line[k].shape, picks);
       for (std::size_t at = 0; at < middles.size(); ++at)
@@ -137,8 +135,7 @@ void embedding_formula(Evaluation& e) {
   auto next = e.out[0].begin();
   for (const Number& entry : e.in[1]) {
     const bool in_range = entry.value >= 0 && entry.value < static_cast<Real>(e.line[0].shape[0]);
-    undecided_unless(in_range || width > 0, "an index that is never used is out of range");
-    always_refuse_unless(in_range, "an index is out of range");
+    refuse_unless_index_in_range(in_range, width > 0);
     const std::int64_t row = integer_of(entry);
     const bool is_padding = row == e.line.args.integer("padding_idx");
     for (const Number& x : std::span(e.in[0]).subspan(row * width, width))

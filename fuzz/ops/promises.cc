@@ -111,11 +111,8 @@ Rule look_up(const Promise& promise) {
 
 DType dtype_or_error(std::string_view name, std::string_view context) {
   if (const std::optional<DType> dtype = dtype_named(name)) return *dtype;
-  std::vector<std::string_view> names;
-  names.reserve(kDTypes.size());
-  for (const DType dtype : kDTypes) names.push_back(name_of(dtype));
   throw std::runtime_error(fmt::format("{} names the unknown dtype '{}'; there are {}", context,
-                                       name, joined(names, ", ")));
+                                       name, joined(names_of(kStorable), ", ")));
 }
 
 void apply_promises(EngineInfo& info) {

@@ -1,4 +1,5 @@
-// The ops on quantised tensors, as ops on their bytes and scales.
+// The ops on quantised tensors, as ops on their bytes and scales. An engine could not refuse bytes
+// that mean something else, so a line with such operands is not run.
 
 #include <algorithm>
 
@@ -12,11 +13,6 @@ namespace {
 bool is_byte(DType dtype) { return dtype == DType::u8 || dtype == DType::i8; }
 
 std::uint8_t byte_of(const Number& x) { return static_cast<std::uint8_t>(integer_of(x)); }
-
-/// Bytes that mean something else are nothing that an engine could refuse.
-void need(bool holds, std::string_view reason) {
-  if (!holds) throw Illegal{Legality::off_limits, reason};
-}
 
 /// A weight, with the two parts that an engine may multiply and sum apart.
 struct Parts {
@@ -45,8 +41,9 @@ void multiply_rows(Evaluation& e, const Math& m, const Numbers& inputs,
 
 void add_product(const Line& line, Plan& plan, std::int64_t outputs, std::int64_t depth) {
   Shape shape = line[0].shape;
-  need(!shape.empty() && shape.back() == depth && depth > 0 && outputs > 0 && count(shape) > 0,
-       "the inner sizes differ, or a factor is empty");
+  try_only_if(
+      !shape.empty() && shape.back() == depth && depth > 0 && outputs > 0 && count(shape) > 0,
+      "the inner sizes differ, or a factor is empty");
   shape.back() = outputs;
   plan.add(line[0].dtype, shape);
   plan.work = count(shape) * depth;
@@ -59,10 +56,10 @@ const BlockFormat& format_in(const Line& line) {
 /// How many weights each row of operand `k` holds.
 std::int64_t depth_of_blocks(const Line& line, std::size_t k, Plan& plan) {
   const BlockFormat& format = format_in(line);
-  need(line[k].dtype == DType::i8 && line[k].rank() == 2 && line[k].count() > 0 &&
-           line[k].shape[1] % format.bytes == 0,
-       "the blocks are not a matrix of i8, with whole blocks in each row");
-  need(!line.any_requires_grad(), "a quantised op has no gradient");
+  try_only_if(line[k].dtype == DType::i8 && line[k].rank() == 2 && line[k].count() > 0 &&
+                  line[k].shape[1] % format.bytes == 0,
+              "the blocks are not a matrix of i8, with whole blocks in each row");
+  try_only_if(!line.any_requires_grad(), "a quantised op has no gradient");
   plan.unconverted |= std::uint64_t{1} << k;
   return line[k].shape[1] / format.bytes * format.weights;
 }
@@ -139,17 +136,17 @@ void propose_inputs(Draft& d, std::int64_t depth, DType dtype) {
 std::int64_t depth_of_groups(const Line& line, std::size_t k, Plan& plan) {
   const std::int64_t bits = line.args.integer("bits");
   const std::int64_t group = line.args.integer("group_size");
-  need(bits >= 2 && bits <= 8 && group >= 8 && group <= 1024 && group % 8 == 0,
-       "the bits are not from 2 to 8, or a group is not a multiple of 8 up to 1024");
-  need(line[k].dtype == DType::u8 && line[k].rank() == 2 && line[k].count() > 0 &&
-           8 * line[k].shape[1] % (bits * group) == 0,
-       "the levels are not a matrix of u8, with whole groups in each row");
-  need(!line.any_requires_grad(), "a quantised op has no gradient");
+  try_only_if(bits >= 2 && bits <= 8 && group >= 8 && group <= 1024 && group % 8 == 0,
+              "the bits are not from 2 to 8, or a group is not a multiple of 8 up to 1024");
+  try_only_if(line[k].dtype == DType::u8 && line[k].rank() == 2 && line[k].count() > 0 &&
+                  8 * line[k].shape[1] % (bits * group) == 0,
+              "the levels are not a matrix of u8, with whole groups in each row");
+  try_only_if(!line.any_requires_grad(), "a quantised op has no gradient");
   const std::int64_t depth = 8 * line[k].shape[1] / bits;
   for (std::size_t other = k + 1; other < line.operands.size(); ++other) {
-    need(line[other].shape == Shape{line[k].shape[0], depth / group} &&
-             line[other].dtype == line[k + 1].dtype,
-         "there is not one scale and one bias of one dtype for each group");
+    try_only_if(line[other].shape == Shape{line[k].shape[0], depth / group} &&
+                    line[other].dtype == line[k + 1].dtype,
+                "there is not one scale and one bias of one dtype for each group");
   }
   plan.unconverted |= std::uint64_t{1} << k;
   return depth;
@@ -193,14 +190,15 @@ Positions scales_of(const Line& line) {
 }
 
 void per_axis_rule(const Line& line, Plan& plan, bool quantizes) {
-  need(line[1].shape == line[2].shape &&
-           (line[1].rank() == 0 ||
-            (line[0].rank() > 0 && line[1].shape == Shape{line[0].shape[dim_of(line)]})),
-       "there is not one scale and one zero point, or one for each index of the dim");
-  need(kFloats.has(line[1].dtype) && (is_byte(line[2].dtype) || line[2].dtype == DType::i16) &&
-           line[0].dtype == line[quantizes ? 1 : 2].dtype,
-       "the scale is not of the floats' dtype, or the zero point not of the levels'");
-  need(!line.any_requires_grad(), "a quantised op has no gradient");
+  try_only_if(line[1].shape == line[2].shape &&
+                  (line[1].rank() == 0 ||
+                   (line[0].rank() > 0 && line[1].shape == Shape{line[0].shape[dim_of(line)]})),
+              "there is not one scale and one zero point, or one for each index of the dim");
+  try_only_if(kFloats.has(line[1].dtype) &&
+                  (is_byte(line[2].dtype) || line[2].dtype == DType::i16) &&
+                  line[0].dtype == line[quantizes ? 1 : 2].dtype,
+              "the scale is not of the floats' dtype, or the zero point not of the levels'");
+  try_only_if(!line.any_requires_grad(), "a quantised op has no gradient");
   plan.add(line[quantizes ? 2 : 1].dtype, line[0].shape);
   plan.compute = line[1].dtype;
   plan.unconverted = quantizes ? 0b100 : 0b101;
@@ -278,8 +276,8 @@ std::vector<Op> quantized_ops() {
        .rule =
            [](const Line& line, Plan& plan) {
              const std::int64_t depth = depth_of_blocks(line, 0, plan);
-             need(line[1].rank() == 1 && line[1].dtype == DType::i64,
-                  "the indices are not a vector of i64");
+             try_only_if(line[1].rank() == 1 && line[1].dtype == DType::i64,
+                         "the indices are not a vector of i64");
              take_unconverted(line, 1, DType::i64, plan);
              plan.add(DType::f32, {line[1].count(), depth});
              plan.index_bound = line[0].shape[0];
@@ -303,7 +301,7 @@ std::vector<Op> quantized_ops() {
        .rule =
            [](const Line& line, Plan& plan) {
              const std::int64_t depth = depth_of_groups(line, 1, plan);
-             need(line[2].dtype == line[0].dtype, "the scales are not of the input's dtype");
+             try_only_if(line[2].dtype == line[0].dtype, "the scales are not of the input's dtype");
              add_product(line, plan, line[1].shape[0], depth);
            },
        .formula =

@@ -37,6 +37,11 @@ void leave_open_unless_one_dtype(const Line& line, Plan& plan);
 /// Operand `k` is an index or a mask, and should be of the dtype `usual`. An engine that takes an
 /// i32 index or a u8 mask must give what it means.
 void take_unconverted(const Line& line, std::size_t k, DType usual, Plan& plan);
+/// For one value of an index tensor. Engines differ on one that no element of the result uses.
+inline void refuse_unless_index_in_range(bool in_range, bool is_used) {
+  undecided_unless(in_range || is_used, "an index that is never used is out of range");
+  always_refuse_unless(in_range, "an index is out of range");
+}
 /// For a step, a count or a shift, which an engine multiplies or negates. PyTorch's symbolic
 /// integers end at 2^62 (c10/core/SymInt.h), so it may refuse one of that size. It may not get it
 /// wrong.

@@ -40,7 +40,6 @@ std::vector<Op> make_table() {
     for (Op& op : rows()) {
       op.family = family;
       op.indexes = op.indexes || rows == indexing_ops;
-      if (family == Family::views) op.dtypes = kStorable;
       op.is_linear = op.is_linear || op.sums || family == Family::views ||
                      family == Family::copies || family == Family::linear;
       op.multiplies = op.multiplies || family == Family::linear;

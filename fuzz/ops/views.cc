@@ -282,7 +282,7 @@ Op view(std::string_view name, std::vector<Parameter> parameters, void (*rule)(c
         void (*propose)(Draft&)) {
   return {.name = name,
           .parameters = std::move(parameters),
-          .dtypes = kAnyDType,
+          .dtypes = kStorable,
           .rule = rule,
           .propose = propose};
 }
@@ -302,7 +302,7 @@ std::vector<Op> view_ops() {
           propose_shape),
       {.name = "reshape",
        .parameters = {required("shape", Type::ints)},
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule =
            [](const Line& line, Plan& plan) {
              add_regrouping(line, plan, target_shape(line));
@@ -341,7 +341,7 @@ std::vector<Op> view_ops() {
       {.name = "narrow",
        .parameters = {required("dim", Type::integer), required("start", Type::integer),
                       required("length", Type::integer)},
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule = narrow_rule,
        .propose =
            [](Draft& d) {
@@ -379,7 +379,7 @@ std::vector<Op> view_ops() {
       {.name = "chunk",
        .parameters = {required("chunks", Type::integer), with_default("dim", Type::integer, 0)},
        .max_results = kMaxInstructions,
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule = chunk_rule,
        .propose =
            [](Draft& d) {
@@ -409,7 +409,7 @@ std::vector<Op> view_ops() {
       {.name = "as_strided",
        .parameters = {required("shape", Type::ints), required("stride", Type::ints),
                       optional("storage_offset", Type::integer)},
-       .dtypes = kAnyDType,
+       .dtypes = kStorable,
        .rule = as_strided_rule,
        .propose = propose_as_strided,
        .to_show_layout =
