@@ -233,8 +233,7 @@ Op where() {
               },
           .propose =
               [](Draft& d) {
-                Shape shape(d.between(0, 3));
-                for (std::int64_t& size : shape) size = d.size();
+                const Shape shape = d.sizes(d.between(0, 3));
                 const DType dtype = d.dtype();
                 d.shaped(d.narrower(shape), DType::boolean);
                 d.shaped(d.narrower(shape), dtype);

@@ -5,6 +5,12 @@
 
 namespace strain::fuzz {
 
+Shape Draft::sizes(std::int64_t rank) {
+  Shape shape(rank);
+  for (std::int64_t& each : shape) each = size();
+  return shape;
+}
+
 std::int64_t Draft::dim(std::string_view key, std::int64_t rank) {
   rank = std::max<std::int64_t>(rank, 1);
   const std::int64_t chosen = random().below(rank);

@@ -55,6 +55,8 @@ class Draft {
   std::int64_t between(std::int64_t low, std::int64_t high) { return random().between(low, high); }
   /// A size that is not zero, and at most `most`.
   std::int64_t size_up_to(std::int64_t most) { return std::clamp<std::int64_t>(size(), 1, most); }
+  /// A size for each of `rank` dims.
+  Shape sizes(std::int64_t rank);
   /// Sets a flag half of the time.
   void toss(std::string_view key) {
     if (percent(50)) set(key, percent(50));

@@ -4,7 +4,6 @@
 
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/table.h"
-#include "fuzz/program/limits.h"
 
 namespace strain::fuzz {
 namespace {
@@ -44,8 +43,7 @@ void shaped_rule(const Line& line, Plan& plan) {
 }
 
 void propose_shape(Draft& d, DType /*dtype*/) {
-  Shape shape(d.random().pick({0, 1, 1, 2, 2, 2, 3}));
-  for (std::int64_t& size : shape) size = d.size();
+  const Shape shape = d.sizes(d.random().pick({0, 1, 1, 2, 2, 2, 3}));
   d.set("shape", list_of(shape));
 }
 

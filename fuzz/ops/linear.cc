@@ -139,8 +139,7 @@ void scaled_sum(Evaluation& e) {
 
 void propose_factors(Draft& d, Ranks ranks, bool with_input) {
   const DType dtype = d.dtype();
-  Shape a(ranks.left);
-  for (std::int64_t& size : a) size = d.size();
+  const Shape a = d.sizes(ranks.left);
   Shape b = {a.back()};
   Shape result(a.begin(), a.end() - 1);
   if (ranks.right > 1) b.push_back(result.emplace_back(d.size()));

@@ -102,8 +102,7 @@ Shape propose_subscript(Draft& d) {
   const std::int64_t dim = d.percent(60) ? 0 : d.random().below(std::ssize(whole));
   const std::int64_t indices = dim + 1 < std::ssize(whole) && d.percent(40) ? 2 : 1;
   if (dim > 0) d.set("dim", dim);
-  Shape picks(d.random().pick({1, 1, 1, 2}));
-  for (std::int64_t& size : picks) size = d.size();
+  const Shape picks = d.sizes(d.random().pick({1, 1, 1, 2}));
   if (whole[dim] > 0 && wide_count(picks) <= 32 && d.percent(50)) {
     Ints values(count(picks));
     for (std::int64_t& value : values) value = d.between(-whole[dim], whole[dim] - 1);
@@ -209,8 +208,7 @@ void searchsorted_formula(Evaluation& e) {
 
 void propose_searchsorted(Draft& d) {
   const DType dtype = d.dtype();
-  Shape values(d.between(1, 3));
-  for (std::int64_t& size : values) size = d.size();
+  const Shape values = d.sizes(d.between(1, 3));
   Shape sequence = d.percent(50) ? Shape(1) : values;
   sequence.back() = d.size();
   d.filled(sequence, dtype, "sorted");
@@ -277,8 +275,7 @@ std::vector<Op> lookup_ops() {
        .propose =
            [](Draft& d) {
              const std::int64_t rows = d.any(2, 2).shape[0];
-             Shape shape(d.random().pick({0, 1, 1, 1, 2, 2, 3}));
-             for (std::int64_t& size : shape) size = d.size();
+             const Shape shape = d.sizes(d.random().pick({0, 1, 1, 1, 2, 2, 3}));
              d.index(shape, rows);
              if (rows > 0 && d.percent(25)) d.set("padding_idx", d.random().below(rows));
            },
@@ -327,8 +324,7 @@ std::vector<Op> lookup_ops() {
            },
        .propose =
            [](Draft& d) {
-             Shape shape(d.between(1, 3));
-             for (std::int64_t& size : shape) size = d.size();
+             const Shape shape = d.sizes(d.between(1, 3));
              propose_truths(d, shape, d.dtype());
            },
        .counts = true,

@@ -231,8 +231,7 @@ void dequantize_formula(Evaluation& e) {
 
 void propose_per_axis(Draft& d, bool quantizes) {
   const DType levels = d.random().pick({DType::u8, DType::u8, DType::i8, DType::i8, DType::i16});
-  Shape shape(d.between(1, 4));
-  for (std::int64_t& size : shape) size = d.size();
+  const Shape shape = d.sizes(d.between(1, 4));
   const Tensor& x = quantizes ? d.any() : d.shaped(shape, levels);
   const DType dtype = quantizes ? x.dtype : d.dtype();
   const Shape scales =
