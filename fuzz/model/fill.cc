@@ -27,6 +27,11 @@ T with_any_sign(Random& random, DType dtype, T size) {
 
 PackedReal nearest(Real value, DType dtype) { return static_cast<double>(rounded(value, dtype)); }
 
+PackedReal of_integer(std::int64_t value, DType dtype) {
+  return is_floating(dtype) ? nearest(static_cast<Real>(value), dtype)
+                            : PackedReal(wrapped(value, dtype));
+}
+
 PackedReal ints(Random& random, DType dtype, Place /*place*/) {
   return integer_in(random, dtype, -4, 4);
 }
@@ -151,8 +156,7 @@ PackedReal dominant(Random& random, DType dtype, Place place) {
   const std::int64_t row = place.index / columns % rows;
   if (row != place.index % columns) return integer_in(random, dtype, -2, 2);
   const std::int64_t value = 2 * std::max(rows, columns) + 3 * row + random.between(0, 2);
-  return is_floating(dtype) ? nearest(static_cast<Real>(value), dtype)
-                            : PackedReal(wrapped(value, dtype));
+  return of_integer(value, dtype);
 }
 
 // The same, and each matrix equals its transpose. The seed's own sequence stays where it is.
@@ -182,13 +186,8 @@ PackedReal full_scale(Random& random, DType dtype, Place place) {
   return is_floating(dtype) ? nearest(peak, dtype) : PackedReal(peak);
 }
 
-PackedReal of_byte(std::int64_t byte, DType dtype) {
-  return is_floating(dtype) ? nearest(static_cast<Real>(byte), dtype)
-                            : PackedReal(wrapped(byte, dtype));
-}
-
 PackedReal bytes(Random& random, DType dtype, Place /*place*/) {
-  return of_byte(random.below(256), dtype);
+  return of_integer(random.below(256), dtype);
 }
 
 // The bytes of blocks with any weights, whose scales are small and have few bits.
@@ -198,8 +197,9 @@ PackedReal blocks(Random& random, DType dtype, Place place) {
   const std::int64_t within = place.index % format.bytes - format.first_scale;
   if (within < 0 || within >= format.scale_bytes) return bytes(random, dtype, place);
   // A lone byte is a power of two, and a pair is an f16: 1, 2, -1, 3, 0.5 or 0.
-  if (format.scale_bytes == 1) return of_byte(random.between(126, 130), dtype);
-  return of_byte(within % 2 == 0 ? 0 : random.pick({0x3C, 0x3C, 0x40, 0xBC, 0x42, 0x38, 0}), dtype);
+  if (format.scale_bytes == 1) return of_integer(random.between(126, 130), dtype);
+  return of_integer(within % 2 == 0 ? 0 : random.pick({0x3C, 0x3C, 0x40, 0xBC, 0x42, 0x38, 0}),
+                    dtype);
 }
 
 struct NamedFill {
