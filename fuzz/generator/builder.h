@@ -50,7 +50,6 @@ class Builder {
   bool add_broken(Instruction instruction);
   /// Appends a `grad` line for each leaf.
   void add_gradients();
-  bool is_broken() const { return is_broken_; }
 
   /// The lines that are proposed from now on run on this thread, and see none of the other threads'
   /// tensors. Zero ends the section.

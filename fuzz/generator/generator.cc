@@ -54,7 +54,7 @@ Program generate(const Vocabulary& vocabulary, const Theme& theme, Random& rando
   if (vocabulary.engine().contract.calls_concurrently && theme.family != Family::derivatives &&
       (vocabulary.is_only_concurrent() || random.percent(1))) {
     add_lines(builder, random.pick({0, 0, 1, 2}));
-    add_section(builder, [&](std::int64_t lines) { add_lines(builder, lines); });
+    add_section(builder);
     if (random.percent(25)) add_lines(builder, 1);
   } else if (const Reach reach = draw_reach(vocabulary, theme, random); reach != Reach::near) {
     for (int attempt = 0; attempt < 20; ++attempt) {

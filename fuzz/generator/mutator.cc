@@ -7,7 +7,6 @@
 #include "fuzz/generator/generator.h"
 #include "fuzz/generator/lines.h"
 #include "fuzz/generator/proposal.h"
-#include "fuzz/generator/sections.h"
 #include "fuzz/model/fill.h"
 #include "fuzz/ops/table.h"
 #include "fuzz/program/name.h"

@@ -3,6 +3,7 @@
 
 #include "fuzz/generator/sections.h"
 
+#include "fuzz/generator/lines.h"
 #include "fuzz/generator/proposal.h"
 #include "fuzz/ops/table.h"
 
@@ -44,7 +45,7 @@ void repeat(Builder& builder, const Program& lines) {
 
 }  // namespace
 
-void add_section(Builder& builder, const std::function<void(std::int64_t)>& add_lines) {
+void add_section(Builder& builder) {
   Random& random = builder.random();
   const std::ptrdiff_t start = std::ssize(builder.program());
   const int threads = random.pick({2, 2, 2, 3});
@@ -53,7 +54,7 @@ void add_section(Builder& builder, const std::function<void(std::int64_t)>& add_
     builder.enter_thread(thread);
     if (random.percent(10)) propose(builder, statement_for(Role::threads));
     if (thread == 1 || random.percent(15)) {
-      add_lines(builder.theme().is_big() ? 1 : random.between(1, 3));
+      add_lines(builder, builder.theme().is_big() ? 1 : random.between(1, 3));
     } else if (random.percent(60)) {
       repeat(builder, first);
     } else {

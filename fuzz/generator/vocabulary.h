@@ -25,7 +25,6 @@ class Vocabulary {
   bool is_only_concurrent() const { return is_only_concurrent_; }
   /// One of those that `fits`, or null if none does.
   const Op* draw(Random& random, bool (*fits)(const Op&)) const;
-  bool has(const Op& op) const { return !offers_[op.index].forms.empty(); }
   bool has(const Op& op, Form form) const { return offers_[op.index].forms.has(form); }
   /// Whether the engine can compute the op in `dtype`. For a computing op, some dtype fits.
   bool has(const Op& op, DType dtype) const { return offers_[op.index].dtypes.has(dtype); }

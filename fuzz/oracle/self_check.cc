@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "fuzz/ops/table.h"
 #include "fuzz/oracle/evaluate.h"
 #include "fuzz/oracle/evidence.h"
 #include "fuzz/oracle/heap_filler.h"
