@@ -260,6 +260,8 @@ std::optional<Summary> summary_from(std::string_view text) {
     if (const Json why = value.value("inconclusive", Json()); !why.is_null())
       summary.left_out.push_back({{}, "a run was inconclusive: " + why.get<std::string>()});
     return summary;
+  } catch (const LaterFormat&) {
+    throw;
   } catch (const std::exception&) {
     return std::nullopt;
   }
