@@ -141,7 +141,7 @@ Json of_comparison(const SideBySide& comparison) {
       firsts.push_back({{"line", row.line}, {"source", row.source}, {"in", name_of(each)}});
   }
   return {{"file", comparison.file},
-          {"from", comparison.from.empty() ? Json() : Json(comparison.from)},
+          {"from", text_or_null(comparison.from)},
           {"first_differences", firsts}};
 }
 

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "fuzz/program/text.h"
+
 namespace strain::fuzz::libtorch {
 namespace {
-
-std::string joined(const std::vector<std::string>& items) {
-  std::string text;
-  for (const std::string& item : items) text.append(text.empty() ? "" : ", ").append(item);
-  return text;
-}
 
 Dialect dialect_of(Api api) { return api == Api::cpp ? Dialect::cpp : Dialect::python; }
 
@@ -23,15 +19,15 @@ struct ActualText {
   std::string operator()(const Handles& tensors) const {
     std::vector<std::string> names(tensors.size());
     std::transform(tensors.begin(), tensors.end(), names.begin(), *this);
-    return api == Api::cpp ? "{" + joined(names) + "}" : "[" + joined(names) + "]";
+    return api == Api::cpp ? "{" + joined(names, ", ") + "}" : "[" + joined(names, ", ") + "]";
   }
   std::string operator()(const Subscripts& subscripts) const {
     std::vector<std::string> names;
     names.reserve(subscripts.indices.size());
     for (const Handle* index : subscripts.indices)
       names.push_back(index != nullptr ? name_of(*index) : (*this)(None()));
-    if (api != Api::cpp) return "[" + joined(names) + "]";
-    return "c10::List<c10::optional<at::Tensor>>{" + joined(names) + "}";
+    if (api != Api::cpp) return "[" + joined(names, ", ") + "]";
+    return "c10::List<c10::optional<at::Tensor>>{" + joined(names, ", ") + "}";
   }
   std::string operator()(const Scalar& number) const { return source_of(number, dialect_of(api)); }
   std::string operator()(const std::string& word) const { return '"' + word + '"'; }
@@ -111,7 +107,7 @@ std::string text_of(const Invocation& invocation, Api api, const NameOf& name_of
     name =
         (api == Api::python && invocation.home == Home::aten ? "torch.ops.aten." : "torch.") + name;
   }
-  std::string call = name + "(" + joined(words) + ")";
+  std::string call = name + "(" + joined(words, ", ") + ")";
   if (!invocation.takes_first) return call;
   return api == Api::cpp ? "std::get<0>(" + call + ")" : call + "[0]";
 }
@@ -120,13 +116,13 @@ std::string script_line(const Invocation& invocation, const std::vector<std::str
                         const NameOf& name_of) {
   // The comma unpacks even a list of one.
   const char* const equals = results.empty() ? "" : invocation.returns_list ? ", = " : " = ";
-  return "  " + joined(results) + equals + text_of(invocation, Api::script, name_of) + "\n";
+  return "  " + joined(results, ", ") + equals + text_of(invocation, Api::script, name_of) + "\n";
 }
 
 std::string script_function(const std::vector<std::string>& inputs, const std::string& lines,
                             const std::vector<std::string>& outputs) {
-  return "def program(" + joined(inputs) + "):\n" + lines + "  return " +
-         (outputs.empty() ? "None" : "(" + joined(outputs) + ",)") + "\n";
+  return "def program(" + joined(inputs, ", ") + "):\n" + lines + "  return " +
+         (outputs.empty() ? "None" : "(" + joined(outputs, ", ") + ",)") + "\n";
 }
 
 std::string text_of(DType dtype, Api api) {
