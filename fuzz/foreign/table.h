@@ -2,8 +2,6 @@
 
 // Reads and checks what an engine fills in for the C interface.
 
-#include <memory>
-
 #include "strain/fuzz/adapter.h"
 #include "strain/fuzz/c_adapter.h"
 

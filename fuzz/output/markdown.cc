@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
-#include <algorithm>
 #include <fstream>
 
 #include "fuzz/program/text.h"

@@ -4,7 +4,6 @@
 // the program's last dim. A function here throws Unsupported where ggml would abort.
 
 #include <array>
-#include <vector>
 
 #include "fuzz/engines/ggml/calls.h"
 #include "strain/fuzz/adapter.h"

@@ -2,7 +2,6 @@
 
 // Forward mode and double backward, through the autograd engine. The reproducers define the same.
 
-#include <functional>
 #include <vector>
 
 #include "strain/fuzz/adapter.h"

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "fuzz/ops/rules.h"
 #include "fuzz/oracle/whole.h"

@@ -2,7 +2,6 @@
 
 // The text of a reproducer as it is being written.
 
-#include <cstdint>
 #include <map>
 #include <set>
 #include <string>

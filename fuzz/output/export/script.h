@@ -4,7 +4,6 @@
 // one, with what the model and the replay know of each tensor.
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "fuzz/output/export/spelled.h"
-#include "fuzz/program/text.h"
 
 namespace strain::fuzz::exporting {
 namespace {

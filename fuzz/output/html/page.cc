@@ -1,7 +1,6 @@
 #include "fuzz/output/html/page.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "fuzz/output/html/sections.h"
 #include "fuzz/output/verdict.h"
