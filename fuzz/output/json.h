@@ -39,8 +39,9 @@ struct LaterFormat : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// What a merge needs: all but the findings, the history and `stale`. The unexplained deaths have
-/// only their paths. Empty for text that is not a campaign's summary. Throws LaterFormat.
+/// What a merge needs: how the campaign was run, its totals, and what it left out or set aside. The
+/// unexplained deaths have only their paths. Empty for text that is not a campaign's summary.
+/// Throws LaterFormat.
 std::optional<Summary> summary_from(std::string_view text);
 /// All but the inputs and the log. Empty for text that is not a finding.json.
 std::optional<SavedFinding> finding_from(std::string_view text);

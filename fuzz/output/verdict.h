@@ -12,7 +12,7 @@ std::string why_inconclusive(const Summary& summary);
 /// Whether some unexplained death is neither known, nor likely to be the late effect of a finding.
 bool has_unexcused_deaths(const Summary& summary);
 
-/// The ops of which no line ran, and then all else that was left out.
+/// The ops of which no line was judged, and then all else that was left out.
 std::vector<Blocked> blocked_in(const Summary& summary);
 
 /// "sort, topk: the engine refused every line"
