@@ -259,7 +259,6 @@ class Shrinker {
       std::optional<Verdict> verdict =
           attempt(best_.call, {.repeats = manner_.repeats, .is_quiet = false});
       const bool fails = verdict && verdict->failure && is_alike(verdict->failure->fault, fault_);
-      if (run == 0) best_.fails_at_first = fails;
       if (fails && best_.failures++ == 0) best_.failure = *std::move(verdict->failure);
     }
   }

@@ -14,7 +14,6 @@ struct Shrunk {
   /// Of a few more calls, the first of them in a new process.
   int runs = 0;
   int failures = 0;
-  bool fails_at_first = true;
 };
 
 /// For calls that are expected to hang.

@@ -64,6 +64,6 @@ def second(call: Call) -> str:
     return number(call, call.attributes["exponent" if call.op == "pow" else "other"])
 
 
-def axis_of(call: Call, key: str = "dim") -> int:
+def axis_of(call: Call) -> int:
     """As the line gives it, so that a negative one reaches the optimisers."""
-    return dim_of(call, key) - (call[0].rank if call.attributes[key] < 0 else 0)
+    return dim_of(call) - (call[0].rank if call.attributes["dim"] < 0 else 0)
