@@ -100,6 +100,8 @@ class Writer {
         end(right.low), x, end(right.high));
   }
 
+  bool repeats() const { return failure_.fault == Fault::unrepeatable && !failure_.is_unwritten; }
+
   bool is_of_element() const {
     const Fault fault = failure_.fault;
     return fault == Fault::value || fault == Fault::slight_value || fault == Fault::changed_input ||
@@ -122,14 +124,13 @@ class PythonWriter : Writer {
     code_.include(is_torch_ ? "torch" : "numpy as np");
     code_.define(problem_.kernel_source);
     code_.open(fmt::format("def test_{}_case()", problem_.spec.name));
-    const bool repeats = failure_.fault == Fault::unrepeatable && !failure_.is_unwritten;
-    if (repeats) {
+    if (repeats()) {
       code_.line("seen = set()");
       code_.open("for _ in range(100)");
     }
     for (std::size_t slot = 0; slot < tensors().size(); ++slot) declare(slot);
     call_kernel();
-    if (repeats) {
+    if (repeats()) {
       code_.line(fmt::format("seen.add(str({}))", element()));
       code_.close();
       code_.line("assert len(seen) == 1");
@@ -252,8 +253,7 @@ class CppWriter : Writer {
     for (const char* header : {"<vector>", "<gtest/gtest.h>", "<strain/check.h>"})
       code_.include(header);
     code_.open("TEST(Kernel, FailingCase)");
-    const bool repeats = failure_.fault == Fault::unrepeatable && !failure_.is_unwritten;
-    if (repeats) {
+    if (repeats()) {
       code_.include("<set>");
       code_.statement("std::set<double> seen");
       code_.open("for (int run = 0; run < 100; ++run)");
@@ -268,7 +268,7 @@ class CppWriter : Writer {
                       literal(problem_.spec.scalars.at(name)[choice], DType::f64, code_)));
     }
     code_.statement("kernel(call)");
-    if (repeats) {
+    if (repeats()) {
       code_.statement(fmt::format("seen.insert({})", element()));
       code_.close();
       code_.statement("EXPECT_EQ(seen.size(), 1U)");

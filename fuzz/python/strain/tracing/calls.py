@@ -168,8 +168,7 @@ class Calls:
         ):
             return None
         is_random = torch.Tag.nondeterministic_seeded in op.overload.tags
-        takes_no_values = op.name.endswith("_like") or op.name.startswith("new_")
-        if not tensors or op.name in _IDLE or takes_no_values or not all(map(can_read, tensors)):
+        if not tensors or op.name in _IDLE or op.takes_no_values or not all(map(can_read, tensors)):
             return None
         overload = op.overload._schema.overload_name or "default"
         rule = RULES.get(f"{op.name}.{overload}") or RULES.get(op.name)

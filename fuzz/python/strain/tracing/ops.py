@@ -37,6 +37,10 @@ class Op(NamedTuple):
     """Its result holds whatever lay in the memory."""
     overload: Any = None
 
+    @property
+    def takes_no_values(self) -> bool:
+        return self.name.endswith("_like") or self.name.startswith("new_")
+
     def named(self, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
         given = dict(zip(self.names, self.defaults, strict=True))
         return given | dict(zip(self.names, args, strict=False)) | (kwargs or {})

@@ -35,7 +35,7 @@ def _carrier(value: Value, number: int) -> Value | None:
         at_an_end = [each for each in holding if each.span and number in each.span]
         unread = [each for each in data if each.is_unread]
         return next(iter(at_an_end or holding or floats or unread), None)
-    if value.span is None or name.endswith("_like") or name.startswith("new_"):
+    if value.span is None or step.op.takes_no_values:
         return None
     end = int(number > 0)
     return next((e for e in data if e.span and e.span[end] == value.span[end] == number), None)
