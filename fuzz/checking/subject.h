@@ -25,7 +25,7 @@ class Subject {
   virtual ~Subject() = default;
 
   /// `inputs` are contiguous. Throws SpecError for a reference that cannot be traced. With
-  /// `is_careful`, it also looks for data that leaves the trace.
+  /// `is_careful`, it also gives the results of the user's own function, in Trace::returned.
   virtual Trace trace(const Signature& signature, const std::vector<Passed>& inputs,
                       bool is_careful) = 0;
   /// Starts a process that runs Caller::serve.

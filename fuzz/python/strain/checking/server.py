@@ -77,7 +77,7 @@ def _pickled(job: Job) -> bytes:
         import cloudpickle
     except ImportError:
         raise SpecError(
-            "a kernel on a GPU runs in a new interpreter, which gets it through cloudpickle; "
+            "the kernel runs in a new interpreter, which gets it through cloudpickle; "
             f"run: {sys.executable} -m pip install cloudpickle"
         ) from None
 
