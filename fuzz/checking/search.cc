@@ -79,6 +79,9 @@ class Search {
   } catch (const NoResult&) {
     // The reference has changed, and the search says so if that matters.
     return;
+  } catch (const OverLimit&) {
+    // The call has become too large for the model, as it may with gradients or a longer reference.
+    return;
   }
 
   void try_signature() {

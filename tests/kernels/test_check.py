@@ -272,6 +272,17 @@ def test_a_saved_failure_is_tried_first(tmp_path):
     assert status_of_test(test.read_text()) == 1
 
 
+def test_a_saved_failure_that_is_now_over_a_limit_is_passed_over(tmp_path):
+    saved = finding_of(drops_tail, row_sums, ["b n"], save=tmp_path).sizes
+
+    def too_long_there(x):
+        for _ in range(10_001 if x.shape == (saved["b"], saved["n"]) else 0):
+            x = x + 0
+        return x.sum(1)
+
+    assert "by call" in str(finding_of(drops_tail, too_long_there, ["b n"], save=tmp_path))
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "cause"),
     [
