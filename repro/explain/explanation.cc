@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "fuzz/finding/finding.h"
-#include "fuzz/output/summary.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
 #include "repro/explain/log.h"

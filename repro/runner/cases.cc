@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "fuzz/output/summary.h"
 #include "fuzz/program/json_text.h"
 #include "fuzz/program/text.h"
 

@@ -1,7 +1,5 @@
 #include "sanitizers/run/cycle_inquiry.h"
 
-#include <fmt/core.h>
-
 #include "fuzz/program/text.h"
 #include "sanitizers/run/reports.h"
 

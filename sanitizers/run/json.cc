@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "fuzz/output/summary.h"
 #include "fuzz/program/json_text.h"
 #include "sanitizers/run/render.h"
 

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <sstream>
 
-#include "fuzz/process/spawn.h"
 #include "fuzz/program/text.h"
 #include "sanitizers/run/executable.h"
 

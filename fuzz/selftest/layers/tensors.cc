@@ -3,7 +3,6 @@
 #include <dlpack/dlpack.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <numeric>
 #include <sstream>
 

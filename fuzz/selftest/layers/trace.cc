@@ -1,7 +1,5 @@
 #include "fuzz/selftest/layers/trace.h"
 
-#include <algorithm>
-
 namespace strain::fuzz::layers {
 namespace {
 

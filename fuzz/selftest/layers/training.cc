@@ -4,7 +4,6 @@
 #include "fuzz/ops/rules.h"
 #include "fuzz/ops/statistics.h"
 #include "fuzz/selftest/layers/formulas.h"
-#include "fuzz/selftest/layers/layer.h"
 
 namespace strain::fuzz::layers {
 namespace {

@@ -7,7 +7,6 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "fuzz/selftest/script/grammar.h"
 #include "fuzz/worker/target.h"

@@ -1,7 +1,5 @@
 #include "sanitizers/run/preload/device/checks.h"
 
-#include <algorithm>
-
 #include "sanitizers/run/preload/device/reports.h"
 #include "sanitizers/run/preload/message.h"
 #include "sanitizers/run/preload/session.h"
