@@ -229,7 +229,7 @@ void check_not_held(Call& call, const pthread_mutex_t* mutex, LockId id, Death d
 void bury(Call& call, pthread_mutex_t* mutex, Death death) {
   dig(call, mutex, death);
   if (stamp_of(mutex) != 0) stamp_in(mutex).store(tag_of(mutex) | kDead, std::memory_order_relaxed);
-  if (Hold* hold = call.thread().find(mutex)) call.thread().remove(*hold);
+  call.thread().drop_hold(mutex);
 }
 
 LockId stamp_of(const pthread_mutex_t* mutex) {

@@ -119,7 +119,7 @@ STRAIN_INTERPOSE int pthread_mutex_init(pthread_mutex_t* mutex,
                                         const pthread_mutexattr_t* attributes) noexcept {
   const int error = next().pthread_mutex_init(mutex, attributes);
   if (const Call call(nullptr); call && error == 0) {
-    if (Hold* hold = call.thread().find(mutex)) call.thread().remove(*hold);
+    call.thread().drop_hold(mutex);
     if (refuses_foreign_unlock(mutex) || is_process_shared(mutex)) note_replaced(mutex);
   }
   return error;

@@ -44,10 +44,6 @@ int note_spin_lock(pthread_spinlock_t* lock, int error) {
   return error;
 }
 
-void drop_hold(Thread& thread, const void* lock) {
-  if (Hold* hold = thread.find(lock)) thread.remove(*hold);
-}
-
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
@@ -80,7 +76,7 @@ STRAIN_INTERPOSE_RWLOCK(wr, false)
 STRAIN_INTERPOSE int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
   Pause delay;
   if (Call call(__builtin_return_address(0)); call) {
-    drop_hold(call.thread(), lock);
+    call.thread().drop_hold(lock);
     delay = draw_delay(call, Injection::unlock);
   }
   const int error = next().pthread_rwlock_unlock(lock);
@@ -105,7 +101,7 @@ STRAIN_INTERPOSE int pthread_spin_trylock(pthread_spinlock_t* lock) noexcept {
 }
 
 STRAIN_INTERPOSE int pthread_spin_unlock(pthread_spinlock_t* lock) noexcept {
-  if (const Call call(nullptr); call) drop_hold(call.thread(), address_of(lock));
+  if (const Call call(nullptr); call) call.thread().drop_hold(address_of(lock));
   return next().pthread_spin_unlock(lock);
 }
 

@@ -114,6 +114,10 @@ void Thread::remove(Hold& hold) {
   slots_used.store(used, std::memory_order_release);
 }
 
+void Thread::drop_hold(const void* lock) {
+  if (Hold* hold = find(lock)) remove(*hold);
+}
+
 void Thread::start_awaiting(Claim claim, const Stack* stack) {
   is_awaited_shared = claim.is_shared;
   awaited_stack = stack;

@@ -80,6 +80,8 @@ struct Thread {
   Hold* find(const void* lock);
   void add(const void* lock, Claim claim, const Stack* stack, Point point);
   void remove(Hold& hold);
+  /// Removes its hold on the lock, if it has one.
+  void drop_hold(const void* lock);
 
   void start_awaiting(Claim claim, const Stack* stack);
   /// Clears `wait` and `awaited`.
