@@ -10,8 +10,6 @@ namespace {
 /// with those before it, to come to its cycle.
 constexpr double kMostUnaskedSeconds = 60;
 
-bool is_repeatable(const Request& request) { return request.runs > 0 && !request.is_replay; }
-
 }  // namespace
 
 void CycleInquiry::collect(const std::vector<Cycle>& cycles, const Disturbance& disturbance) {
@@ -28,7 +26,7 @@ void CycleInquiry::collect(const std::vector<Cycle>& cycles, const Disturbance& 
 Decision CycleInquiry::decide(const Entry& entry, bool is_confined) {
   const auto rehearse = [&](Attempt attempt) -> std::optional<Outcome> {
     const bool is_late = seconds_ + entry.cycle.seconds() > kMostUnaskedSeconds;
-    if (launcher_.stop_signal() != 0 || (is_late && !is_repeatable(request_))) return std::nullopt;
+    if (launcher_.stop_signal() != 0 || (is_late && !request_.is_repeatable())) return std::nullopt;
     attempt.is_confined = is_confined;
     // A run that has effects goes on to its end.
     if (!is_confined) attempt.timeout_seconds += whole_run_seconds_;
@@ -55,7 +53,7 @@ bool CycleInquiry::decide(const std::set<std::string>& found, double whole_run_s
     if (found.contains(identity_of(possible))) continue;
     if (runs_ == 0) observer.on_progress("driving extra runs into a possible lock cycle");
     Decision decision = decide(entry, true);
-    const bool needs_effects = !decision.doubt.empty() && is_repeatable(request_);
+    const bool needs_effects = !decision.doubt.empty() && request_.is_repeatable();
     if (needs_effects) decision = decide(entry, false);
     if (launcher_.stop_signal() != 0) return false;
     entry.decision = decision;
@@ -85,7 +83,7 @@ void CycleInquiry::sum_up(const std::set<std::string>& found, Diagnosis& diagnos
     report.kind = "undecided";
     report.title = "threads lock mutexes in orders that may deadlock";
     report.details = {{"why", entry.decision.doubt}};
-    if (!is_repeatable(request_))
+    if (!request_.is_repeatable())
       report.details.push_back({"next", "if the command is safe to repeat, pass --runs 1"});
     diagnosis.undecided.push_back(report);
     diagnosis.gaps.insert("a possible lock cycle is undecided");

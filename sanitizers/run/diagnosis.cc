@@ -34,13 +34,13 @@ struct Failure {
 };
 
 Program program_of(const Request& request, OutputComparison* comparison) {
-  return {.command = request.command,
-          .checkers = request.checkers(),
-          .linger_seconds = request.linger_seconds,
-          .is_repeated = (request.runs > 0 && !request.is_replay) || request.schedules > 0 ||
-                         request.compares_output,
-          .is_output_diverted = request.is_output_diverted,
-          .comparison = comparison};
+  return {
+      .command = request.command,
+      .checkers = request.checkers(),
+      .linger_seconds = request.linger_seconds,
+      .is_repeated = request.is_repeatable() || request.schedules > 0 || request.compares_output,
+      .is_output_diverted = request.is_output_diverted,
+      .comparison = comparison};
 }
 
 class Inquiry {

@@ -33,6 +33,8 @@ struct Request {
   /// Expressions for the lines that are left out of that.
   std::vector<std::string> ignored_lines;
 
+  /// Whether the user has asked for seeded runs after the first, and so vouches for repeating it.
+  bool is_repeatable() const { return runs > 0 && !is_replay; }
   std::set<Checker> checkers() const {
     return checker ? std::set{*checker} : std::set{Checker::threads, Checker::device};
   }

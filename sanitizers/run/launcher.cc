@@ -5,10 +5,10 @@
 #include <sys/signalfd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "fuzz/process/catalog.h"
+#include "fuzz/process/stopwatch.h"
 #include "sanitizers/run/executable.h"
 
 namespace strain::fuzz::run {
@@ -148,7 +148,7 @@ int Launcher::start(const Listener& listener, const Attempt& attempt,
 
 Outcome Launcher::run(const Attempt& attempt) {
   Listener listener(program_.checkers, attempt.disturbance);
-  const auto started = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   std::optional<Confinement> confinement;
   if (attempt.is_confined) confinement.emplace(listener.path());
   std::optional<OutputPipe> output;
@@ -178,8 +178,7 @@ Outcome Launcher::run(const Attempt& attempt) {
       confinement ? confinement->answer(events) : input_.pump(events);
     if (output && awaited[2].revents != 0) output->pump();
     relay_signals(deadline ? 0 : process);
-    const double now =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    const double now = watch.seconds();
     if (const std::optional<ChildExit> ended = Family::reap(process); ended && !deadline) {
       outcome = {ended->by_signal ? Outcome::End::signalled : Outcome::End::exited, ended->code,
                  now};

@@ -27,7 +27,7 @@ void Steadiness::give_up(const std::string& why, const Difference& difference) {
 void Steadiness::sum_up(std::uint64_t lines) {
   Comparison& output = result_.output;
   output.lines = lines;
-  if (!request_.compares_output || output.state != State::off) return;
+  if (output.state != State::off) return;
   if (!result_.undisturbed || result_.undisturbed->has_failed() ||
       result_.runs + result_.schedules == 0) {
     output.state = State::uncompared;

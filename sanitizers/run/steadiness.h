@@ -19,7 +19,7 @@ class Steadiness {
   void question(const Outcome& outcome, int controls);
   /// From now on no output counts, and the verdict cannot be clean.
   void give_up(const std::string& why, const Difference& difference);
-  /// Adds the outcome of the comparison to the result.
+  /// For a request that compares output: adds the outcome of that to the result.
   void sum_up(std::uint64_t lines);
 
  private:
