@@ -117,10 +117,9 @@ Program load_script(std::string_view text, const Grammar& grammar) {
 }
 
 Program with_usual_fields(Program script, const Grammar& grammar) {
-  const Attributes none;
   for (Instruction& line : script) {
     for (const Field& field : find_verb(grammar, line.op)->fields) {
-      if (!Arguments(line.attributes, none).has(field.key)) line.set(field.key, field.usual);
+      if (!fields_of(line).has(field.key)) line.set(field.key, field.usual);
     }
   }
   return script;

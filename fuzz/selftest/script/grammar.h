@@ -57,7 +57,7 @@ Program load_script(std::string_view text, const Grammar& grammar);
 /// The script with every field that it left out filled in.
 Program with_usual_fields(Program script, const Grammar& grammar);
 
-/// The fields of a line from `with_usual_fields`.
+/// The fields that a line has, which after `with_usual_fields` is all of them.
 Arguments fields_of(const Instruction& line);
 
 }  // namespace strain::fuzz
