@@ -12,6 +12,7 @@
 #include "fuzz/campaign/seeds.h"
 #include "fuzz/output/files.h"
 #include "fuzz/process/python.h"
+#include "fuzz/process/temporary_folder.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
@@ -24,18 +25,6 @@ namespace fs = std::filesystem;
 /// here.
 class Links {
  public:
-  Links() {
-    std::string name = "/tmp/strain-merge-XXXXXX";
-    check_errno(mkdtemp(name.data()) != nullptr, "cannot make a folder in /tmp");
-    folder_ = name;
-  }
-  ~Links() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
-  Links(const Links&) = delete;
-  Links& operator=(const Links&) = delete;
-
   std::string to(const fs::path& target) {
     std::string link = next();
     fs::create_symlink(fs::absolute(target), link);
@@ -44,7 +33,7 @@ class Links {
   std::string next() { return folder_ / std::to_string(count_++); }
 
  private:
-  fs::path folder_;
+  TemporaryFolder folder_{"/tmp/strain-merge"};
   int count_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "fuzz/process/process.h"
 #include "fuzz/process/scratch.h"
 #include "fuzz/process/spawn.h"
+#include "fuzz/process/temporary_folder.h"
 #include "fuzz/program/file.h"
 #include "fuzz/program/text.h"
 
@@ -100,19 +101,17 @@ std::map<std::string, std::string> files_saved_by(const std::string& reproducer,
                                                   const Fuzzer& fuzzer) {
   if (!is_python_engine(fuzzer.engine) || reproducer.find("__file__") == std::string::npos)
     return {};
-  std::string folder = scratch_folder() / "reproducer-XXXXXX";
-  check_errno(mkdtemp(folder.data()) != nullptr, folder);
-  const fs::path script = fs::path(folder) / "repro.py";
+  const TemporaryFolder folder(scratch_folder() / "reproducer");
+  const fs::path script = folder / "repro.py";
   std::ofstream(script) << reproducer;
   const Launch launch{.command = {interpreter_of(fuzzer), script},
                       .limits = Limits().impatient(),
                       .on_message = [](const Message&) {}};
   const Ending ending = run_worker(launch, SharedStatus());
   std::map<std::string, std::string> files;
-  for (const fs::path& file : fs::directory_iterator(folder)) {
+  for (const fs::path& file : fs::directory_iterator(folder.path())) {
     if (file != script) files[file.extension()] = read_input(file);
   }
-  fs::remove_all(folder);
   if (files.empty()) throw std::runtime_error("the reproducer has saved no file: " + ending.log);
   return files;
 }

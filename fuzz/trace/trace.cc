@@ -6,6 +6,7 @@
 
 #include "fuzz/process/python.h"
 #include "fuzz/process/scratch.h"
+#include "fuzz/process/temporary_folder.h"
 #include "fuzz/program/text.h"
 #include "fuzz/trace/crash.h"
 
@@ -17,31 +18,13 @@ namespace fs = std::filesystem;
 constexpr double kLingerSeconds = 1;
 constexpr std::size_t kMostFindings = 5;
 
-/// Where the traced processes write. It may hold the script's data, so it is the user's alone.
-class Mailbox {
- public:
-  Mailbox() : path_(scratch_folder() / "trace-XXXXXX") {
-    check_errno(mkdtemp(path_.data()) != nullptr, path_);
-  }
-  ~Mailbox() {
-    std::error_code left;
-    fs::remove_all(path_, left);
-  }
-  Mailbox(const Mailbox&) = delete;
-  Mailbox& operator=(const Mailbox&) = delete;
-
-  fs::path path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
-Environment environment_for(const Request& request, const Mailbox& mailbox) {
+/// The traced processes write into `mailbox`, and what they write may hold the script's data.
+Environment environment_for(const Request& request, const TemporaryFolder& mailbox) {
   fs::path startup = python_package() / "tracing/startup";
   // PYTHONPATH has no way to quote a colon.
   if (startup.string().find(':') != std::string::npos) {
-    fs::create_directory_symlink(startup, mailbox.path() / "startup");
-    startup = mailbox.path() / "startup";
+    fs::create_directory_symlink(startup, mailbox / "startup");
+    startup = mailbox / "startup";
   }
   const std::string others = variable("PYTHONPATH");
   const bool wants_data = request.checks || request.saves_data;
@@ -133,7 +116,7 @@ void use_calls(const Request& request, Events& events, Trace& trace) {
 
 Trace trace(const Request& request) {
   if (!request.out.empty()) prepare_folder(request.out);
-  const Mailbox mailbox;
+  const TemporaryFolder mailbox(scratch_folder() / "trace");
   Trace trace;
   {
     run::Launcher launcher({.command = request.command,
@@ -144,7 +127,7 @@ Trace trace(const Request& request) {
     trace.outcome = launcher.run({});
     trace.stop_signal = launcher.stop_signal();
   }
-  Events events = read_events(mailbox.path() / "events");
+  Events events = read_events(mailbox / "events");
   trace.findings = findings_in(events, trace.outcome);
   for (const std::string& error : events.errors) {
     if (std::ranges::count(trace.problems, error) == 0) trace.problems.push_back(error);

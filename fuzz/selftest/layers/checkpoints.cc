@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <system_error>
 
+#include "fuzz/process/temporary_folder.h"
 #include "fuzz/selftest/layers/layer.h"
 
 namespace strain::fuzz::layers {
@@ -15,29 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A new folder, which goes with all that it holds.
-class Scratch {
- public:
-  Scratch() {
-    std::string pattern = fs::temp_directory_path() / "strain-layers-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) {
-      throw std::system_error(errno, std::generic_category(), "cannot make " + pattern);
-    }
-    path_ = pattern;
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  fs::path operator/(const char* name) const { return path_ / name; }
-  std::int64_t entries() const { return std::distance(fs::directory_iterator(path_), {}); }
-
- private:
-  fs::path path_;
-};
+TemporaryFolder new_folder() {
+  return TemporaryFolder(fs::temp_directory_path() / "strain-layers");
+}
 
 nn::Metadata draw_metadata(Random& random) {
   nn::Metadata metadata;
@@ -86,7 +65,7 @@ void check_contents(Stage& stage, const nn::Safetensors& got, const nn::Paramete
 /// Replaces an older file, perhaps through a link, after a save that fails and must leave it.
 void save_to_file(Stage& stage, const nn::Parameters& saved, const Arrays& arrays,
                   const nn::Metadata& metadata) {
-  const Scratch folder;
+  const TemporaryFolder folder = new_folder();
   const fs::path file = folder / "model";
   fs::create_symlink("model", folder / "link");
   fs::create_symlink("loop", folder / "loop");
@@ -105,7 +84,7 @@ void save_to_file(Stage& stage, const nn::Parameters& saved, const Arrays& array
   stage.require(nn::read_safetensors(file).metadata.contains("age"), "a failed save loses a file");
   nn::save(saved, path, metadata);
   stage.require(fs::status(file).permissions() == mode && fs::is_symlink(folder / "link") &&
-                    folder.entries() == 3,
+                    std::distance(fs::directory_iterator(folder.path()), {}) == 3,
                 "a save changes permissions, replaces a link or leaves a file behind");
   check_contents(stage, nn::read_safetensors(file), saved, arrays, metadata);
 }
@@ -161,7 +140,7 @@ void load(Stage& stage) {
   }
   const auto transfer = [&] {
     if (!stage.flag("file")) return nn::assign(destination, source);
-    const Scratch folder;
+    const TemporaryFolder folder = new_folder();
     const nn::Metadata metadata = draw_metadata(stage.random);
     nn::save(source, folder / "model", metadata);
     stage.require(nn::load(destination, folder / "model") == metadata, "load loses metadata");
@@ -204,7 +183,7 @@ void load_part(Stage& stage) {
   }
   const bool shares_a_name = !source.empty();
   if (stage.random.percent(50)) source.add(expected.extra.emplace_back("spare"), ones(1));
-  const Scratch folder;
+  const TemporaryFolder folder = new_folder();
   nn::save(source, folder / "model", expected.metadata);
   const auto transfer = [&] {
     const nn::Loaded got = nn::load_matching(layer.parameters, folder / "model");
@@ -220,7 +199,7 @@ void load_part(Stage& stage) {
 
 Uses checkpoint_uses() {
   // If no folder can be made, this fails at the start, and is not taken for a finding later.
-  const Scratch trial;
+  new_folder();
   return {
       {{.name = "save",
         .takes = {"layer"},
