@@ -14,8 +14,6 @@ using Base = Recipe::Base;
 using Special = Recipe::Special;
 using Values = std::vector<double>;
 
-double fraction(Random& random) { return static_cast<double>(random.bits() >> 11U) * 0x1p-53; }
-
 /// Mostly along the longest dim or the last, as reductions are.
 Lanes draw_lanes(Random& random, Shape shape) {
   if (shape.empty()) shape = {1};
@@ -102,7 +100,7 @@ void bring_into(Range range, const Recipe& recipe, const check::Argument& argume
   for (double& value : values) {
     if (has_two_ends && (spans || !(value >= low && value <= high))) {
       const double step =
-          is_floating(dtype) ? std::round(fraction(random) * 4093) / 4093 : fraction(random);
+          is_floating(dtype) ? std::round(random.fraction() * 4093) / 4093 : random.fraction();
       value = random.percent(15) ? random.pick({low, high}) : low + step * (high - low);
     } else if (value < low || value > high) {
       value = value < low ? low + std::fabs(value) : high - std::fabs(value);

@@ -17,9 +17,6 @@ std::int64_t integer_in(Random& random, DType dtype, std::int64_t low, std::int6
   return random.between(low, dtype == DType::boolean ? 1 : high);
 }
 
-// In [0, 1), with 53 bits.
-double fraction(Random& random) { return static_cast<double>(random.bits() >> 11U) * 0x1p-53; }
-
 template <typename T>
 T with_any_sign(Random& random, DType dtype, T size) {
   return random.percent(50) && format_of<double>(dtype).lowest < 0 ? -size : size;
@@ -43,7 +40,7 @@ PackedReal arange(Random& /*random*/, DType dtype, Place place) {
 
 PackedReal uniform(Random& random, DType dtype, Place /*place*/) {
   if (!is_floating(dtype)) return integer_in(random, dtype, -100, 100);
-  return rounded(4 * fraction(random) - 2, dtype);
+  return rounded(4 * random.fraction() - 2, dtype);
 }
 
 // The sum of twelve uniform draws, since libm's log and cos differ between machines.
@@ -56,7 +53,7 @@ PackedReal normal(Random& random, DType dtype, Place place) {
 
 PackedReal positive(Random& random, DType dtype, Place /*place*/) {
   if (!is_floating(dtype)) return integer_in(random, dtype, 1, 9);
-  return nearest(0.25L + 4 * fraction(random), dtype);
+  return nearest(0.25L + 4 * random.fraction(), dtype);
 }
 
 PackedReal nonzero(Random& random, DType dtype, Place place) {
@@ -72,7 +69,7 @@ PackedReal wide(Random& random, DType dtype, Place place) {
     return wrapped(bits >> (63 - random.below(std::int64_t{8} * format.bytes)), dtype);
   }
   const auto exponent = random.between(std::ilogb(format.tiny), std::ilogb(format.max) - 1);
-  const Real size = (1.0L + fraction(random)) * std::ldexp(1.0, static_cast<int>(exponent));
+  const Real size = (1.0L + random.fraction()) * std::ldexp(1.0, static_cast<int>(exponent));
   return nearest(with_any_sign(random, dtype, size), dtype);
 }
 

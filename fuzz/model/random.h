@@ -22,6 +22,8 @@ class Random {
   /// In [low, high].
   std::int64_t between(std::int64_t low, std::int64_t high) { return low + below(high - low + 1); }
   bool percent(int chance) { return below(100) < chance; }
+  /// In [0, 1), with 53 bits.
+  double fraction() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
 
   template <typename T>
   T pick(std::initializer_list<T> items) {
