@@ -38,6 +38,7 @@ std::string save(const Problem& problem, const Shrunk& shrunk, const std::string
   if (std::ssize(text) > kMaxFileBytes) return "nothing, since the case is too large for a program";
   make_folder(problem.spec.folder);
   write_whole(stem + ".strain", text);
+  if (test.empty()) return stem + ".strain, which is tried first next time";
   const std::string test_path = stem + (problem.language == Language::cpp ? ".cc" : ".py");
   write_whole(test_path, test);
   return fmt::format("{}.strain, which is tried first next time, and the test {}", stem, test_path);
@@ -74,8 +75,8 @@ check::Finding finding_of(const Problem& problem, const Shrunk& shrunk, const st
   }
   if (failure.fault == Fault::hang)
     add("advice",
-        "the kernel runs after a fork, so it cannot use threads that were started before the "
-        "check");
+        "after a fork, which is the default, a kernel cannot use threads that were started before "
+        "the check");
   add("found", origin);
 
   std::string test;
