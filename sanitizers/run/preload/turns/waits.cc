@@ -70,12 +70,17 @@ int sleep_as_clock_nanosleep(const Deadline& time, bool is_absolute, timespec* l
   return rest == 0 ? 0 : EINTR;
 }
 
+/// The operation is an int, so the upper half of its register may hold anything.
+std::uint32_t command_of(std::uint64_t operation) {
+  return static_cast<std::uint32_t>(operation) & FUTEX_CMD_MASK;
+}
+
 long futex(const std::array<std::uint64_t, 6>& words, const void* caller) {
   const auto& [address, operation, value, timeout, fifth, sixth] = words;
   const auto real = [&] {
     return next().syscall(SYS_futex, address, operation, value, timeout, fifth, sixth);
   };
-  const std::uint64_t command = operation & FUTEX_CMD_MASK;
+  const std::uint32_t command = command_of(operation);
   if (is_futex_wait(operation) && is_taking_turns()) {
     const Stack* stack = offer_at("before a futex", caller);
     const Wait wait = futex_wait({address, operation, value, timeout});
@@ -141,7 +146,7 @@ int join(pthread_t thread, void** result, const void* caller) {
 }
 
 bool is_futex_wait(std::uint64_t operation) {
-  const std::uint64_t command = static_cast<std::uint32_t>(operation) & FUTEX_CMD_MASK;
+  const std::uint32_t command = command_of(operation);
   return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
 }
 
@@ -153,7 +158,7 @@ Wait futex_wait(const std::array<std::uint64_t, 4>& arguments) {
   const auto* time = reinterpret_cast<const timespec*>(timeout);
   // NOLINTEND(performance-no-int-to-ptr)
   if (time == nullptr) return wait;
-  wait.deadline = (static_cast<std::uint32_t>(operation) & FUTEX_CMD_MASK) == FUTEX_WAIT
+  wait.deadline = command_of(operation) == FUTEX_WAIT
                       ? now() + Deadline::microseconds_in(*time)
                       : end_of({time, (operation & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME
                                                                               : CLOCK_MONOTONIC});
