@@ -32,17 +32,6 @@ foreach(file IN LISTS data)
   configure_file(${file} ${symptoms}/${file} COPYONLY)
 endforeach()
 
-# An engine that comes in another's packages runs that one's kernels, and so has its bugs too.
-file(GLOB all_pins CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fuzz/engines/*/pins)
-foreach(pins IN LISTS all_pins)
-  file(READ ${pins} text)
-  if(text MATCHES "all from ([a-z0-9_]+)")
-    cmake_path(GET pins PARENT_PATH folder)
-    cmake_path(GET folder FILENAME engine)
-    file(WRITE ${symptoms}/findings/${engine}/built-on "${CMAKE_MATCH_1}\n")
-  endif()
-endforeach()
-
 if(STRAIN_INSTALL)
   install(DIRECTORY ${output} ${symptoms} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/strain
           USE_SOURCE_PERMISSIONS)
