@@ -181,7 +181,9 @@ Plan Scope::judge(const Line& line) const {
       plan.leave_open_unless(line.op.dtypes.has(plan.compute), Settled::shape,
                              "the op is not defined for this dtype");
     }
-    if (contract.differentiates_partial_scatter) plan.backward_is_partial = false;
+    if (line.op.indexes ? contract.differentiates_partial_scatter
+                        : contract.differentiates_every_call)
+      plan.backward_is_partial = false;
     judge_autograd(line, contract, plan);
   } catch (const Illegal& illegal) {
     adopt(illegal, line, plan);

@@ -291,6 +291,19 @@ TEST(Contract, ThatLacksAGradientMustStillNotGiveAWrongOne) {
   EXPECT_THAT(under(lacking, lines, scaling("scatter_add", 2)), testing::HasSubstr("wrong value"));
 }
 
+TEST(Contract, OfAScattersGradientAsksForNoOther) {
+  struct Refusing : Tampered {
+    void backward(const Handle& /*root*/, const Handle* /*cotangent*/, bool /*retains*/) override {
+      static_cast<void>(transpose(zeros({1}), 0, 99));
+    }
+  } adapter;
+  const Program program = program_of(
+      "x = tensor shape=[1] value=3 requires_grad=true\ny = floor_divide x other=2\nbackward y");
+  EXPECT_THAT(outcomes_on(adapter, program), testing::HasSubstr("refuses a valid call"));
+  adapter.declared.contract.differentiates_every_call = false;
+  EXPECT_EQ(outcomes_on(adapter, program).size(), program.size());
+}
+
 TEST(Contract, OfOneOpHoldsForNoOther) {
   Tampered adapter(
       [](Adapter& native, const Call& call) { return scaling(call.op, 1.00001)(native, call); });

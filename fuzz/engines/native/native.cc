@@ -29,6 +29,7 @@ class NativeAdapter final : public Adapter {
                          .refuses_out_with_grad = true,
                          .refuses_atomically = true,
                          .differentiates_partial_scatter = true,
+                         .differentiates_every_call = true,
                          .has_usual_kinks = true,
                          .converts_to_nearest = true,
                          .keeps_gradients_in_f32 = true,

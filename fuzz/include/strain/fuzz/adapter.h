@@ -98,6 +98,8 @@ struct Contract {
   /// The scatters have gradients for a source that is larger than the index. PyTorch documents that
   /// it has none.
   bool differentiates_partial_scatter = false;
+  /// So has every other call that PyTorch's backward may refuse, such as `floor_divide`.
+  bool differentiates_every_call = false;
 
   /// A line that PyTorch's rules make invalid is refused. Otherwise it only must not crash.
   bool refuses_invalid = true;
