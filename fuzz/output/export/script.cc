@@ -94,8 +94,7 @@ class Walk {
     const LineNote* note = noted == notes_.end() ? nullptr : noted->second;
     const bool is_blamed = instruction.line == finding_.line && !is_whole_;
     if (is_blamed) note = nullptr;
-    if (note != nullptr && (note->outcome == "skipped" || note->outcome == "unsupported"))
-      return false;
+    if (note != nullptr && !note->was_tried()) return false;
     const std::optional<Line> line = scope_.resolve(instruction);
     if (!line) return false;
     const Role role = line->op.role;
