@@ -53,8 +53,7 @@ void Gradients::Leaf::allow_any_order(const Numbers& more) {
   const Real roundoff = format_of(dtype).roundoff;
   for (std::size_t at = 0; at < more.size(); ++at) {
     Number& total = gradient[at];
-    sizes[at] =
-        std::max(sizes[at], total.size() + total.radius) + more[at].size() + more[at].radius;
+    sizes[at] = std::max(sizes[at], total.size()) + more[at].size();
     total = 2 * sizes[at] < format_of(dtype).max
                 ? widened(total, 2 * unordered * roundoff * sizes[at])
                 : Number::unknown();
