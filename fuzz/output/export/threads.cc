@@ -10,10 +10,18 @@ namespace strain::fuzz::exporting {
 namespace {
 
 constexpr std::string_view kStartTogether = R"(
-// Waking from a sleep would take longer than most calls do.
 void start_together(std::atomic<int>& missing) {
+  // The thread that comes last goes first, so they come in a random order.
+  std::this_thread::sleep_for(std::chrono::microseconds(std::random_device()() % 200));
+  // Waking from a sleep would take longer than most calls do.
   for (--missing; missing > 0;) std::this_thread::yield();
 })";
+constexpr std::string_view kStartTogetherInPython = R"(
+def start_together(gate):
+    """The thread that comes last goes first, so they come again in a random order."""
+    gate.wait()
+    time.sleep(os.urandom(1)[0] * 1e-6)
+    gate.wait())";
 
 }  // namespace
 
@@ -43,7 +51,7 @@ void Threads::start(const std::string& name, const std::string& gate, const Step
   const bool is_python = code_.is_python();
   code_.open(is_python ? fmt::format("def {}()", name)
                        : fmt::format("auto {} = std::async(std::launch::async, [&]", name));
-  code_.statement(is_python ? gate + ".wait()" : fmt::format("start_together({})", gate));
+  code_.statement(fmt::format("start_together({})", gate));
   for (const Step* step : steps) write_(*step);
   if (const std::string kept = joined(kept_of(steps), ", "); !kept.empty())
     code_.statement(is_python ? fmt::format("return [{}]", kept)
@@ -56,10 +64,12 @@ void Threads::start(const std::string& name, const std::string& gate, const Step
 void Threads::finish() {
   if (waiting_.empty()) return;
   const bool is_python = code_.is_python();
-  for (const char* each : is_python ? std::vector{"concurrent.futures", "threading"}
-                                    : std::vector{"<atomic>", "<future>", "<thread>", "<tuple>"})
+  for (const char* each :
+       is_python
+           ? std::vector{"concurrent.futures", "os", "threading", "time"}
+           : std::vector{"<atomic>", "<chrono>", "<future>", "<random>", "<thread>", "<tuple>"})
     code_.include(each);
-  if (!is_python) code_.define(kStartTogether);
+  code_.define(is_python ? kStartTogetherInPython : kStartTogether);
   const std::string gate = code_.fresh("start_gate");
   code_.declare(gate,
                 is_python ? fmt::format("threading.Barrier({})", waiting_.size())
