@@ -64,10 +64,9 @@ void Threads::start(const std::string& name, const std::string& gate, const Step
 void Threads::finish() {
   if (waiting_.empty()) return;
   const bool is_python = code_.is_python();
-  for (const char* each :
-       is_python
-           ? std::vector{"concurrent.futures", "os", "threading", "time"}
-           : std::vector{"<atomic>", "<chrono>", "<future>", "<random>", "<thread>", "<tuple>"})
+  for (const char* each : is_python ? std::vector{"concurrent.futures", "os", "threading", "time"}
+                                    : std::vector{"<atomic>", "<chrono>", "<future>", "<random>",
+                                                  "<thread>", "<tuple>"})
     code_.include(each);
   code_.define(is_python ? kStartTogetherInPython : kStartTogether);
   const std::string gate = code_.fresh("start_gate");
