@@ -86,6 +86,13 @@ Number gated(const Math& m, const Number& x, const Number& gate) {
   return x.value == -HUGE_VALL ? Number::unknown() : m.mul(x, gate);
 }
 
+Number silu_of(const Math& m, const Number& x) {
+  // Backward may multiply the gradient by the gate, which may underflow, and only then by x. Below
+  // -1000 the gate is 0 in every dtype.
+  if (x.low() < -1) m.note_power({std::min<Real>(-x.low(), 1000), 0, x.node}, 1);
+  return gated(m, x, m.apply(kSigmoid, x));
+}
+
 constinit const Function kSoftplus = {
     [](auto x) { return std::max(x, decltype(x){0}) + std::log1p(std::exp(-std::fabs(x))); },
     Spread::monotonic, [](auto& m, auto& x, auto&) { return m.apply(kSigmoid, x); }};
@@ -142,8 +149,8 @@ std::vector<Op> activation_ops() {
   return {
       unary("relu", kNumbers, false, [](M m, X x) { return m.max({0}, x, Ties::first); }),
       gelu(),
-      only(kWithInPlace, activation("silu", transcendental,
-                                    [](E, M m, X x) { return gated(m, x, m.apply(kSigmoid, x)); })),
+      only(kWithInPlace,
+           activation("silu", transcendental, [](E, M m, X x) { return silu_of(m, x); })),
       only(kWithInPlace,
            activation("mish", transcendental,
                       [](E, M m, X x) { return gated(m, x, m.apply(kTanh, softplus_of(m, x))); })),
