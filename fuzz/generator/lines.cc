@@ -53,8 +53,8 @@ const Op& draw_op(Builder& builder) {
   return *op;
 }
 
-/// Writes in place to a tensor that a line has used, and more often to one of a late line. An
-/// engine may have kept that tensor where it should have copied it, or saved it for a gradient.
+/// Writes to a tensor that a line has used, and more often to one of a late line. An engine may
+/// have kept that tensor where it should have copied it, or saved it for a gradient.
 void overwrite_used(Builder& builder) {
   Random& random = builder.random();
   for (int attempt = 0; attempt < 12 && !builder.program().empty(); ++attempt) {
@@ -69,7 +69,9 @@ void overwrite_used(Builder& builder) {
     if (tensor == nullptr || tensor->lineage->is_leaf ||
         !builder.vocabulary().has(op, Form::in_place))
       continue;
-    if (propose(builder, op, {.target = name})) return;
+    const bool is_through_out =
+        !tensor->requires_grad() && builder.vocabulary().has(op, Form::out) && random.percent(50);
+    if (propose(builder, op, {.target = name, .is_through_out = is_through_out})) return;
   }
 }
 

@@ -67,6 +67,10 @@ bool Proposal::draft() {
   if (!is_complete(line_, op_)) return false;
 
   if (wish_.is_plain) return is_legal();
+  if (wish_.is_through_out) {
+    line_.out = wish_.target;
+    return !is_recorded && is_legal();
+  }
   if (vocabulary.has(op_, Form::in_place) && (!has_plain || !wish_.target.empty() || percent(25))) {
     line_.op += '_';
     if (wish_.target.empty() && !is_recorded && percent(12)) {

@@ -15,6 +15,8 @@ struct Wish {
   bool is_broken = false;
   /// It writes to this tensor in place.
   std::string target = {};
+  /// The target is instead its first operand and its `out=`.
+  bool is_through_out = false;
   /// It reads this tensor.
   std::string source = {};
   bool is_plain = false;

@@ -143,6 +143,24 @@ TEST(Generator, WritesToAComputedTensorAfterBackwardHasUsedIt) {
   EXPECT_GE(writers.size(), 5U);
 }
 
+TEST(Generator, WritesThroughOutToATensorThatABackwardWillNeed) {
+  const Tampered native;
+  const Vocabulary vocabulary(native, {});
+  Random random(7);
+  std::set<std::string> writers;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Program program = generate(vocabulary, random);
+    for (std::size_t k = 1; k < program.size(); ++k) {
+      if (role_of(program[k]) != Role::backward) continue;
+      std::size_t at = k - 1;
+      while (at > 0 && role_of(program[at]) == Role::create) --at;
+      const Instruction& write = program[at];
+      if (!write.out.empty() && write.out == write.operands[0]) writers.insert(write.op);
+    }
+  }
+  EXPECT_GE(writers.size(), 10U);
+}
+
 TEST(Generator, MakesProgramsThatReadBackForACompilerWithEveryOp) {
   struct Compiler final : Tampered {
     bool supports(std::string_view /*op*/, Form /*form*/) const override { return true; }
