@@ -12,6 +12,12 @@ function(strain_add_tests name)
   strain_sanitize(${name} ${arg_SANITIZER})
   # Test bodies run once, and optimising them would take most of the build's time.
   target_compile_options(${name} PRIVATE -O0)
+  # No copy of the source builds these, so STRAIN_PRECOMPILE does not apply.
+  list(LENGTH arg_SOURCES count)
+  if(count GREATER 2)
+    target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <cmath> <random> <thread>)
+    target_compile_options(${name} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+  endif()
   if(NOT arg_LABELS)
     set(arg_LABELS unit)
   endif()
